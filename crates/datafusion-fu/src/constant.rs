@@ -1,0 +1,60 @@
+//! Reads arguments that must be the same on every row.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::datatypes::{DataType, Schema};
+use datafusion::common::{Result, ScalarValue, plan_err};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr_common::physical_expr::is_volatile;
+
+/// The value of `argument`, which `function` needs to be constant. `example` is a valid call.
+///
+/// It is evaluated, not matched as a literal, so that it works with constant folding off.
+pub(crate) fn physical(
+    function: &str,
+    argument: &str,
+    expr: &Arc<dyn PhysicalExpr>,
+    example: &str,
+) -> Result<ScalarValue> {
+    let columns = collect_columns(expr);
+    let got = match columns.iter().map(|column| column.name()).min() {
+        Some(column) => format!("column {column:?}"),
+        None if is_volatile(expr) => format!("{expr}, which changes from row to row"),
+        None => {
+            let one_row = RecordBatchOptions::new().with_row_count(Some(1));
+            let batch =
+                RecordBatch::try_new_with_options(Schema::empty().into(), vec![], &one_row)?;
+            return ScalarValue::try_from_array(&expr.evaluate(&batch)?.into_array(1)?, 0);
+        }
+    };
+    plan_err!(
+        "{function}: {argument} must be a constant, got {got}; write a value, as in {example}"
+    )
+}
+
+/// `value` as a count of at least 1.
+pub(crate) fn at_least_one(function: &str, argument: &str, value: &ScalarValue) -> Result<u64> {
+    let count = match value.data_type().is_integer() {
+        true => value.cast_to(&DataType::UInt64).ok(),
+        false => None,
+    };
+    match count {
+        Some(ScalarValue::UInt64(Some(count @ 1..))) => Ok(count),
+        _ => plan_err!(
+            "{function}: {argument} must be a whole number of at least 1, got {}; write 1, 2, 3, ...",
+            describe(value)
+        ),
+    }
+}
+
+/// `value` as an error message shows it.
+pub(crate) fn describe(value: &ScalarValue) -> String {
+    match value.try_as_str() {
+        _ if value.is_null() => "NULL".to_owned(),
+        Some(Some(text)) => format!("'{}'", text.escape_debug()),
+        _ if value.data_type().is_integer() => value.to_string(),
+        _ => format!("{value} ({})", value.data_type()),
+    }
+}

@@ -1,0 +1,137 @@
+//! Puts the pack into a session, beside whatever the host has there.
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
+use datafusion::optimizer::OptimizerRule;
+use datafusion::prelude::SessionContext;
+use itertools::Itertools;
+
+use crate::options::FuOptions;
+use crate::pack::{PACK, Place};
+
+/// Adds the pack's functions, rules and settings to `ctx`.
+///
+/// The host's tables, settings, functions, rules and query planner stay, and a host's function
+/// wins over ours of the same name. A second call changes nothing. DataFusion can take new rules
+/// only by rebuilding its state, which forgets prepared statements: call this before `PREPARE`.
+///
+/// ```
+/// # use datafusion::prelude::SessionContext;
+/// let ctx = SessionContext::new();
+/// datafusion_fu::register_all(&ctx)?;
+/// # Ok::<(), datafusion::error::DataFusionError>(())
+/// ```
+pub fn register_all(ctx: &SessionContext) -> Result<()> {
+    install(&mut ctx.state_ref().write());
+    Ok(())
+}
+
+/// Adds the pack while a session is being built.
+pub trait SessionStateBuilderExt {
+    /// Does what [`register_all`] does. Call it last: `with_config`, `with_optimizer_rules` and
+    /// their kin replace what came before them.
+    #[must_use]
+    fn with_fu(self) -> Self;
+}
+
+impl SessionStateBuilderExt for SessionStateBuilder {
+    fn with_fu(mut self) -> Self {
+        let extensions = &mut self.config().get_or_insert_default().options_mut().extensions;
+        if extensions.get::<FuOptions>().is_none() {
+            extensions.insert(FuOptions::default());
+        }
+
+        // SQL looks a name up among all three kinds, so a host's function shadows ours of any kind.
+        let mut taken = HashSet::new();
+        taken.extend(names_in(self.scalar_functions()));
+        taken.extend(names_in(self.aggregate_functions()));
+        taken.extend(names_in(self.window_functions()));
+        add_functions(self.scalar_functions(), &PACK.scalars, &taken);
+        add_functions(self.aggregate_functions(), &PACK.aggregates, &taken);
+        add_functions(self.window_functions(), &PACK.windows, &taken);
+
+        add_rules(&mut self.optimizer().get_or_insert_default().rules);
+        self
+    }
+}
+
+/// Installs the pack into `state`, unless it is there.
+pub(crate) fn install(state: &mut SessionState) {
+    let has_rule = |name: &str| state.optimizers().iter().any(|rule| rule.name() == name);
+    if !PACK.rules.is_empty() && PACK.rules.iter().all(|(_, rule)| has_rule(rule.name())) {
+        return;
+    }
+    let creates_catalog = state.config().create_default_catalog_and_schema();
+    let mut builder = SessionStateBuilder::new_from_existing(state.clone())
+        .with_session_id(state.session_id().to_owned());
+    *builder.scalar_functions() = Some(in_registration_order(state.scalar_functions()));
+    *builder.aggregate_functions() = Some(in_registration_order(state.aggregate_functions()));
+    *builder.window_functions() = Some(in_registration_order(state.window_functions()));
+    *state = builder.with_fu().build();
+    let catalog = &mut state.config_mut().options_mut().catalog;
+    catalog.create_default_catalog_and_schema = creates_catalog;
+}
+
+type Rules = Vec<Arc<dyn OptimizerRule + Send + Sync>>;
+
+fn add_rules(rules: &mut Rules) {
+    for (place, rule) in &PACK.rules {
+        let position = |name: &str| rules.iter().position(|rule| rule.name() == name);
+        if position(rule.name()).is_none() {
+            let index = match place {
+                Place::First => 0,
+                Place::After(name) => position(name).map_or(rules.len(), |index| index + 1),
+                Place::Last => rules.len(),
+            };
+            rules.insert(index, Arc::clone(rule));
+        }
+    }
+}
+
+trait Function {
+    /// The name, then the aliases.
+    fn names(&self) -> Vec<&str>;
+}
+
+macro_rules! impl_function {
+    ($($kind:ty),*) => {$(
+        impl Function for $kind {
+            fn names(&self) -> Vec<&str> {
+                let aliases = self.aliases().iter().map(String::as_str);
+                [self.name()].into_iter().chain(aliases).collect()
+            }
+        }
+    )*};
+}
+impl_function!(ScalarUDF, AggregateUDF, WindowUDF);
+
+fn names_in<F: Function>(functions: &Option<Vec<Arc<F>>>) -> Vec<String> {
+    let names = functions.iter().flatten().flat_map(|f| f.names());
+    names.map(str::to_owned).collect()
+}
+
+fn add_functions<F: Function>(
+    functions: &mut Option<Vec<Arc<F>>>,
+    ours: &[Arc<F>],
+    taken: &HashSet<String>,
+) {
+    let is_free = |function: &&Arc<F>| function.names().iter().all(|name| !taken.contains(*name));
+    let functions = functions.get_or_insert_default();
+    functions.extend(ours.iter().filter(is_free).cloned());
+}
+
+/// A rebuild registers functions in hash order, so a stock `power` could take its alias `pow` back
+/// from the host's. Those that have lost names go first, and lose them again.
+fn in_registration_order<F: Function>(registry: &HashMap<String, Arc<F>>) -> Vec<Arc<F>> {
+    let names_lost = |function: &Arc<F>| {
+        let holds = |name: &str| registry.get(name).is_some_and(|f| Arc::ptr_eq(f, function));
+        function.names().into_iter().filter(|name| !holds(name)).count()
+    };
+    let functions = registry.values().cloned().unique_by(Arc::as_ptr);
+    functions.sorted_by_cached_key(|f| Reverse(names_lost(f))).collect()
+}

@@ -1,0 +1,36 @@
+//! The list of everything that the pack offers. Each job adds its own parts.
+
+use std::sync::{Arc, LazyLock};
+
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
+use datafusion::optimizer::OptimizerRule;
+
+use crate::reference::FunctionDoc;
+
+/// Where a logical rule goes among the stock ones.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Place {
+    First,
+    /// Right after the stock rule of this name, or last if the host removed that rule.
+    After(&'static str),
+    Last,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Pack {
+    pub scalars: Vec<Arc<ScalarUDF>>,
+    pub aggregates: Vec<Arc<AggregateUDF>>,
+    pub windows: Vec<Arc<WindowUDF>>,
+    pub rules: Vec<(Place, Arc<dyn OptimizerRule + Send + Sync>)>,
+    /// One entry per public function. Names that start with `fu_` are internal and have none.
+    pub docs: Vec<FunctionDoc>,
+}
+
+pub(crate) static PACK: LazyLock<Pack> = LazyLock::new(|| {
+    let mut pack = Pack::default();
+    crate::equal::add_to(&mut pack);
+    crate::distinct::add_to(&mut pack);
+    crate::quantile::add_to(&mut pack);
+    crate::sample::add_to(&mut pack);
+    pack
+});

@@ -1,0 +1,1 @@
+//! Runs sqllogictest files on a `SessionContext`.
