@@ -1,1 +1,123 @@
-//! Runs sqllogictest files on a `SessionContext`.
+//! Runs [sqllogictest](https://docs.rs/sqllogictest) files on any `SessionContext`.
+//!
+//! ```
+//! use datafusion::prelude::SessionContext;
+//! use datafusion_fu::sqllogictest::{Adapter, Runner};
+//!
+//! # tokio::runtime::Runtime::new().unwrap().block_on(async {
+//! let ctx = SessionContext::new();
+//! datafusion_fu::register_all(&ctx).unwrap();
+//! let mut runner = Runner::new(|| async { Ok(Adapter::new(ctx.clone())) });
+//! runner.run_script_async("query I\nSELECT 1 + 2\n----\n3").await.unwrap();
+//! # });
+//! ```
+
+use async_trait::async_trait;
+use datafusion::arrow::array::{Array, AsArray, RecordBatch, StringArray};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{DataType, Float64Type, UInt64Type};
+use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
+use datafusion::error::{DataFusionError, Result};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::prelude::SessionContext;
+pub use sqllogictest::Runner;
+use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType};
+
+/// A session, as the database of a [`Runner`].
+///
+/// Cells read as in DataFusion's own suites: `NULL`, `(empty)` for empty text, and floats rounded
+/// to 12 places with no trailing zeros.
+pub struct Adapter {
+    ctx: SessionContext,
+}
+
+impl Adapter {
+    /// Runs records on `ctx` as it is: register the pack and the tables first.
+    pub fn new(ctx: SessionContext) -> Self {
+        Self { ctx }
+    }
+
+    async fn execute(&self, sql: &str) -> Result<DBOutput<DefaultColumnType>> {
+        let state = self.ctx.state();
+        let mut statement =
+            state.sql_to_statement(sql, &state.config_options().sql_parser.dialect)?;
+        crate::expand_table_arguments(&mut statement);
+        let plan = state.statement_to_plan(statement).await?;
+        let writes = matches!(plan, LogicalPlan::Dml(_) | LogicalPlan::Copy(_));
+        let frame = self.ctx.execute_logical_plan(plan).await?;
+        let types: Vec<_> = frame.schema().fields().iter().map(|f| letter(f.data_type())).collect();
+        let batches = frame.collect().await?;
+        if writes || types.is_empty() {
+            let counts = batches
+                .iter()
+                .filter_map(|b| b.columns().first()?.as_primitive_opt::<UInt64Type>());
+            return Ok(DBOutput::StatementComplete(counts.flatten().flatten().sum()));
+        }
+        let rows: Vec<_> = batches.iter().map(rows).collect::<Result<_>>()?;
+        Ok(DBOutput::Rows { types, rows: rows.concat() })
+    }
+}
+
+impl std::fmt::Debug for Adapter {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Adapter").field("session", &self.ctx.session_id()).finish()
+    }
+}
+
+#[async_trait]
+impl AsyncDB for Adapter {
+    type Error = DataFusionError;
+    type ColumnType = DefaultColumnType;
+
+    async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>> {
+        self.execute(sql).await
+    }
+
+    async fn shutdown(&mut self) {}
+
+    fn engine_name(&self) -> &str {
+        "DataFusion"
+    }
+}
+
+fn letter(data_type: &DataType) -> DefaultColumnType {
+    match data_type {
+        _ if data_type.is_integer() => DefaultColumnType::Integer,
+        _ if data_type.is_numeric() => DefaultColumnType::FloatingPoint,
+        _ if data_type.is_string() => DefaultColumnType::Text,
+        _ => DefaultColumnType::Any,
+    }
+}
+
+fn rows(batch: &RecordBatch) -> Result<Vec<Vec<String>>> {
+    let mut rows = vec![Vec::new(); batch.num_rows()];
+    for column in batch.columns() {
+        for (row, cell) in rows.iter_mut().zip(cells(column)?) {
+            row.push(if cell.is_empty() { "(empty)".to_owned() } else { cell });
+        }
+    }
+    Ok(rows)
+}
+
+fn cells(column: &dyn Array) -> Result<Vec<String>> {
+    let options = FormatOptions::default().with_null("NULL");
+    let formatter = ArrayFormatter::try_new(column, &options)?;
+    let shown = (0..column.len()).map(|row| Ok(formatter.value(row).try_to_string()?));
+    let shown: Vec<String> = shown.collect::<Result<_>>()?;
+    if !column.data_type().is_floating() {
+        return Ok(shown);
+    }
+    // Through the shortest text, so that the Float32 0.1 reads 0.1.
+    let text = StringArray::from(shown);
+    let floats = cast(&text, &DataType::Float64)?;
+    let floats = floats.as_primitive::<Float64Type>().iter();
+    Ok(floats.map(|value| value.map_or("NULL".to_owned(), rounded)).collect())
+}
+
+fn rounded(value: f64) -> String {
+    if value.is_infinite() {
+        return if value > 0.0 { "Infinity" } else { "-Infinity" }.to_owned();
+    }
+    let twelve_places: f64 = format!("{value:.12}").parse().unwrap_or(value);
+    (twelve_places + 0.0).to_string()
+}

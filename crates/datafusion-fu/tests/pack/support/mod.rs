@@ -1,0 +1,113 @@
+//! Sessions, tables and results for tests.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
+use datafusion::datasource::MemTable;
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::prelude::{SessionConfig, SessionContext};
+use rand::Rng;
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+
+pub fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+/// The settings that must never change an answer.
+#[derive(Debug, Clone, Copy)]
+pub struct Setup {
+    pub partitions: usize,
+    pub batch_size: usize,
+    pub rewrites: bool,
+    pub operators: bool,
+    /// The memory pool's size in bytes.
+    pub memory: Option<usize>,
+}
+
+impl Default for Setup {
+    fn default() -> Self {
+        Self { partitions: 1, batch_size: 8192, rewrites: true, operators: true, memory: None }
+    }
+}
+
+impl Setup {
+    pub fn random(rng: &mut StdRng) -> Self {
+        Self {
+            partitions: *[1, 2, 5].choose(rng).unwrap(),
+            batch_size: *[1, 7, 64, 8192].choose(rng).unwrap(),
+            operators: rng.random(),
+            ..Self::default()
+        }
+    }
+
+    pub fn context(self) -> SessionContext {
+        let config = SessionConfig::new()
+            .with_target_partitions(self.partitions)
+            .with_batch_size(self.batch_size)
+            .with_information_schema(true);
+        let mut runtime = RuntimeEnvBuilder::new();
+        if let Some(bytes) = self.memory {
+            runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(bytes)));
+        }
+        let ctx = SessionContext::new_with_config_rt(config, runtime.build_arc().unwrap());
+        datafusion_fu::register_all(&ctx).unwrap();
+        let state = ctx.state_ref();
+        let mut state = state.write();
+        let options = state.config_mut().options_mut();
+        for entry in options.entries() {
+            if entry.key.starts_with("fu.rewrite_") {
+                options.set(&entry.key, &self.rewrites.to_string()).unwrap();
+            }
+        }
+        options.set("fu.operators", &self.operators.to_string()).unwrap();
+        ctx
+    }
+
+    /// Registers `rows` as a table, in slices of the batch size dealt out to the partitions.
+    pub fn register(self, ctx: &SessionContext, name: &str, rows: &RecordBatch) {
+        let mut partitions = vec![Vec::new(); self.partitions];
+        for (index, start) in (0..rows.num_rows()).step_by(self.batch_size).enumerate() {
+            let length = self.batch_size.min(rows.num_rows() - start);
+            partitions[index % self.partitions].push(rows.slice(start, length));
+        }
+        let table = MemTable::try_new(rows.schema(), partitions).unwrap();
+        ctx.register_table(name, Arc::new(table)).unwrap();
+    }
+}
+
+/// Each row as text, with cells parted by ` | `.
+pub fn lines(batches: &[RecordBatch]) -> Vec<String> {
+    let options = FormatOptions::default().with_null("NULL");
+    let mut lines = Vec::new();
+    for batch in batches {
+        let columns = batch.columns().iter();
+        let columns: Vec<_> =
+            columns.map(|c| ArrayFormatter::try_new(c, &options).unwrap()).collect();
+        for row in 0..batch.num_rows() {
+            let cells: Vec<_> = columns.iter().map(|c| c.value(row).to_string()).collect();
+            lines.push(cells.join(" | "));
+        }
+    }
+    lines
+}
+
+pub async fn query(ctx: &SessionContext, sql: &str) -> Vec<RecordBatch> {
+    let result = async { ctx.sql(sql).await?.collect().await };
+    result.await.unwrap_or_else(|error| panic!("{sql}\n{error}"))
+}
+
+/// The result's [`lines`], sorted.
+pub async fn sorted_rows(ctx: &SessionContext, sql: &str) -> Vec<String> {
+    let mut rows = lines(&query(ctx, sql).await);
+    rows.sort();
+    rows
+}
+
+/// The optimized logical plan and the physical plan.
+pub async fn explain(ctx: &SessionContext, sql: &str) -> String {
+    lines(&query(ctx, &format!("EXPLAIN FORMAT INDENT {sql}")).await).join("\n")
+}
