@@ -1,5 +1,6 @@
 //! The function pack that Apache DataFusion lacks.
 
+mod aggregate;
 mod constant;
 mod distinct;
 mod equal;
