@@ -1,0 +1,29 @@
+//! The subcommands. Each gets the shared flags, and runs with progress and Ctrl-C handled.
+
+mod test;
+
+use std::process::ExitCode;
+
+use crate::args::Options;
+use crate::failure::Failure;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Run sqllogictest files, each in a session of its own
+    Test(test::Test),
+}
+
+impl Command {
+    pub async fn run(self, options: &Options) -> Result<ExitCode, Failure> {
+        match self {
+            Self::Test(test) => test.run(options).await,
+        }
+    }
+
+    /// The exit status when `run` returns an error.
+    pub fn error_status(&self) -> u8 {
+        match self {
+            Self::Test(_) => 1,
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! Parquet files: their footers, and one schema for several.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
+use datafusion::catalog::Session;
+use datafusion::common::stats::Precision;
+use datafusion::common::{ColumnStatistics, Statistics};
+use datafusion::datasource::file_format::FileFormat;
+use datafusion::datasource::file_format::parquet::ParquetFormat;
+use datafusion::error::Result;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::logical_expr::type_coercion::binary::binary_numeric_coercion;
+use datafusion::physical_expr::LexOrdering;
+use object_store::ObjectMeta;
+
+use super::file_error;
+use super::list::Listed;
+
+#[derive(Debug)]
+pub struct ParquetFile {
+    pub path: PathBuf,
+    pub object: ObjectMeta,
+    pub schema: SchemaRef,
+    pub ordering: Option<LexOrdering>,
+    statistics: Statistics,
+}
+
+pub fn format(state: &dyn Session) -> ParquetFormat {
+    ParquetFormat::new().with_options(state.default_table_options().parquet)
+}
+
+impl ParquetFile {
+    pub async fn open(state: &dyn Session, file: &Listed) -> Result<Self> {
+        let path = file.path.clone();
+        if file.stamp.size == 0 {
+            return Err(file_error(path, "the file is empty"));
+        }
+        std::fs::File::open(&path).map_err(|error| file_error(&path, error))?;
+        let object = ObjectMeta {
+            location: object_store::path::Path::from_filesystem_path(&path)
+                .map_err(|e| file_error(&path, e))?,
+            last_modified: file.stamp.modified.into(),
+            size: file.stamp.size,
+            e_tag: None,
+            version: None,
+        };
+        // The cache goes by size and time alone, and can miss a rewrite that the stamp shows.
+        state.runtime_env().cache_manager.get_file_metadata_cache().remove(&object.location);
+        let store = state.runtime_env().object_store(ObjectStoreUrl::local_filesystem())?;
+        let format = format(state);
+        let unreadable = |error: datafusion::error::DataFusionError| {
+            let cause = error.find_root().strip_backtrace();
+            file_error(&path, format!("the file is truncated, damaged or not Parquet ({cause})"))
+        };
+        let schema = format
+            .infer_schema(state, &store, std::slice::from_ref(&object))
+            .await
+            .map_err(unreadable)?;
+        let footer = format
+            .infer_stats_and_ordering(state, &store, schema.clone(), &object)
+            .await
+            .map_err(unreadable)?;
+        Ok(Self { path, object, schema, ordering: footer.ordering, statistics: footer.statistics })
+    }
+
+    /// The file's statistics under the table's columns. A column that is converted has none.
+    pub fn statistics(&self, table: &Schema) -> Statistics {
+        let column = |(position, field): (usize, &FieldRef)| {
+            let same_place =
+                self.schema.fields().get(position).filter(|own| own.name() == field.name());
+            match same_place
+                .map(|own| (position, own))
+                .or_else(|| self.schema.fields().find(field.name()))
+            {
+                Some((index, own)) if own.data_type() == field.data_type() => {
+                    self.statistics.column_statistics[index].clone()
+                }
+                Some(_) => ColumnStatistics::new_unknown(),
+                None => ColumnStatistics::new_unknown().with_null_count(self.statistics.num_rows),
+            }
+        };
+        let mut statistics = Statistics {
+            num_rows: self.statistics.num_rows,
+            total_byte_size: self.statistics.total_byte_size,
+            column_statistics: table.fields().iter().enumerate().map(column).collect(),
+        };
+        for (column, field) in statistics.column_statistics.iter_mut().zip(table.fields()) {
+            // Writers leave NaN out of the bounds, and `max` would be answered from them.
+            if field.data_type().is_floating() {
+                column.max_value =
+                    std::mem::replace(&mut column.max_value, Precision::Absent).to_inexact();
+            }
+        }
+        statistics
+    }
+}
+
+/// Every column of every file, matched by name and widened where their types differ.
+pub fn common_fields(files: &[Arc<ParquetFile>]) -> Result<Fields> {
+    let mut fields = files[0].schema.fields().clone();
+    for file in &files[1..] {
+        fields = merge(&fields, file.schema.fields()).map_err(|(field, before)| {
+            let has_column = |other: &&Arc<ParquetFile>| {
+                other
+                    .schema
+                    .fields()
+                    .find(field.name())
+                    .is_some_and(|(_, f)| !f.data_type().is_null())
+            };
+            let earlier = files.iter().find(has_column).map_or(Path::new(""), |other| &other.path);
+            let problem = format!(
+                "column \"{}\" is {} here but {before} in {}; read them apart, and join them with \
+                 CAST and UNION ALL BY NAME",
+                field.name(),
+                field.data_type(),
+                earlier.display()
+            );
+            file_error(&file.path, problem)
+        })?;
+    }
+    Ok(fields)
+}
+
+/// Fails with a field of `new`, and the type in `old` that it cannot join.
+fn merge(old: &Fields, new: &Fields) -> Result<Fields, (FieldRef, DataType)> {
+    if old == new {
+        return Ok(old.clone());
+    }
+    let optional = |field: &FieldRef| field.as_ref().clone().with_nullable(true);
+    let mut merged: Vec<Field> = old.iter().map(optional).collect();
+    for field in new {
+        match merged.iter_mut().find(|other| other.name() == field.name()) {
+            Some(other) => match widen(other.data_type(), field.data_type()) {
+                Some(wider) => other.set_data_type(wider),
+                None => return Err((field.clone(), other.data_type().clone())),
+            },
+            None => merged.push(optional(field)),
+        }
+    }
+    Ok(merged.into())
+}
+
+fn widen(a: &DataType, b: &DataType) -> Option<DataType> {
+    use DataType::*;
+    match (a, b) {
+        _ if a == b => Some(a.clone()),
+        (Null, other) | (other, Null) => Some(other.clone()),
+        (Dictionary(_, values), other) | (other, Dictionary(_, values)) => widen(values, other),
+        _ if a.is_string() && b.is_string() => Some(Utf8View),
+        _ if a.is_binary() && b.is_binary() => Some(BinaryView),
+        _ if a.is_numeric() && b.is_numeric() && (a.is_floating() || b.is_floating()) => {
+            Some(Float64)
+        }
+        _ if a.is_numeric() && b.is_numeric() => binary_numeric_coercion(a, b),
+        (Timestamp(a, zone), Timestamp(b, other)) if zone.is_some() == other.is_some() => {
+            Some(Timestamp(*a.max(b), zone.clone()))
+        }
+        (Duration(a), Duration(b)) => Some(Duration(*a.max(b))),
+        (Date32 | Date64, Date32 | Date64) => Some(Date64),
+        (Struct(a), Struct(b)) => merge(a, b).ok().map(Struct),
+        (List(x) | LargeList(x), List(y) | LargeList(y)) => {
+            let item = Arc::new(Field::new(x.name(), widen(x.data_type(), y.data_type())?, true));
+            Some(if matches!(a, List(_)) { List(item) } else { LargeList(item) })
+        }
+        _ => a.equals_datatype(b).then(|| a.clone()),
+    }
+}

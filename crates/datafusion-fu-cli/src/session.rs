@@ -1,0 +1,86 @@
+//! A DataFusion session as the flags describe it, with the pack and the path resolver.
+
+use std::sync::Arc;
+
+use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider};
+use datafusion::error::Result;
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SendableRecordBatchStream, SessionStateBuilder};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::execute_stream;
+use datafusion::physical_plan::stream::RecordBatchReceiverStream;
+use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
+use datafusion::sql::parser::Statement;
+use datafusion_fu::SessionStateBuilderExt;
+use futures::StreamExt;
+
+use crate::args::Options;
+use crate::console;
+use crate::files::{FileSchema, Resolver};
+
+pub struct Session {
+    ctx: SessionContext,
+}
+
+impl Session {
+    pub fn new(options: &Options) -> Result<Self> {
+        let mut config = SessionConfig::new()
+            .with_target_partitions(options.threads())
+            .with_information_schema(true);
+        // A cached listing would hide files that were written during the session.
+        let mut runtime = RuntimeEnvBuilder::new().with_object_list_cache_limit(0);
+        if let Some(limit) = options.memory_limit {
+            runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(limit)));
+            // Each partition of a sort sets this much aside, which alone can exceed a small limit.
+            let reserve = &mut config.options_mut().execution.sort_spill_reservation_bytes;
+            *reserve = (*reserve).min(limit / options.threads() / 4);
+        }
+        let names = config.options().catalog.clone();
+        let state = SessionStateBuilder::new()
+            .with_config(config)
+            .with_runtime_env(runtime.build_arc()?)
+            .with_default_features()
+            .with_fu()
+            .build();
+        let ctx = SessionContext::new_with_state(state);
+
+        let schema = FileSchema::new(Resolver::new(&ctx), &options.tables)?;
+        let catalog = MemoryCatalogProvider::new();
+        catalog.register_schema(&names.default_schema, Arc::new(schema))?;
+        ctx.register_catalog(names.default_catalog, Arc::new(catalog));
+        Ok(Self { ctx })
+    }
+
+    pub fn context(&self) -> &SessionContext {
+        &self.ctx
+    }
+
+    /// Plans one statement without running it. `line` is where it starts in its script.
+    pub async fn plan(&self, sql: &str, line: usize) -> Result<LogicalPlan> {
+        let state = self.ctx.state();
+        let mut statement: Statement = crate::sql::parse(&state, sql, line)?;
+        datafusion_fu::expand_table_arguments(&mut statement);
+        crate::sql::mark_paths(&mut statement, &self.ctx);
+        state.statement_to_plan(statement).await
+    }
+}
+
+/// Starts a query on the workers, with its progress shown. Dropping the stream cancels it.
+pub async fn start(frame: DataFrame) -> Result<SendableRecordBatchStream> {
+    let (state, plan) = frame.into_parts();
+    let plan = state.create_physical_plan(&plan).await?;
+    console::follow(&plan);
+    let mut batches = execute_stream(plan, state.task_ctx())?;
+    let mut relay = RecordBatchReceiverStream::builder(batches.schema(), 2);
+    let sender = relay.tx();
+    relay.spawn(async move {
+        while let Some(batch) = batches.next().await {
+            if sender.send(Ok(batch?)).await.is_err() {
+                break;
+            }
+        }
+        Ok(())
+    });
+    Ok(relay.build())
+}

@@ -1,0 +1,51 @@
+//! From text to parsed statements.
+
+pub mod limits;
+mod split;
+
+use std::ops::ControlFlow;
+
+use datafusion::common::TableReference;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::SessionState;
+use datafusion::prelude::SessionContext;
+use datafusion::sql::parser::{CopyToSource, Statement};
+use datafusion::sql::sqlparser::ast::{ObjectName, ObjectNamePart, visit_relations_mut};
+pub use split::{Piece, Splitter};
+
+use crate::files::looks_like_path;
+
+/// Parses one statement that starts on `line` of its script.
+pub fn parse(state: &SessionState, sql: &str, line: usize) -> Result<Statement> {
+    limits::check(sql)?;
+    let dialect = &state.config_options().sql_parser.dialect;
+    state.sql_to_statement(sql, dialect).or_else(|error| match error.find_root() {
+        // Again, so that the message counts lines as the script does.
+        DataFusionError::SQL(..) => state.sql_to_statement(&("\n".repeat(line - 1) + sql), dialect),
+        _ => Err(error),
+    })
+}
+
+/// Rewrites `FROM 'events'` as `FROM './events'`. The catalog sees no quotes, and must not take
+/// every unknown word for a file.
+pub fn mark_paths(statement: &mut Statement, ctx: &SessionContext) {
+    let mark = |name: &mut ObjectName| {
+        if let [ObjectNamePart::Identifier(ident)] = name.0.as_mut_slice()
+            && ident.quote_style == Some('\'')
+            && !looks_like_path(&ident.value)
+            && !ctx.table_exist(TableReference::bare(ident.value.as_str())).unwrap_or(false)
+        {
+            ident.value.insert_str(0, "./");
+        }
+        ControlFlow::<()>::Continue(())
+    };
+    let _: ControlFlow<()> = match statement {
+        Statement::Statement(statement) => visit_relations_mut(statement, mark),
+        Statement::CopyTo(copy) => match &mut copy.source {
+            CopyToSource::Relation(name) => mark(name),
+            CopyToSource::Query(query) => visit_relations_mut(query, mark),
+        },
+        Statement::Explain(explain) => return mark_paths(&mut explain.statement, ctx),
+        Statement::CreateExternalTable(_) | Statement::Reset(_) => return,
+    };
+}
