@@ -39,6 +39,10 @@ impl Seen {
         self.0 & other.0 != 0
     }
 
+    pub fn has_number(self) -> bool {
+        self.has(Self(Self::INTEGER.0 | Self::LONG_INTEGER.0 | Self::FLOAT.0))
+    }
+
     pub fn integer(value: i64) -> Self {
         if value.unsigned_abs() > 1 << 53 { Self::LONG_INTEGER } else { Self::INTEGER }
     }
@@ -88,6 +92,10 @@ impl Seen {
             seen.add(Self::NANOSECONDS);
         }
         Some(seen)
+    }
+
+    pub fn is_typed(self) -> bool {
+        self.data_type() != DataType::Utf8View
     }
 
     /// The type that holds every value seen without loss. Text always does.
@@ -187,6 +195,13 @@ impl Members {
         })
     }
 
+    pub fn seen(&self, name: &str) -> Option<Seen> {
+        match self.shapes[self.position(name)?].1 {
+            Shape::Scalar(seen) => Some(seen),
+            _ => None,
+        }
+    }
+
     pub fn member(&mut self, position: usize) -> (&str, &mut Shape) {
         let (name, shape) = &mut self.shapes[position];
         (name, shape)
@@ -201,6 +216,12 @@ impl Members {
             }
         }
         Ok(())
+    }
+
+    /// The members that are text although some of their values are numbers.
+    pub fn partly_numbers(&self) -> impl Iterator<Item = &str> {
+        let is_mixed = |shape: &Shape| matches!(shape, Shape::Scalar(seen) if seen.has_number() && !seen.is_typed());
+        self.shapes.iter().filter(move |(_, shape)| is_mixed(shape)).map(|(name, _)| name.as_str())
     }
 
     pub fn fields(&self) -> Fields {

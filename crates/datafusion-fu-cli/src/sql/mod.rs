@@ -10,7 +10,9 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::{CopyToSource, Statement};
-use datafusion::sql::sqlparser::ast::{ObjectName, ObjectNamePart, visit_relations_mut};
+use datafusion::sql::sqlparser::ast::{ObjectName, ObjectNamePart, Query, visit_relations_mut};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 pub use split::{Piece, Splitter};
 
 use crate::files::looks_like_path;
@@ -39,6 +41,13 @@ pub fn mark_paths(statement: &mut Statement, ctx: &SessionContext) {
         }
         ControlFlow::<()>::Continue(())
     };
+    if let Statement::CopyTo(copy) = statement
+        && let CopyToSource::Relation(name) = &copy.source
+        && let Ok(query) = select_all(name)
+    {
+        // The planner would split the name of `COPY 'a.csv' ... PARTITIONED BY` at its dot.
+        copy.source = CopyToSource::Query(query);
+    }
     let _: ControlFlow<()> = match statement {
         Statement::Statement(statement) => visit_relations_mut(statement, mark),
         Statement::CopyTo(copy) => match &mut copy.source {
@@ -48,4 +57,13 @@ pub fn mark_paths(statement: &mut Statement, ctx: &SessionContext) {
         Statement::Explain(explain) => return mark_paths(&mut explain.statement, ctx),
         Statement::CreateExternalTable(_) | Statement::Reset(_) => return,
     };
+}
+
+fn select_all(table: &ObjectName) -> Result<Box<Query>, ParserError> {
+    let mut query = Parser::new(&GenericDialect).try_with_sql("SELECT * FROM t")?.parse_query()?;
+    let _: ControlFlow<()> = visit_relations_mut(&mut query, |name| {
+        name.clone_from(table);
+        ControlFlow::Continue(())
+    });
+    Ok(query)
 }

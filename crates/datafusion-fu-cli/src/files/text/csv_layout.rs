@@ -66,7 +66,9 @@ impl Layout {
         // The sample may end within its last row.
         let whole_rows = if body.len() > 1 { &body[..body.len() - 1] } else { body };
         let is_even = whole_rows.iter().all(|row| row.len() == header.len() || is_blank(row));
-        if titles > 0 && (body.is_empty() || !is_even) && delimiter != b',' {
+        // Otherwise these are values of one column, a few of which hold the delimiter.
+        let alike = body.iter().filter(|row| row.len() == header.len()).count();
+        if titles > 0 && alike * 2 <= body.len() {
             return None;
         }
         let is_padded = header.iter().skip(1).all(|name| name.starts_with(b" "));

@@ -30,6 +30,9 @@ pub fn survey(input: &Input, head: &[u8]) -> io::Result<Survey> {
         }
     }
     let Rows { columns, stretches, has_array, .. } = rows;
+    for name in columns.partly_numbers() {
+        input.warn(format!("column \"{name}\" is read as text, as no one type holds its numbers and its other values; convert it with TRY_CAST"));
+    }
     Ok(Survey { syntax: Syntax::Json { has_array }, columns, stretches })
 }
 

@@ -1,6 +1,7 @@
 //! CSV and JSON files. Each is surveyed from end to end before its first query, so that no type
 //! rests on a sample, faults are found early, and the scan can be split at true row boundaries.
 
+mod csv_column;
 mod csv_layout;
 mod csv_rows;
 mod csv_survey;
@@ -108,7 +109,7 @@ impl Input {
             [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
                 "the text is UTF-16; save it as UTF-8, or convert it with iconv -f UTF-16"
             }
-            _ if head.iter().take(64).any(|byte| *byte == 0) => {
+            _ if head.iter().take(4).any(|byte| *byte == 0) => {
                 "this is not Parquet, nor CSV or JSON in UTF-8"
             }
             _ if kind == Kind::Json => return json_survey::survey(self, &head),
@@ -195,6 +196,17 @@ pub fn common_fields(files: &[Arc<TextFile>]) -> Result<Fields> {
         })?;
     }
     let fields = columns.fields();
+    for name in columns.partly_numbers() {
+        let has_numbers = |file: &&Arc<TextFile>| {
+            file.survey.columns.seen(name).is_some_and(|seen| seen.has_number() && seen.is_typed())
+        };
+        if let Some(file) = files.iter().find(has_numbers) {
+            let path = file.path.display();
+            console::warn(format!(
+                "{path}: column \"{name}\" holds numbers here but not in every file, so it is read as text; convert it with TRY_CAST"
+            ));
+        }
+    }
     // With CSV this is more often a missing header or a renamed column than a sparse one.
     for file in files.iter().filter(|file| matches!(file.survey.syntax, Syntax::Csv(_))) {
         if let Some(field) = fields.iter().find(|field| !file.has_column(field.name())) {

@@ -1,0 +1,113 @@
+use crate::support::{Folder, read};
+
+const ROWS: &str = "{\"id\":1,\"name\":\"a b\"}\n{\"id\":2,\"name\":\"é\"}\n";
+
+#[test]
+fn files_as_people_save_them_give_the_same_rows() {
+    for content in [
+        "id,name\n1,a b\n2,é",
+        "\u{feff}id,name\r\n1,a b\r\n2,é\r\n",
+        "id;name\n1;a b\n2;é\n",
+        "id\tname\r1\ta b\r2\té\r",
+        "id|name\n1|a b\n2|é\n",
+        "id, name\n1, a b\n2, é\n",
+        "\n\"id\",\"name\"\n\"1\",\"a b\"\n\n  \n\"2\",\"é\"\n\n",
+        "id,name,\n1,a b,\n2,é,\n",
+    ] {
+        read("t.csv", content).prints(ROWS);
+    }
+}
+
+#[test]
+fn titles_are_skipped_with_a_warning() {
+    for (content, line) in [
+        ("Sales report\n\nid,name\n1,a b\n2,é\n", "line 3"),
+        ("Report,\r\n,\r\nid,name\r\n1,a b\r\n2,é\r\n", "line 3"),
+        ("sep=;\nid;name\n1;a b\n2;é\n", "line 2"),
+    ] {
+        read("t.csv", content).warns(&format!("t.csv: {line}: this is taken as the header"), ROWS);
+    }
+}
+
+#[test]
+fn one_column_is_not_split() {
+    read("t.csv", "tags\r\na;b\r\nc;d\r\n").prints("{\"tags\":\"a;b\"}\n{\"tags\":\"c;d\"}\n");
+    read("t.csv", "name\nAl\nBo, Jr\n").fails("line 3: the header has 1 fields but this row has 2");
+    for content in ["n\n1\n\n2\n", "n\r\n1\r\n\r\n2\r\n", "n\n1\n\n2"] {
+        read("t.csv", content).warns("blank lines", "{\"n\":1}\n{\"n\":2}\n");
+    }
+}
+
+#[test]
+fn no_type_loses_a_value() {
+    let content = "zip,phone,huge,id,n,country,ok\n\
+        01234,+4930,99999999999999999999,9007199254740993,NA,NA,TRUE\n\
+        12345,+4940,+1,1,2.5,DE,false\n";
+    read("t.csv", content).prints(concat!(
+        r#"{"zip":"01234","phone":"+4930","huge":"99999999999999999999","id":9007199254740993,"n":null,"country":"NA","ok":true}"#,
+        "\n",
+        r#"{"zip":"12345","phone":"+4940","huge":"+1","id":1,"n":2.5,"country":"DE","ok":false}"#,
+        "\n"
+    ));
+}
+
+#[test]
+fn times_keep_their_offsets_decimals_and_years() {
+    let content =
+        "a,b,c\n2024-01-01T01:00:00+02:00,2024-01-01 00:00:00.123456789,9999-12-31 00:00:00\n";
+    read("t.csv", content).prints(concat!(
+        r#"{"a":"2023-12-31T23:00:00Z","b":"2024-01-01T00:00:00.123456789","c":"9999-12-31T00:00:00"}"#,
+        "\n"
+    ));
+}
+
+#[test]
+fn the_last_row_counts_towards_the_type() {
+    let numbers = "1,1\n".repeat(20_000);
+    let folder = Folder::new();
+    folder.file("t.csv", format!("a,b\n{numbers}0.5,007\n"));
+    folder
+        .sql("SELECT sum(a) AS a, min(b) AS b FROM 't.csv'")
+        .warns("column \"b\" is read as text because of '007'", "a,b\n20000.5,007\n");
+}
+
+#[test]
+fn ambiguous_values_come_with_a_warning() {
+    for (value, warning) in [
+        ("1,5", "because of '1,5'"),
+        ("01/02/2024", "because of '01/02/2024'"),
+        ("31 Jan 2024", "because of '31 Jan 2024'"),
+    ] {
+        let row = format!("{{\"a\":1,\"b\":\"{value}\"}}\n");
+        read("t.csv", format!("a;b\n1;{value}\n")).warns(warning, &row);
+    }
+    read("t.csv", "a;b\n1;1.234\n").warns("decimal points", "{\"a\":1,\"b\":1.234}\n");
+    read("t.csv", "1,x\n2,y\n").warns("'1' looks like data", "{\"1\":2,\"x\":\"y\"}\n");
+    read("t.csv", "a,b\nTotal,3\n").warns("a total", "{\"a\":\"Total\",\"b\":3}\n");
+    read("t.csv", "a,b\n,\n").warns("rows of NULLs", "{\"a\":null,\"b\":null}\n");
+}
+
+#[test]
+fn unnamed_and_repeated_columns_get_names() {
+    read("t.csv", ",a,a\n0,1,2\n").prints("{\"column_1\":0,\"a\":1,\"a_2\":2}\n");
+}
+
+#[test]
+fn faults_are_named_with_their_line() {
+    read("t.csv", "a,b\r\n1,2\r\n3")
+        .fails("t.csv: line 3: the header has 2 fields but this row has 1");
+    read("t.csv", "a,b\n1,\"x\n2,y\n").fails("t.csv: line 2: a quote is never closed");
+    read("t.csv", b"a,b\n1,x\n2,\xe9\n").fails("t.csv: line 3: the text is not UTF-8");
+    read("t.csv", b"\xff\xfea\0\n\0").fails("UTF-16");
+    read("t.csv", "").fails("t.csv: the file is empty");
+}
+
+#[test]
+fn a_large_file_is_split_between_rows_and_not_within_them() {
+    let text = format!("{}\n0,x\n", "y".repeat(10_000));
+    let rows: String = (1..=1000).map(|n| format!("{n},\"{text}\"\r\n")).collect();
+    Folder::new()
+        .file("t.csv", format!("n,text\r\n{rows}"))
+        .sql("SELECT count(*) AS rows, sum(n) AS n, count(DISTINCT text) AS texts FROM 't.csv'")
+        .prints("rows,n,texts\n1000,500500,1\n");
+}

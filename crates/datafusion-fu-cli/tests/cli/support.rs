@@ -1,0 +1,80 @@
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use tempfile::TempDir;
+
+/// A scratch folder in which `dfu` runs.
+pub struct Folder(TempDir);
+
+pub struct Run {
+    pub status: i32,
+    pub out: String,
+    pub err: String,
+}
+
+impl Folder {
+    pub fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn file(&self, name: &str, content: impl AsRef<[u8]>) -> &Self {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), content).unwrap();
+        self
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_dfu"));
+        command.args(arguments).current_dir(self.0.path()).env("RUST_BACKTRACE", "1");
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub fn pipe(&self, arguments: &[&str], input: &str) -> Run {
+        let mut child = self.command(arguments).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+        let output = child.wait_with_output().unwrap();
+        let [out, err] = [output.stdout, output.stderr].map(|b| String::from_utf8(b).unwrap());
+        Run { status: output.status.code().expect("killed by a signal"), out, err }
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Run {
+        self.pipe(arguments, "")
+    }
+
+    /// Runs statements with CSV output.
+    pub fn sql(&self, sql: &str) -> Run {
+        self.run(&["--format", "csv", "-c", sql])
+    }
+}
+
+/// Reads one file of this name and content, with a row of JSON per line.
+pub fn read(name: &str, content: impl AsRef<[u8]>) -> Run {
+    let sql = format!("SELECT * FROM '{name}'");
+    Folder::new().file(name, content).run(&["--format", "ndjson", "-c", &sql])
+}
+
+impl Run {
+    #[track_caller]
+    pub fn prints(&self, out: &str) {
+        assert_eq!((self.status, self.err.as_str(), self.out.as_str()), (0, "", out));
+    }
+
+    #[track_caller]
+    pub fn warns(&self, warning: &str, out: &str) {
+        assert!(self.err.starts_with("warning: ") && self.err.contains(warning), "{}", self.err);
+        assert_eq!((self.status, self.out.as_str()), (0, out), "{}", self.err);
+    }
+
+    #[track_caller]
+    pub fn fails(&self, message: &str) -> &Self {
+        assert!(self.err.contains(message) && !self.err.contains("backtrace"), "{}", self.err);
+        assert_eq!(self.status, 1);
+        self
+    }
+}
