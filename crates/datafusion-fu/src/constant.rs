@@ -4,7 +4,11 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::{DataType, Schema};
-use datafusion::common::{Result, ScalarValue, plan_err};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
+use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr_common::physical_expr::is_volatile;
@@ -29,6 +33,39 @@ pub(crate) fn physical(
             return ScalarValue::try_from_array(&expr.evaluate(&batch)?.into_array(1)?, 0);
         }
     };
+    not_constant(function, argument, &got, example)
+}
+
+/// Like [`physical`], at planning. `None` means constant but not yet known, as `$1` is.
+pub(crate) fn logical(
+    function: &str,
+    argument: &str,
+    expr: &Expr,
+    example: &str,
+) -> Result<Option<ScalarValue>> {
+    if let Some(column) = expr.column_refs().iter().map(|column| column.name()).min() {
+        return not_constant(function, argument, &format!("column {column:?}"), example);
+    }
+    if expr.is_volatile() {
+        let got = format!("{expr}, which changes from row to row");
+        return not_constant(function, argument, &got, example);
+    }
+    if expr.exists(|e| Ok(matches!(e, Expr::ScalarSubquery(_))))? {
+        return not_constant(function, argument, "a subquery", example);
+    }
+    if has_placeholder(expr) {
+        return Ok(None);
+    }
+    let simplifier = ExprSimplifier::new(SimplifyContext::default());
+    let folded = simplifier.simplify(simplifier.coerce(expr.clone(), &DFSchema::empty())?)?;
+    Ok(folded.unalias().as_literal().cloned())
+}
+
+pub(crate) fn has_placeholder(expr: &Expr) -> bool {
+    expr.exists(|e| Ok(matches!(e, Expr::Placeholder(_)))).unwrap_or(false)
+}
+
+fn not_constant<T>(function: &str, argument: &str, got: &str, example: &str) -> Result<T> {
     plan_err!(
         "{function}: {argument} must be a constant, got {got}; write a value, as in {example}"
     )

@@ -11,8 +11,10 @@ use datafusion::optimizer::OptimizerRule;
 use datafusion::prelude::SessionContext;
 use itertools::Itertools;
 
+use crate::operator::UseOperators;
 use crate::options::FuOptions;
 use crate::pack::{PACK, Place};
+use crate::table_function::{self, TableFunctionPlanner};
 
 /// Adds the pack's functions, rules and settings to `ctx`.
 ///
@@ -55,7 +57,12 @@ impl SessionStateBuilderExt for SessionStateBuilder {
         add_functions(self.aggregate_functions(), &PACK.aggregates, &taken);
         add_functions(self.window_functions(), &PACK.windows, &taken);
 
+        let (name, lookup) = table_function::lookup_function();
+        if self.table_functions().get_or_insert_default().insert(name, lookup).is_none() {
+            self.relation_planners().get_or_insert_default().push(Arc::new(TableFunctionPlanner));
+        }
         add_rules(&mut self.optimizer().get_or_insert_default().rules);
+        UseOperators::add_to(&mut self.physical_optimizers().get_or_insert_default().rules);
         self
     }
 }
@@ -63,7 +70,8 @@ impl SessionStateBuilderExt for SessionStateBuilder {
 /// Installs the pack into `state`, unless it is there.
 pub(crate) fn install(state: &mut SessionState) {
     let has_rule = |name: &str| state.optimizers().iter().any(|rule| rule.name() == name);
-    if !PACK.rules.is_empty() && PACK.rules.iter().all(|(_, rule)| has_rule(rule.name())) {
+    let has_options = state.config_options().extensions.get::<FuOptions>().is_some();
+    if has_options && PACK.rules.iter().all(|(_, rule)| has_rule(rule.name())) {
         return;
     }
     let creates_catalog = state.config().create_default_catalog_and_schema();
@@ -85,7 +93,8 @@ fn add_rules(rules: &mut Rules) {
         if position(rule.name()).is_none() {
             let index = match place {
                 Place::First => 0,
-                Place::After(name) => position(name).map_or(rules.len(), |index| index + 1),
+                Place::Before(name) => position(name).unwrap_or(0),
+                Place::After(name) => position(name).map_or(0, |index| index + 1),
                 Place::Last => rules.len(),
             };
             rules.insert(index, Arc::clone(rule));

@@ -1,22 +1,59 @@
-//! The function pack that Apache DataFusion lacks.
+//! The function pack that Apache DataFusion lacks: keep the latest row per key, cut sessions,
+//! sample by key, diff rows, count distinct values up to a cap, and take repeatable quantiles.
+//!
+//! One call adds it to a session:
+//!
+//! ```
+//! use datafusion::prelude::*;
+//!
+//! # tokio::runtime::Runtime::new()?.block_on(async {
+//! let ctx = SessionContext::new();
+//! datafusion_fu::register_all(&ctx)?;
+//!
+//! ctx.sql("CREATE TABLE logins(name TEXT, ts INT) AS VALUES ('a', 1), ('a', 2), ('b', 1)").await?;
+//! let latest = ctx.sql("SELECT * FROM dedup(logins, key => name, latest => ts)").await?;
+//! assert_eq!(latest.count().await?, 2);
+//! # Ok::<(), datafusion::error::DataFusionError>(())
+//! # })?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! [`DataFrameExt`] and [`expr_fn`] offer the same jobs without SQL text.
+
+#![warn(missing_docs)]
 
 mod aggregate;
 mod constant;
+mod dataframe;
+mod dedup;
+mod diff;
 mod distinct;
 mod equal;
 mod install;
+mod kernels;
+mod key_bytes;
+mod operator;
 mod options;
 mod pack;
 mod quantile;
 pub mod reference;
 mod sample;
+mod sessions;
 #[cfg(feature = "sqllogictest")]
 pub mod sqllogictest;
+mod suggest;
+mod table_function;
+mod unbounded;
+mod units;
 
+pub use dataframe::DataFrameExt;
+pub use dedup::Dedup;
 pub use install::{SessionStateBuilderExt, register_all};
+pub use sessions::Sessions;
+pub use table_function::expand_table_arguments;
 
 /// The pack's functions as [`Expr`](datafusion::prelude::Expr) builders.
-pub mod expr_fn {}
-
-/// Rewrites each bare name or `'path'` that is a table argument into `(SELECT * FROM ...)`.
-pub fn expand_table_arguments(_statement: &mut datafusion::sql::parser::Statement) {}
+pub mod expr_fn {
+    pub use crate::diff::tuple_diff;
+    pub use crate::sessions::{session_count, sessionize};
+}

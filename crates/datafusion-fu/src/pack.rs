@@ -5,13 +5,17 @@ use std::sync::{Arc, LazyLock};
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 use datafusion::optimizer::OptimizerRule;
 
+use crate::operator::Recognizer;
 use crate::reference::FunctionDoc;
+use crate::table_function::TableFunction;
 
 /// Where a logical rule goes among the stock ones.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Place {
     First,
-    /// Right after the stock rule of this name, or last if the host removed that rule.
+    /// Right before the stock rule of this name, or first if the host removed that rule.
+    Before(&'static str),
+    /// Right after the stock rule of this name, or first if the host removed that rule.
     After(&'static str),
     Last,
 }
@@ -21,6 +25,8 @@ pub(crate) struct Pack {
     pub scalars: Vec<Arc<ScalarUDF>>,
     pub aggregates: Vec<Arc<AggregateUDF>>,
     pub windows: Vec<Arc<WindowUDF>>,
+    pub table_functions: Vec<TableFunction>,
+    pub operators: Vec<Recognizer>,
     pub rules: Vec<(Place, Arc<dyn OptimizerRule + Send + Sync>)>,
     /// One entry per public function. Names that start with `fu_` are internal and have none.
     pub docs: Vec<FunctionDoc>,
@@ -29,8 +35,13 @@ pub(crate) struct Pack {
 pub(crate) static PACK: LazyLock<Pack> = LazyLock::new(|| {
     let mut pack = Pack::default();
     crate::equal::add_to(&mut pack);
+    crate::table_function::add_to(&mut pack);
+    crate::operator::add_to(&mut pack);
+    crate::dedup::add_to(&mut pack);
+    crate::sessions::add_to(&mut pack);
     crate::distinct::add_to(&mut pack);
     crate::quantile::add_to(&mut pack);
     crate::sample::add_to(&mut pack);
+    crate::diff::add_to(&mut pack);
     pack
 });

@@ -29,7 +29,8 @@ pub(super) fn needs_rewriting(data_type: &DataType) -> bool {
     has_lookalikes(data_type) || contains(data_type, &is_encoded)
 }
 
-fn contains(data_type: &DataType, test: &dyn Fn(&DataType) -> bool) -> bool {
+/// Whether `test` holds for `data_type` or for a type inside it.
+pub(crate) fn contains(data_type: &DataType, test: &dyn Fn(&DataType) -> bool) -> bool {
     use DataType::*;
     let inside = |field: &FieldRef| contains(field.data_type(), test);
     test(data_type)
@@ -69,7 +70,10 @@ fn unpacked(dictionary_values: &DataType) -> DataType {
 }
 
 fn canonical_field(field: &FieldRef) -> FieldRef {
-    Arc::new(Field::new(field.name(), canonical_type(field.data_type()), true))
+    let data_type = canonical_type(field.data_type());
+    // Unpacking can bring out NULLs that sat among a dictionary's values.
+    let nullable = field.is_nullable() || &data_type != field.data_type();
+    Arc::new(Field::clone(field).with_data_type(data_type).with_nullable(nullable))
 }
 
 fn canonical_fields(fields: &Fields) -> Fields {
@@ -133,7 +137,10 @@ pub(crate) fn canonical(array: &ArrayRef) -> Result<ArrayRef> {
 
 /// The part of `values` that `offsets` covers, with offsets into it: a slice of a list keeps all
 /// the values of its parent, and should not pay for them.
-fn covered<O: OffsetSizeTrait>(offsets: &[O], values: &dyn Array) -> (OffsetBuffer<O>, ArrayRef) {
+pub(crate) fn covered<O: OffsetSizeTrait>(
+    offsets: &[O],
+    values: &dyn Array,
+) -> (OffsetBuffer<O>, ArrayRef) {
     let (first, last) = (offsets[0], offsets[offsets.len() - 1]);
     let offsets = offsets.iter().map(|offset| *offset - first).collect();
     let values = values.slice(first.as_usize(), (last - first).as_usize());
@@ -148,14 +155,18 @@ fn list<O: OffsetSizeTrait>(list: &GenericListArray<O>, item: &FieldRef) -> Resu
 
 fn sorted_entries(map: &MapArray, entry: &FieldRef) -> Result<ArrayRef> {
     let (offsets, entries) = covered(map.offsets(), map.entries());
-    let entries = canonical(&entries)?;
-    let compare = make_comparator(&entries, &entries, SortOptions::default())?;
-    let mut order: Vec<u32> = (0..entries.len() as u32).collect();
+    let entries = sorted_within(&offsets, &canonical(&entries)?)?;
+    let (entry, nulls) = (canonical_field(entry), map.nulls().cloned());
+    Ok(Arc::new(ListArray::try_new(entry, offsets, entries, nulls)?))
+}
+
+/// `values`, with each range between two `offsets` sorted.
+pub(crate) fn sorted_within(offsets: &[i32], values: &dyn Array) -> Result<ArrayRef> {
+    let compare = make_comparator(values, values, SortOptions::default())?;
+    let mut order: Vec<u32> = (0..values.len() as u32).collect();
     for bounds in offsets.windows(2) {
         order[bounds[0].as_usize()..bounds[1].as_usize()]
             .sort_unstable_by(|a, b| compare(*a as usize, *b as usize));
     }
-    let entries = take(&entries, &UInt32Array::from(order), None)?;
-    let (entry, nulls) = (canonical_field(entry), map.nulls().cloned());
-    Ok(Arc::new(ListArray::try_new(entry, offsets, entries, nulls)?))
+    Ok(take(values, &UInt32Array::from(order), None)?)
 }

@@ -8,8 +8,12 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, ExprSchemable, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
     Volatility,
 };
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::projection::ProjectionExec;
 
-use super::canonical::{canonical, canonical_type, needs_rewriting};
+use super::canonical::{canonical, canonical_type, has_lookalikes, needs_rewriting};
 
 pub(super) fn udf() -> Arc<ScalarUDF> {
     static UDF: LazyLock<Arc<ScalarUDF>> =
@@ -23,6 +27,17 @@ pub(crate) fn canonical_expr(expr: Expr, schema: &DFSchema) -> Result<Expr> {
         true => udf().call(vec![expr]),
         false => expr,
     })
+}
+
+/// Whether stock's equality and the pack's agree on `expr`'s values over `input`.
+pub(crate) fn is_canonical(expr: &Arc<dyn PhysicalExpr>, input: &Arc<dyn ExecutionPlan>) -> bool {
+    if let (Some(column), Some(below)) =
+        (expr.downcast_ref::<Column>(), input.downcast_ref::<ProjectionExec>())
+    {
+        return is_canonical(&below.expr()[column.index()].expr, below.input());
+    }
+    ScalarFunctionExpr::try_downcast_func::<Canonical>(expr.as_ref()).is_some()
+        || expr.data_type(&input.schema()).is_ok_and(|data_type| !has_lookalikes(&data_type))
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

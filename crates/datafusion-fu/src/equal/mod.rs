@@ -4,8 +4,10 @@
 mod canonical;
 mod function;
 
-pub(crate) use canonical::{canonical, canonical_type, has_lookalikes};
-pub(crate) use function::canonical_expr;
+pub(crate) use canonical::{
+    canonical, canonical_type, contains, covered, has_lookalikes, sorted_within,
+};
+pub(crate) use function::{canonical_expr, is_canonical};
 
 use crate::pack::Pack;
 

@@ -1,0 +1,60 @@
+//! `fu_field(row, index)`: a field of a struct that is never NULL.
+//!
+//! Stock `get_field` would make every column nullable, where dedup promises the input's columns.
+
+use std::sync::{Arc, LazyLock};
+
+use datafusion::arrow::array::AsArray;
+use datafusion::arrow::datatypes::{DataType, FieldRef};
+use datafusion::common::{Result, ScalarValue, internal_err, plan_err};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    Volatility, lit,
+};
+
+pub(super) fn udf() -> Arc<ScalarUDF> {
+    static UDF: LazyLock<Arc<ScalarUDF>> =
+        LazyLock::new(|| Arc::new(FieldAt(Signature::any(2, Volatility::Immutable)).into()));
+    Arc::clone(&UDF)
+}
+
+pub(super) fn at(row: Expr, index: usize) -> Expr {
+    udf().call(vec![row, lit(index as u64)])
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct FieldAt(Signature);
+
+fn checked_index(row: &DataType, index: Option<&ScalarValue>) -> Result<(usize, FieldRef)> {
+    if let (DataType::Struct(fields), Some(ScalarValue::UInt64(Some(index)))) = (row, index)
+        && let Some(field) = fields.get(*index as usize)
+    {
+        return Ok((*index as usize, Arc::clone(field)));
+    }
+    plan_err!("fu_field is internal to datafusion-fu")
+}
+
+impl ScalarUDFImpl for FieldAt {
+    fn name(&self) -> &str {
+        "fu_field"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        internal_err!("fu_field has return_field_from_args")
+    }
+
+    fn return_field_from_args(&self, call: ReturnFieldArgs) -> Result<FieldRef> {
+        Ok(checked_index(call.arg_fields[0].data_type(), call.scalar_arguments[1])?.1)
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let rows = call.args[0].to_array(call.number_rows)?;
+        let index = ScalarValue::try_from_array(&call.args[1].to_array(1)?, 0)?;
+        let (index, _) = checked_index(rows.data_type(), Some(&index))?;
+        Ok(ColumnarValue::Array(Arc::clone(rows.as_struct().column(index))))
+    }
+}

@@ -1,0 +1,11 @@
+//! Compares values whose types may differ, by exact value.
+//!
+//! Two types get a [`Common`] form that holds every value of both. In it, equal values have equal
+//! bits, so it also serves to group and sort the two sides together.
+
+mod align;
+mod common;
+mod compare;
+mod exact;
+
+pub(super) use common::{Common, Incomparable, Pairing, decoded, item_of};

@@ -1,0 +1,210 @@
+//! One execution of the aggregation.
+//!
+//! Each thread starts with a table of its own. If that outgrows the cache, the thread turns to
+//! splitting runs of rows by hash and feeding each bucket to a table that all threads share. Every
+//! group lives in one shared table, so there is no final merge.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use async_trait::async_trait;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::Result;
+use datafusion::execution::SendableRecordBatchStream;
+use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
+
+use super::layout::Layout;
+use super::table::{Scratch, Table};
+use crate::operator::spill::Spill;
+use crate::operator::split::{BUCKETS, Splitter};
+use crate::operator::{Batches, Env, Grouper, Part, Run, parts_of};
+
+/// Up to this many groups, splitting costs more than the cache misses that it saves.
+const MAX_LOCAL_GROUPS: usize = 1 << 17;
+/// A run pulls every table through the cache once, so it should have about a row per group.
+const RUN_ROWS: std::ops::RangeInclusive<usize> = 1 << 18..=1 << 21;
+
+type Feed = fn(&mut Table, &RecordBatch, &mut Scratch) -> Result<()>;
+
+pub(super) struct AggregateRun {
+    layout: Arc<Layout>,
+    env: Arc<Env>,
+    tables: Vec<Mutex<Option<Table>>>,
+    /// In all of `tables`.
+    group_count: AtomicUsize,
+    spill: Spill,
+}
+
+impl AggregateRun {
+    pub fn new(layout: Arc<Layout>, env: Arc<Env>) -> Self {
+        Self {
+            tables: (0..BUCKETS).map(|_| Mutex::new(None)).collect(),
+            group_count: AtomicUsize::new(0),
+            spill: Spill::new(Arc::clone(&env)),
+            layout,
+            env,
+        }
+    }
+
+    async fn next_rows(
+        &self,
+        input: &mut SendableRecordBatchStream,
+    ) -> Result<Option<RecordBatch>> {
+        input.try_next().await?.map(|batch| self.layout.carried_columns(&batch)).transpose()
+    }
+
+    fn stage(&self, rows: RecordBatch, splitter: &mut Splitter) -> Result<()> {
+        let _timer = self.env.compute.timer();
+        let keys = rows.columns()[..self.layout.key_count()].to_vec();
+        splitter.push(rows, &keys)
+    }
+
+    /// Whether the input has ended.
+    async fn consume_locally(
+        &self,
+        input: &mut SendableRecordBatchStream,
+        scratch: &mut Scratch,
+    ) -> Result<bool> {
+        let grouper = Grouper::for_scanned(&self.layout.key_schema)?;
+        let mut table = Table::new(&self.layout, grouper, self.env.budget.claim())?;
+        let ended = loop {
+            let Some(rows) = self.next_rows(input).await? else { break true };
+            let _timer = self.env.compute.timer();
+            table.update(&rows, scratch)?;
+            if !table.try_reserve() || table.group_count() > MAX_LOCAL_GROUPS {
+                break false;
+            }
+        };
+        if table.group_count() > 0 {
+            let mut splitter = Splitter::new(&self.env.budget);
+            let (states, _claim) = {
+                let _timer = self.env.compute.timer();
+                table.into_states()?
+            };
+            self.stage(states, &mut splitter)?;
+            self.distribute(&mut splitter, Table::merge, scratch).await?;
+        }
+        Ok(ended)
+    }
+
+    async fn consume_in_runs(
+        &self,
+        input: &mut SendableRecordBatchStream,
+        scratch: &mut Scratch,
+    ) -> Result<()> {
+        let mut splitter = Splitter::new(&self.env.budget);
+        while let Some(rows) = self.next_rows(input).await? {
+            self.stage(rows, &mut splitter)?;
+            let mut fits = splitter.try_reserve();
+            // Tables that leave room only for short runs must go.
+            if !fits && splitter.bytes() < self.env.budget.used() / 8 {
+                self.spill_tables().await?;
+                fits = splitter.try_reserve();
+            }
+            let run_rows = self.group_count.load(Relaxed).clamp(*RUN_ROWS.start(), *RUN_ROWS.end());
+            if !fits || splitter.has_reached(run_rows) {
+                self.distribute(&mut splitter, Table::update, scratch).await?;
+            }
+        }
+        self.distribute(&mut splitter, Table::update, scratch).await
+    }
+
+    /// Feeds each bucket of the run to its table, leaving for later those that are in use.
+    async fn distribute(
+        &self,
+        splitter: &mut Splitter,
+        feed: Feed,
+        scratch: &mut Scratch,
+    ) -> Result<()> {
+        let timer = self.env.compute.timer();
+        let Some(chunk) = splitter.finish(&self.env.budget)? else { return Ok(()) };
+        drop(timer);
+        let buckets = (0..BUCKETS).filter_map(|b| Some((b, chunk.slice(&(b..b + 1))?, false)));
+        let mut waiting: VecDeque<_> = buckets.collect();
+        while let Some((bucket, rows, is_second_try)) = waiting.pop_front() {
+            tokio::task::consume_budget().await;
+            let slot = &self.tables[bucket];
+            let Some(mut slot) = (if is_second_try { Some(slot.lock()) } else { slot.try_lock() })
+            else {
+                waiting.push_back((bucket, rows, true));
+                continue;
+            };
+            let _timer = self.env.compute.timer();
+            let table = match &mut *slot {
+                Some(table) => table,
+                None => {
+                    let grouper = Grouper::new(&self.layout.key_schema)?;
+                    slot.insert(Table::new(&self.layout, grouper, self.env.budget.claim())?)
+                }
+            };
+            let before = table.group_count();
+            feed(table, &rows, scratch)?;
+            self.group_count.fetch_add(table.group_count() - before, Relaxed);
+            if !table.try_reserve() {
+                self.spill_table(bucket, slot.take())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn spill_table(&self, bucket: usize, table: Option<Table>) -> Result<()> {
+        let Some(table) = table else { return Ok(()) };
+        self.group_count.fetch_sub(table.group_count(), Relaxed);
+        let (states, _claim) = table.into_states()?;
+        self.spill.write(bucket, &states)
+    }
+
+    async fn spill_tables(&self) -> Result<()> {
+        for (bucket, slot) in self.tables.iter().enumerate() {
+            tokio::task::consume_budget().await;
+            let _timer = self.env.compute.timer();
+            let table = slot.lock().take();
+            self.spill_table(bucket, table)?;
+        }
+        Ok(())
+    }
+
+    fn results_of(&self, bucket: usize) -> Result<Batches> {
+        let Some(table) = self.tables[bucket].lock().take() else {
+            return Ok(stream::empty().boxed());
+        };
+        let _timer = self.env.compute.timer();
+        let (results, claim) = table.into_results(Arc::clone(&self.env.schema))?;
+        let (count, step) = (results.num_rows(), self.env.batch_size());
+        let batches = (0..count).step_by(step).map(move |start| {
+            let _held = &claim;
+            Ok(results.slice(start, step.min(count - start)))
+        });
+        Ok(stream::iter(batches).boxed())
+    }
+}
+
+#[async_trait]
+impl Run for AggregateRun {
+    async fn consume(&self, _: usize, mut input: SendableRecordBatchStream) -> Result<()> {
+        let mut scratch = Scratch::default();
+        if !self.consume_locally(&mut input, &mut scratch).await? {
+            self.consume_in_runs(&mut input, &mut scratch).await?;
+        }
+        Ok(())
+    }
+
+    async fn parts(&self) -> Result<Vec<Part>> {
+        if self.spill.is_used() {
+            self.spill_tables().await?;
+            return Ok(parts_of(|part| self.spill.size_of(part).0));
+        }
+        let filled = (0..BUCKETS).filter(|bucket| self.tables[*bucket].lock().is_some());
+        Ok(filled.map(|bucket| bucket..bucket + 1).collect())
+    }
+
+    async fn produce(self: Arc<Self>, part: Part) -> Result<Batches> {
+        if !self.spill.is_used() {
+            return self.results_of(part.start);
+        }
+        let merge = self.layout.stock_merge(stream::iter(self.spill.read(&part)?).boxed())?;
+        Ok(merge.execute(0, Arc::clone(&self.env.context))?.boxed())
+    }
+}

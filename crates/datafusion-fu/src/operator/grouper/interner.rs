@@ -1,0 +1,72 @@
+//! A hash table from small keys to their order of arrival.
+
+use std::hash::{BuildHasher, Hash};
+
+use foldhash::fast::RandomState;
+
+const EMPTY: u32 = u32::MAX;
+
+/// Linear probing over 4-byte slots: less memory to pull into the cache than slots that hold keys.
+#[derive(Debug, Default)]
+pub(super) struct Interner<K> {
+    slots: Vec<u32>,
+    pub keys: Vec<K>,
+    hasher: RandomState,
+}
+
+impl<K: Copy + Eq + Hash> Interner<K> {
+    /// Appends the number of each of `keys` to `numbers`.
+    pub fn intern(&mut self, mut keys: &[K], numbers: &mut Vec<usize>) {
+        while !keys.is_empty() {
+            // Growing between steps, never within one, keeps the inner loop short.
+            if 8 * self.keys.len() >= 3 * self.slots.len() {
+                self.grow();
+            }
+            let step;
+            (step, keys) = keys.split_at(keys.len().min(self.slots.len() / 2 - self.keys.len()));
+            let (slots, known, hasher) = (self.slots.as_mut_slice(), &mut self.keys, &self.hasher);
+            let mask = slots.len() - 1;
+            numbers.extend(step.iter().map(|key| {
+                let mut at = hasher.hash_one(key) as usize & mask;
+                loop {
+                    match known.get(slots[at] as usize) {
+                        Some(found) if found == key => return slots[at] as usize,
+                        Some(_) => at = (at + 1) & mask,
+                        None => {
+                            slots[at] = known.len() as u32;
+                            known.push(*key);
+                            return known.len() - 1;
+                        }
+                    }
+                }
+            }));
+        }
+    }
+
+    /// Adds a number that no key maps to.
+    pub fn skip_number(&mut self, filler: K) -> usize {
+        self.keys.push(filler);
+        self.keys.len() - 1
+    }
+
+    fn grow(&mut self) {
+        let length = (4 * self.keys.len()).next_power_of_two().max(256);
+        let old = std::mem::replace(&mut self.slots, vec![EMPTY; length]);
+        for number in old.into_iter().filter(|number| *number != EMPTY) {
+            let mut at = self.hasher.hash_one(self.keys[number as usize]) as usize & (length - 1);
+            while self.slots[at] != EMPTY {
+                at = (at + 1) & (length - 1);
+            }
+            self.slots[at] = number;
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.slots.fill(EMPTY);
+        self.keys.clear();
+    }
+
+    pub fn size(&self) -> usize {
+        self.slots.capacity() * size_of::<u32>() + self.keys.capacity() * size_of::<K>()
+    }
+}

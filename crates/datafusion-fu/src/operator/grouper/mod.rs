@@ -1,0 +1,88 @@
+//! Numbers keys 0, 1, 2, ..., as stock GROUP BY tells them apart.
+
+mod interner;
+mod view_memo;
+mod words;
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::Result;
+use datafusion::logical_expr::EmitTo;
+use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
+use datafusion::physical_plan::aggregates::order::GroupOrdering;
+
+use view_memo::ViewMemo;
+use words::WordKeys;
+
+pub(crate) struct Grouper(Kind);
+
+enum Kind {
+    Words(WordKeys),
+    Stock(Box<dyn GroupValues>, Option<ViewMemo>),
+}
+
+impl Grouper {
+    pub fn new(keys: &SchemaRef) -> Result<Self> {
+        Ok(Self(match keys.fields().as_ref() {
+            [key] if WordKeys::supports(key.data_type()) => {
+                Kind::Words(WordKeys::new(key.data_type()))
+            }
+            _ => Kind::Stock(new_group_values(Arc::clone(keys), &GroupOrdering::None)?, None),
+        }))
+    }
+
+    /// For batches as they come from a scan, where text often arrives as the same few views.
+    pub fn for_scanned(keys: &SchemaRef) -> Result<Self> {
+        let mut grouper = Self::new(keys)?;
+        if let (Kind::Stock(_, memo), [key]) = (&mut grouper.0, keys.fields().as_ref())
+            && key.data_type() == &DataType::Utf8View
+        {
+            *memo = Some(ViewMemo::default());
+        }
+        Ok(grouper)
+    }
+
+    /// Each row's number, and how many numbers there are.
+    pub fn number(keys: &[ArrayRef]) -> Result<(Vec<usize>, usize)> {
+        let fields = keys.iter().map(|key| Field::new("", key.data_type().clone(), true));
+        let mut grouper = Self::new(&Schema::new(fields.collect::<Vec<_>>()).into())?;
+        let mut groups = Vec::new();
+        grouper.assign(keys, &mut groups)?;
+        Ok((groups, grouper.group_count()))
+    }
+
+    /// Sets `groups` to each row's number.
+    pub fn assign(&mut self, keys: &[ArrayRef], groups: &mut Vec<usize>) -> Result<()> {
+        groups.clear();
+        match &mut self.0 {
+            Kind::Words(words) => words.assign(&keys[0], groups),
+            Kind::Stock(stock, Some(memo)) => memo.assign(&keys[0], stock.as_mut(), groups)?,
+            Kind::Stock(stock, None) => stock.intern(keys, groups)?,
+        }
+        Ok(())
+    }
+
+    pub fn group_count(&self) -> usize {
+        match &self.0 {
+            Kind::Words(words) => words.len(),
+            Kind::Stock(stock, _) => stock.len(),
+        }
+    }
+
+    pub fn size(&self) -> usize {
+        match &self.0 {
+            Kind::Words(words) => words.size(),
+            Kind::Stock(stock, memo) => stock.size() + memo.as_ref().map_or(0, ViewMemo::size),
+        }
+    }
+
+    /// The keys, in order of their numbers.
+    pub fn into_keys(self) -> Result<Vec<ArrayRef>> {
+        match self.0 {
+            Kind::Words(words) => Ok(vec![words.into_keys()?]),
+            Kind::Stock(mut stock, _) => stock.emit(EmitTo::All),
+        }
+    }
+}

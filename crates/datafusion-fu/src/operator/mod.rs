@@ -1,0 +1,78 @@
+//! The pack's own operators, which a physical rule swaps in for stock ones.
+//!
+//! All of them split their input by a hash of the key into buckets that fit the CPU's cache, and
+//! then work on one bucket at a time. Buckets go to disk when the memory pool runs out, and one that
+//! is too large to load is handed to stock operators, which can spill it further.
+
+mod aggregate;
+mod exec;
+mod grouper;
+mod memory;
+mod spill;
+mod split;
+mod stock;
+mod store;
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+
+pub(crate) use exec::{Batches, Env, Operator, Run, SplitExec};
+pub(crate) use grouper::Grouper;
+pub(crate) use split::{Part, parts_of};
+pub(crate) use stock::{Plan, sorted, source};
+pub(crate) use store::Store;
+
+use crate::options::OPERATORS;
+use crate::pack::{PACK, Pack};
+
+/// Gives our operator for a stock node, if there is one.
+pub(crate) type Recognizer = fn(&Plan, &ConfigOptions) -> Result<Option<SplitExec>>;
+
+pub(crate) fn add_to(pack: &mut Pack) {
+    pack.operators.push(aggregate::recognize);
+}
+
+#[derive(Debug)]
+pub(crate) struct UseOperators;
+
+impl UseOperators {
+    /// Goes before the stock rule that adds the sorts and shuffles which our operators do not need.
+    pub fn add_to(rules: &mut Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>>) {
+        let position = |name: &str| rules.iter().position(|rule| rule.name() == name);
+        if position(Self.name()).is_none() {
+            rules.insert(position("EnsureRequirements").unwrap_or(0), Arc::new(Self));
+        }
+    }
+}
+
+impl PhysicalOptimizerRule for UseOperators {
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        if !OPERATORS.is_on(config) {
+            return Ok(plan);
+        }
+        let swap = |node: Plan| {
+            if !node.boundedness().is_unbounded() {
+                for recognize in &PACK.operators {
+                    if let Some(ours) = recognize(&node, config)? {
+                        return Ok(Transformed::yes(Arc::new(ours) as Arc<dyn ExecutionPlan>));
+                    }
+                }
+            }
+            Ok(Transformed::no(node))
+        };
+        plan.transform_up(swap).data()
+    }
+
+    fn name(&self) -> &str {
+        "fu_operators"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}

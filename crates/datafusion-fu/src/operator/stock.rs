@@ -1,0 +1,56 @@
+//! Runs stock operators on a stream of ours.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::{Result, internal_datafusion_err};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use futures::{StreamExt, stream};
+use parking_lot::Mutex;
+
+use super::Batches;
+
+pub(crate) type Plan = Arc<dyn ExecutionPlan>;
+
+/// A plan of one partition that gives `batches`, once.
+pub(crate) fn source(schema: SchemaRef, batches: Batches) -> Result<Plan> {
+    let once = Once { schema: Arc::clone(&schema), batches: Mutex::new(Some(batches)) };
+    Ok(Arc::new(StreamingTableExec::try_new(schema, vec![Arc::new(once)], None, [], false, None)?))
+}
+
+/// `input` through stock's external sort.
+pub(crate) fn sorted(input: Plan, order: impl IntoIterator<Item = PhysicalSortExpr>) -> Plan {
+    match LexOrdering::new(order) {
+        Some(order) => Arc::new(SortExec::new(order, input)),
+        None => input,
+    }
+}
+
+struct Once {
+    schema: SchemaRef,
+    batches: Mutex<Option<Batches>>,
+}
+
+impl std::fmt::Debug for Once {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Once")
+    }
+}
+
+impl PartitionStream for Once {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let again =
+            || stream::iter([Err(internal_datafusion_err!("a part was read twice"))]).boxed();
+        let batches = self.batches.lock().take().unwrap_or_else(again);
+        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), batches))
+    }
+}

@@ -1,0 +1,181 @@
+//! Session windows with no global sort: each bucket is grouped, and each key sorted on its own.
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::array::{Array, ArrayRef, Int64Array, RecordBatch, UInt32Array};
+use datafusion::arrow::compute::{SortOptions, take};
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::Result;
+use datafusion::common::config::ConfigOptions;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::physical_expr::window::{StandardWindowExpr, WindowExpr};
+use datafusion::physical_expr::{PhysicalExpr, PhysicalSortExpr};
+use datafusion::physical_expr_common::physical_expr::is_volatile;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowUDFExpr};
+use datafusion::physical_plan::{ExecutionPlan, InputOrderMode};
+use futures::{StreamExt, stream};
+use itertools::Itertools;
+
+use super::clock::Clock;
+use super::cutter::{Cutter, Output};
+use super::window::{NAME, SessionWindow};
+use crate::constant;
+use crate::equal::{canonical, is_canonical};
+use crate::kernels::{ByGroup, order_words, without_unused_text, words_are_exact};
+use crate::operator::{
+    Batches, Env, Grouper, Operator, Part, Plan, Run, SplitExec, Store, parts_of, sorted, source,
+};
+
+pub(super) fn recognize(plan: &Plan, config: &ConfigOptions) -> Result<Option<SplitExec>> {
+    let Some(window) = plan.downcast_ref::<BoundedWindowAggExec>() else { return Ok(None) };
+    let (windows, input) = (window.window_expr(), window.input());
+    let Some(outputs) = windows.iter().map(output_of).collect() else { return Ok(None) };
+    let (keys, arguments) = (windows[0].partition_by(), windows[0].expressions());
+    let (time, schema) = (&arguments[0], input.schema());
+    let time_type = time.data_type(&schema)?;
+    let applies = windows.iter().all(|other| other.expressions() == arguments)
+        && matches!(windows[0].order_by(), [by] if &by.expr == time && !by.options.descending)
+        && words_are_exact(&time_type)
+        && !keys.is_empty()
+        && !keys.iter().chain([time]).any(is_volatile)
+        && keys.iter().chain([time]).all(|expr| is_canonical(expr, input));
+    if !applies {
+        return Ok(None);
+    }
+    let gap = constant::physical(NAME, "gap", &arguments[1], "sessionize(ts, '10m')")?;
+    let operator = SessionOperator {
+        clock: Clock::new(NAME, &time_type, &gap)?,
+        windows: windows.to_vec(),
+        outputs,
+        keys: keys.to_vec(),
+        time: Arc::clone(time),
+        input_schema: schema,
+    };
+    Ok(Some(SplitExec::new(operator, vec![Arc::clone(input)], plan.schema(), config)))
+}
+
+fn output_of(window: &Arc<dyn WindowExpr>) -> Option<Output> {
+    let function = window.as_any().downcast_ref::<StandardWindowExpr>()?.get_standard_func_expr();
+    let function = function.as_any().downcast_ref::<WindowUDFExpr>()?.fun().inner();
+    Some(function.downcast_ref::<SessionWindow>()?.output)
+}
+
+#[derive(Debug)]
+struct SessionOperator {
+    clock: Clock,
+    windows: Vec<Arc<dyn WindowExpr>>,
+    outputs: Vec<Output>,
+    keys: Vec<Arc<dyn PhysicalExpr>>,
+    time: Arc<dyn PhysicalExpr>,
+    input_schema: SchemaRef,
+}
+
+impl fmt::Display for SessionOperator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (keys, gap) = (self.keys.iter().join(", "), &self.windows[0].expressions()[1]);
+        write!(f, "key=[{keys}], time={}, gap={gap}", self.time)
+    }
+}
+
+impl Operator for SessionOperator {
+    fn name(&self) -> &'static str {
+        "FuSessionExec"
+    }
+
+    fn expressions(&self) -> Vec<Arc<dyn PhysicalExpr>> {
+        self.keys.iter().chain([&self.time]).cloned().collect()
+    }
+
+    fn start(self: Arc<Self>, env: Arc<Env>) -> Result<Arc<dyn Run>> {
+        let store = Store::new(&env, Arc::clone(&self.input_schema), self.keys.clone());
+        Ok(Arc::new(SessionRun { operator: self, store, env }))
+    }
+}
+
+struct SessionRun {
+    operator: Arc<SessionOperator>,
+    store: Store,
+    env: Arc<Env>,
+}
+
+#[async_trait]
+impl Run for SessionRun {
+    async fn consume(&self, _: usize, input: SendableRecordBatchStream) -> Result<()> {
+        self.store.fill(input).await
+    }
+
+    async fn parts(&self) -> Result<Vec<Part>> {
+        Ok(parts_of(|part| self.store.rows_in(part)))
+    }
+
+    async fn produce(self: Arc<Self>, part: Part) -> Result<Batches> {
+        let timer = self.env.compute.timer();
+        let Some((rows, claim)) = self.store.load(&part)? else { return self.cut_on_disk(&part) };
+        let (order, added) = self.operator.cut(&rows)?;
+        drop(timer);
+        let step = self.env.batch_size();
+        let batches = (0..order.len()).step_by(step).map(move |start| {
+            let (_held, _timer) = (&claim, self.env.compute.timer());
+            let length = step.min(order.len() - start);
+            let order = order.slice(start, length);
+            let kept = rows.columns().iter().map(|c| without_unused_text(&take(c, &order, None)?));
+            let columns =
+                kept.chain(added.iter().map(|c| Ok(c.slice(start, length)))).try_collect()?;
+            Ok(RecordBatch::try_new(Arc::clone(&self.env.schema), columns)?)
+        });
+        Ok(stream::iter(batches).boxed())
+    }
+}
+
+impl SessionRun {
+    /// For a part that is too large to load, as when one key has most of the rows.
+    fn cut_on_disk(&self, part: &Part) -> Result<Batches> {
+        let operator = &self.operator;
+        let rows = source(Arc::clone(&operator.input_schema), self.store.stream(part)?)?;
+        let by_key = operator.keys.iter().cloned().map(PhysicalSortExpr::new_default);
+        let rows = sorted(rows, by_key.chain(operator.windows[0].order_by().iter().cloned()));
+        let window = BoundedWindowAggExec::try_new(
+            operator.windows.clone(),
+            rows,
+            InputOrderMode::Sorted,
+            false,
+        )?;
+        Ok(window.execute(0, Arc::clone(&self.env.context))?.boxed())
+    }
+}
+
+impl SessionOperator {
+    /// An order of `rows` by key and time, and the window's columns in that order.
+    fn cut(&self, rows: &RecordBatch) -> Result<(UInt32Array, Vec<ArrayRef>)> {
+        let column =
+            |expr: &Arc<dyn PhysicalExpr>| expr.evaluate(rows)?.into_array(rows.num_rows());
+        let keys: Vec<_> = self.keys.iter().map(|key| canonical(&column(key)?)).try_collect()?;
+        let (groups, group_count) = Grouper::number(&keys)?;
+        let times = column(&self.time)?;
+        let words = order_words(&times, SortOptions::default());
+        let events = groups.iter().copied().zip(words.iter().copied().zip(0_u32..));
+        let mut by_key = ByGroup::new(group_count, events);
+        by_key.for_each_group(|_, events| events.sort_unstable_by_key(|(word, _)| *word));
+        let order = UInt32Array::from_iter_values(by_key.items.iter().map(|(_, row)| *row));
+
+        let times = take(&times, &order, None)?;
+        let (ticks, nulls) = (self.clock.ticks(&times)?, times.nulls());
+        let (mut numbers, mut starts) = (vec![0; ticks.len()], vec![0; ticks.len()]);
+        for bounds in by_key.bounds.windows(2) {
+            let (mut cutter, mut start) = (Cutter::default(), 0);
+            for row in (bounds[0]..bounds[1]).filter(|row| nulls.is_none_or(|n| n.is_valid(*row))) {
+                start = if cutter.advance(&self.clock, ticks[row]) { row as u32 } else { start };
+                (numbers[row], starts[row]) = (cutter.number, start);
+            }
+        }
+        let numbers: ArrayRef = Arc::new(Int64Array::new(numbers.into(), nulls.cloned()));
+        let starts = UInt32Array::new(starts.into(), nulls.cloned());
+        let added = self.outputs.iter().map(|output| match output {
+            Output::Number => Ok(Arc::clone(&numbers)),
+            Output::Start => take(&times, &starts, None),
+        });
+        Ok((order, added.try_collect()?))
+    }
+}

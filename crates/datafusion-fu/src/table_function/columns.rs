@@ -1,0 +1,77 @@
+//! How the columns that a table function makes are named.
+
+use datafusion::arrow::datatypes::Field;
+use datafusion::common::{DFSchema, Result, plan_err};
+use datafusion::functions_aggregate::first_last::first_value_udaf;
+use datafusion::logical_expr::{Expr, ExprSchemable, cast, ident};
+
+use crate::equal::{canonical_expr, canonical_type};
+
+/// Keys as output columns: a column keeps its name, and an expression is named by its position.
+pub(crate) fn named_keys(function: &str, keys: Vec<Expr>) -> Result<Vec<Expr>> {
+    let mut names = Vec::new();
+    let mut named = Vec::new();
+    for (index, key) in keys.into_iter().enumerate() {
+        let name =
+            key.try_as_col().map_or(format!("key_{}", index + 1), |column| column.name.clone());
+        if names.contains(&name) {
+            return plan_err!(
+                "{function}: each key needs a name of its own, got {name:?} twice; \
+                 drop one, or rename it in a (SELECT ...)"
+            );
+        }
+        named.push(key.alias(&name));
+        names.push(name);
+    }
+    Ok(named)
+}
+
+/// `existing` and then `added`, whose names must be new.
+pub(crate) fn with_added(
+    function: &str,
+    existing: &DFSchema,
+    added: Vec<Field>,
+) -> Result<DFSchema> {
+    if let Some(clash) = added.iter().find(|f| existing.has_column_with_unqualified_name(f.name()))
+    {
+        return plan_err!(
+            "{function}: the added column {:?} is already in the input; rename the added columns \
+             with a prefix, as in prefix => 's_'",
+            clash.name()
+        );
+    }
+    existing.join(&DFSchema::from_unqualified_fields(added.into(), Default::default())?)
+}
+
+/// How to group by a key under the pack's equality, and get it back in its own type.
+pub(crate) struct GroupedKey {
+    pub group_by: Expr,
+    /// Needed where the canonical form has another type than the key.
+    pub aggregate: Option<Expr>,
+    /// The key, above the aggregation.
+    pub output: Expr,
+}
+
+impl GroupedKey {
+    /// `name` is a free name for the aggregation's columns.
+    pub fn new(key: &Expr, name: &str, schema: &DFSchema) -> Result<Self> {
+        let data_type = key.get_type(schema)?;
+        let group_by = canonical_expr(key.clone(), schema)?;
+        if group_by == *key {
+            return Ok(Self { group_by, aggregate: None, output: key.clone() });
+        }
+        let (group_by, original) = (group_by.alias(name), format!("{name}_original"));
+        Ok(match data_type {
+            _ if canonical_type(&data_type) == data_type => {
+                Self { group_by, aggregate: None, output: ident(name) }
+            }
+            _ if !data_type.is_nested() => {
+                Self { group_by, aggregate: None, output: cast(ident(name), data_type) }
+            }
+            _ => {
+                let any = first_value_udaf().call(vec![key.clone()]).alias(&original);
+                Self { group_by, aggregate: Some(any), output: ident(original) }
+            }
+        })
+    }
+}

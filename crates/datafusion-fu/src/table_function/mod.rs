@@ -1,0 +1,53 @@
+//! Table arguments and named options, for all table functions.
+//!
+//! A call is planned as a [`JobNode`], which stock rules can prune and push key filters through,
+//! and which becomes stock nodes at the end of the optimizer's first pass.
+
+mod arguments;
+mod columns;
+mod expand;
+mod node;
+mod planner;
+mod rules;
+mod tables;
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::sql::sqlparser::ast::ObjectName;
+
+pub(crate) use arguments::{Arguments, reads_other_rows, row_exprs};
+pub(crate) use columns::{GroupedKey, named_keys, with_added};
+pub use expand::expand_table_arguments;
+pub(crate) use node::{Call, Job, JobNode, all_columns};
+pub(crate) use planner::TableFunctionPlanner;
+pub(crate) use tables::lookup_function;
+
+use crate::pack::{PACK, Pack, Place};
+
+/// A table function's name, parameters and planner.
+#[derive(Debug)]
+pub(crate) struct TableFunction {
+    pub name: &'static str,
+    /// How many tables come first.
+    pub tables: std::ops::RangeInclusive<usize>,
+    /// The names of the arguments that follow them.
+    pub options: &'static [&'static str],
+    /// A valid call, for error messages.
+    pub usage: &'static str,
+    pub plan: fn(Vec<LogicalPlan>, &mut Arguments<'_>) -> Result<LogicalPlan>,
+}
+
+impl TableFunction {
+    fn named(name: &ObjectName) -> Option<&'static Self> {
+        let [part] = name.0.as_slice() else { return None };
+        let name = &part.as_ident()?.value;
+        PACK.table_functions.iter().find(|function| function.name.eq_ignore_ascii_case(name))
+    }
+}
+
+pub(crate) fn add_to(pack: &mut Pack) {
+    pack.rules.push((Place::Before("push_down_filter"), Arc::new(rules::PinVolatileFilters)));
+    pack.rules.push((Place::Last, Arc::new(rules::LowerJobs)));
+}
