@@ -49,9 +49,12 @@ fn read_directions(letters: &ScalarValue) -> Option<Vec<SortOptions>> {
     letters.try_as_str()??.chars().map(direction).collect()
 }
 
+/// Nullable, since the physical plan may know a column to be NOT NULL where the logical one does not.
 fn row_fields(arguments: &[FieldRef]) -> Fields {
     let columns = arguments.iter().skip(CONSTANTS).enumerate();
-    let columns = columns.map(|(index, field)| Field::clone(field).with_name(format!("c{index}")));
+    let columns = columns.map(|(index, field)| {
+        Field::clone(field).with_name(format!("c{index}")).with_nullable(true)
+    });
     [Field::new("number", DataType::UInt64, false)].into_iter().chain(columns).collect()
 }
 

@@ -1,11 +1,11 @@
-//! `fu_field(row, index)`: a field of a struct that is never NULL.
+//! `fu_field(row, index, nullable)`: a field of a struct, where the struct itself is never NULL.
 //!
 //! Stock `get_field` would make every column nullable, where dedup promises the input's columns.
 
 use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::AsArray;
-use datafusion::arrow::datatypes::{DataType, FieldRef};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{Result, ScalarValue, internal_err, plan_err};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
@@ -14,12 +14,12 @@ use datafusion::logical_expr::{
 
 pub(super) fn udf() -> Arc<ScalarUDF> {
     static UDF: LazyLock<Arc<ScalarUDF>> =
-        LazyLock::new(|| Arc::new(FieldAt(Signature::any(2, Volatility::Immutable)).into()));
+        LazyLock::new(|| Arc::new(FieldAt(Signature::any(3, Volatility::Immutable)).into()));
     Arc::clone(&UDF)
 }
 
-pub(super) fn at(row: Expr, index: usize) -> Expr {
-    udf().call(vec![row, lit(index as u64)])
+pub(super) fn at(row: Expr, index: usize, nullable: bool) -> Expr {
+    udf().call(vec![row, lit(index as u64), lit(nullable)])
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -48,7 +48,9 @@ impl ScalarUDFImpl for FieldAt {
     }
 
     fn return_field_from_args(&self, call: ReturnFieldArgs) -> Result<FieldRef> {
-        Ok(checked_index(call.arg_fields[0].data_type(), call.scalar_arguments[1])?.1)
+        let (_, field) = checked_index(call.arg_fields[0].data_type(), call.scalar_arguments[1])?;
+        let nullable = call.scalar_arguments[2] != Some(&ScalarValue::from(false));
+        Ok(Arc::new(Field::clone(&field).with_nullable(nullable)))
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {

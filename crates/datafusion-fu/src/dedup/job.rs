@@ -93,11 +93,11 @@ impl Job for DedupJob {
                 held.push(column);
                 held.len() - 1
             });
-            let value = field::at(ident(ROWS), index + 1);
+            let value = field::at(ident(ROWS), index + 1, field.is_nullable());
             output.push(value.alias_qualified(qualifier.cloned(), field.name()));
         }
         if let Origin::RowNumber(name) = &self.origin {
-            output.push(field::at(ident(ROWS), 0).alias(name));
+            output.push(field::at(ident(ROWS), 0, false).alias(name));
         }
 
         let keys = keys.into_iter().unique().enumerate().map(|(index, key)| match key {

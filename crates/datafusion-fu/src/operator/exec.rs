@@ -1,5 +1,6 @@
 //! The plan node of all our operators: it drains every input, then shares out the parts.
 
+use std::collections::VecDeque;
 use std::fmt::{self, Debug, Display};
 use std::sync::Arc;
 
@@ -48,8 +49,9 @@ pub(crate) trait Run: Send + Sync {
     /// Once all input is in: the parts that the output comes in.
     async fn parts(&self) -> Result<Vec<Part>>;
 
-    /// One part's output. Calls run in parallel.
-    async fn produce(self: Arc<Self>, part: Part) -> Result<Batches>;
+    /// One part's output, or `None` for a part of several buckets that should be halved first.
+    /// Calls run in parallel.
+    fn produce(self: Arc<Self>, part: Part) -> Result<Option<Batches>>;
 }
 
 /// What a [`Run`] gets from the engine.
@@ -74,7 +76,7 @@ type Ready = Shared<BoxFuture<'static, Outcome<Arc<Output>>>>;
 
 struct Output {
     run: Arc<dyn Run>,
-    unclaimed: Mutex<std::vec::IntoIter<Part>>,
+    unclaimed: Mutex<VecDeque<Part>>,
 }
 
 /// An execution that some partitions have yet to join.
@@ -164,7 +166,7 @@ impl SplitExec {
             while let Some(outcome) = tasks.join_next().await {
                 outcome.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))??;
             }
-            Ok(Arc::new(Output { unclaimed: Mutex::new(run.parts().await?.into_iter()), run }))
+            Ok(Arc::new(Output { unclaimed: Mutex::new(run.parts().await?.into()), run }))
         };
         Ok(drain_inputs.map_err(Arc::new).boxed().shared())
     }
@@ -172,16 +174,18 @@ impl SplitExec {
 
 /// Partitions claim parts as they need them, so a large part holds up no other.
 fn claimed_batches(output: Arc<Output>) -> Batches {
-    let run = Arc::clone(&output.run);
-    let parts = stream::iter(std::iter::from_fn(move || output.unclaimed.lock().next()));
-    let produce = move |part| {
-        let run = Arc::clone(&run);
-        async move {
+    let next_part = async |output: Arc<Output>| -> Result<_> {
+        loop {
             tokio::task::yield_now().await;
-            run.produce(part).await
+            let Some(part) = output.unclaimed.lock().pop_front() else { return Ok(None) };
+            if let Some(batches) = Arc::clone(&output.run).produce(part.clone())? {
+                return Ok(Some((batches, output)));
+            }
+            let middle = part.start.midpoint(part.end);
+            output.unclaimed.lock().extend([part.start..middle, middle..part.end]);
         }
     };
-    parts.then(produce).try_flatten().boxed()
+    stream::try_unfold(output, next_part).try_flatten().boxed()
 }
 
 impl DisplayAs for SplitExec {

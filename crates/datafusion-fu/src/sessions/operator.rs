@@ -110,9 +110,11 @@ impl Run for SessionRun {
         Ok(parts_of(|part| self.store.rows_in(part)))
     }
 
-    async fn produce(self: Arc<Self>, part: Part) -> Result<Batches> {
+    fn produce(self: Arc<Self>, part: Part) -> Result<Option<Batches>> {
         let timer = self.env.compute.timer();
-        let Some((rows, claim)) = self.store.load(&part)? else { return self.cut_on_disk(&part) };
+        let Some((rows, claim)) = self.store.load(&part)? else {
+            return (part.len() == 1).then(|| self.cut_on_disk(&part)).transpose();
+        };
         let (order, added) = self.operator.cut(&rows)?;
         drop(timer);
         let step = self.env.batch_size();
@@ -125,7 +127,7 @@ impl Run for SessionRun {
                 kept.chain(added.iter().map(|c| Ok(c.slice(start, length)))).try_collect()?;
             Ok(RecordBatch::try_new(Arc::clone(&self.env.schema), columns)?)
         });
-        Ok(stream::iter(batches).boxed())
+        Ok(Some(stream::iter(batches).boxed()))
     }
 }
 

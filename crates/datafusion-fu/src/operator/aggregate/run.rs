@@ -200,11 +200,15 @@ impl Run for AggregateRun {
         Ok(filled.map(|bucket| bucket..bucket + 1).collect())
     }
 
-    async fn produce(self: Arc<Self>, part: Part) -> Result<Batches> {
+    fn produce(self: Arc<Self>, part: Part) -> Result<Option<Batches>> {
         if !self.spill.is_used() {
-            return self.results_of(part.start);
+            return self.results_of(part.start).map(Some);
+        }
+        // Stock's merge spills again if it must, but smaller parts are cheaper than that.
+        if part.len() > 1 && !self.env.budget.claim().try_resize(8 * self.spill.size_of(&part).1) {
+            return Ok(None);
         }
         let merge = self.layout.stock_merge(stream::iter(self.spill.read(&part)?).boxed())?;
-        Ok(merge.execute(0, Arc::clone(&self.env.context))?.boxed())
+        Ok(Some(merge.execute(0, Arc::clone(&self.env.context))?.boxed()))
     }
 }

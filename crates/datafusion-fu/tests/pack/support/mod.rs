@@ -1,5 +1,7 @@
 //! Sessions, tables and results for tests.
 
+pub mod pools;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -8,6 +10,7 @@ use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::datasource::MemTable;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::physical_plan::{ExecutionPlan, collect};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use rand::Rng;
 use rand::rngs::StdRng;
@@ -110,4 +113,19 @@ pub async fn sorted_rows(ctx: &SessionContext, sql: &str) -> Vec<String> {
 /// The optimized logical plan and the physical plan.
 pub async fn explain(ctx: &SessionContext, sql: &str) -> String {
     lines(&query(ctx, &format!("EXPLAIN FORMAT INDENT {sql}")).await).join("\n")
+}
+
+/// The result's [`sorted_rows`], and how many rows the pack's own operators spilled for it.
+pub async fn sorted_rows_and_spills(ctx: &SessionContext, sql: &str) -> (Vec<String>, usize) {
+    fn spilled(plan: &Arc<dyn ExecutionPlan>) -> usize {
+        let own =
+            plan.metrics().filter(|_| plan.name().starts_with("Fu")).and_then(|m| m.spilled_rows());
+        own.unwrap_or(0) + plan.children().into_iter().map(spilled).sum::<usize>()
+    }
+    let plan = ctx.sql(sql).await.unwrap().create_physical_plan().await.unwrap();
+    let batches = collect(Arc::clone(&plan), ctx.task_ctx()).await;
+    let mut rows = lines(&batches.unwrap_or_else(|error| panic!("{sql}\n{error}")));
+    rows.sort();
+    assert_eq!(ctx.runtime_env().memory_pool.reserved(), 0, "{sql}");
+    (rows, spilled(&plan))
 }
