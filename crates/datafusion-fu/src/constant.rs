@@ -13,6 +13,8 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 
+use crate::types::decoded;
+
 /// The value of `argument`, which `function` needs to be constant. `example` is a valid call.
 ///
 /// It is evaluated, not matched as a literal, so that it works with constant folding off.
@@ -83,6 +85,17 @@ pub(crate) fn at_least_one(function: &str, argument: &str, value: &ScalarValue) 
             "{function}: {argument} must be a whole number of at least 1, got {}; write 1, 2, 3, ...",
             describe(value)
         ),
+    }
+}
+
+/// A number of any type as a double, through its text, so that 0.1 is the same in every type.
+pub(crate) fn fraction(value: &ScalarValue) -> Option<f64> {
+    match value {
+        ScalarValue::Float64(value) => *value,
+        _ if decoded(&value.data_type()).is_numeric() => {
+            value.cast_to(&DataType::Utf8).ok()?.try_as_str()??.parse().ok()
+        }
+        _ => None,
     }
 }
 

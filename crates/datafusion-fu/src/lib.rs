@@ -43,6 +43,7 @@ mod sessions;
 pub mod sqllogictest;
 mod suggest;
 mod table_function;
+mod types;
 mod unbounded;
 mod units;
 
@@ -55,5 +56,8 @@ pub use table_function::expand_table_arguments;
 /// The pack's functions as [`Expr`](datafusion::prelude::Expr) builders.
 pub mod expr_fn {
     pub use crate::diff::tuple_diff;
+    pub use crate::distinct::count_distinct_up_to;
+    pub use crate::quantile::{streaming_median, streaming_quantile, streaming_quantile_bounds};
+    pub use crate::sample::sample_by_key;
     pub use crate::sessions::{session_count, sessionize};
 }

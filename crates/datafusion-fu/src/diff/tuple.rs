@@ -12,9 +12,10 @@ use datafusion::logical_expr::{
 };
 
 use super::change;
-use super::values::{Common, Incomparable, Pairing, decoded, item_of};
+use super::values::{Common, Incomparable, Pairing};
 use crate::constant;
 use crate::reference::{FunctionDoc, FunctionKind};
+use crate::types::{decoded, item_of};
 
 const NAME: &str = "tuple_diff";
 const EXAMPLE: &str = "tuple_diff(old, new, ['updated_at'])";

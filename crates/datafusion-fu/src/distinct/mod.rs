@@ -1,3 +1,36 @@
-use crate::pack::Pack;
+//! Counts distinct values, but no further than a cap.
 
-pub(crate) fn add_to(_pack: &mut Pack) {}
+mod accumulator;
+mod counter;
+mod function;
+mod pairs;
+mod rewrite;
+mod uses;
+
+use std::sync::Arc;
+
+use datafusion::prelude::Expr;
+
+use crate::pack::{Pack, Place};
+use crate::reference::{FunctionDoc, FunctionKind};
+
+/// The aggregate `count_distinct_up_to(x, cap)`.
+pub fn count_distinct_up_to(x: Expr, cap: Expr) -> Expr {
+    function::udaf().call(vec![x, cap])
+}
+
+pub(crate) fn add_to(pack: &mut Pack) {
+    pack.aggregates.push(function::udaf());
+    let place = Place::Before("single_distinct_aggregation_to_group_by");
+    pack.rules.push((place, Arc::new(rewrite::CapDistinctCounts)));
+    pack.docs.push(FunctionDoc {
+        name: function::NAME,
+        kind: FunctionKind::Aggregate,
+        syntax: "count_distinct_up_to(x, cap)",
+        description: "Gives exactly `least(count(DISTINCT x), cap)`, holding at most `cap` values \
+            per group. `x` has any type, and `(a, b)` counts pairs. NULLs are skipped, but a pair \
+            of NULLs counts. `cap` is a constant of at least 1.",
+        example: "SELECT count_distinct_up_to(value, 3) AS n FROM range(10)",
+        result: "n\n3",
+    });
+}

@@ -15,6 +15,8 @@ use datafusion::arrow::datatypes::{
 use datafusion::common::Result;
 use half::f16;
 
+use crate::types::contains;
+
 /// Whether equal values of this type can still be told apart, as 0.0 and -0.0 can.
 pub(crate) fn has_lookalikes(data_type: &DataType) -> bool {
     contains(data_type, &|t| t.is_floating() || matches!(t, DataType::Map(..)))
@@ -27,21 +29,6 @@ pub(super) fn needs_rewriting(data_type: &DataType) -> bool {
         matches!(t, Dictionary(..) | RunEndEncoded(..) | ListView(_) | LargeListView(_))
     };
     has_lookalikes(data_type) || contains(data_type, &is_encoded)
-}
-
-/// Whether `test` holds for `data_type` or for a type inside it.
-pub(crate) fn contains(data_type: &DataType, test: &dyn Fn(&DataType) -> bool) -> bool {
-    use DataType::*;
-    let inside = |field: &FieldRef| contains(field.data_type(), test);
-    test(data_type)
-        || match data_type {
-            List(item) | LargeList(item) | ListView(item) | LargeListView(item) => inside(item),
-            FixedSizeList(item, _) | Map(item, _) | RunEndEncoded(_, item) => inside(item),
-            Struct(fields) => fields.iter().any(inside),
-            Union(fields, _) => fields.iter().any(|(_, field)| inside(field)),
-            Dictionary(_, values) => contains(values, test),
-            _ => false,
-        }
 }
 
 /// The type that [`canonical`] gives for `data_type`.

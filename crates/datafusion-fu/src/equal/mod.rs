@@ -4,9 +4,7 @@
 mod canonical;
 mod function;
 
-pub(crate) use canonical::{
-    canonical, canonical_type, contains, covered, has_lookalikes, sorted_within,
-};
+pub(crate) use canonical::{canonical, canonical_type, covered, has_lookalikes, sorted_within};
 pub(crate) use function::{canonical_expr, is_canonical};
 
 use crate::pack::Pack;

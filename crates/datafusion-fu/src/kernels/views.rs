@@ -6,7 +6,7 @@ use datafusion::arrow::array::{ArrayRef, AsArray, make_array};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::error::ArrowError;
 
-use crate::equal::contains;
+use crate::types::contains;
 
 /// `array` with its views, at any depth, pointing into buffers of their own.
 ///

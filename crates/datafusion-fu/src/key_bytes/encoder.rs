@@ -8,6 +8,7 @@ use datafusion::arrow::datatypes::*;
 use datafusion::common::Result;
 
 use super::encoding::{self, Counted, NULL, Nanos};
+use crate::units::nanos_per_tick;
 
 /// Appends the encoding of a row.
 pub(crate) type Encoder = Box<dyn Fn(usize, &mut Vec<u8>)>;
@@ -47,12 +48,9 @@ fn non_null_encoder(array: &ArrayRef) -> Result<Encoder> {
         Decimal64(_, scale) => decimals::<Decimal64Type>(array, *scale, i256::from),
         Decimal128(_, scale) => decimals::<Decimal128Type>(array, *scale, i256::from_i128),
         Decimal256(_, scale) => decimals::<Decimal256Type>(array, *scale, |n| n),
-        Timestamp(unit, _) => times(array, Nanos::Instant, nanos_in(*unit))?,
-        Date32 => times(array, Nanos::Instant, 86_400 * nanos_in(TimeUnit::Second))?,
-        Date64 => times(array, Nanos::Instant, nanos_in(TimeUnit::Millisecond))?,
-        Time32(unit) => times(&cast(array, &Int32)?, Nanos::TimeOfDay, nanos_in(*unit))?,
-        Time64(unit) => times(array, Nanos::TimeOfDay, nanos_in(*unit))?,
-        Duration(unit) => times(array, Nanos::Duration, nanos_in(*unit))?,
+        Timestamp(..) | Date32 | Date64 => times(array, Nanos::Instant)?,
+        Time32(_) | Time64(_) => times(array, Nanos::TimeOfDay)?,
+        Duration(_) => times(array, Nanos::Duration)?,
         Interval(_) => {
             let intervals = cast(array, &Interval(IntervalUnit::MonthDayNano))?;
             each::<IntervalMonthDayNanoType>(&intervals, |interval, out| {
@@ -118,17 +116,9 @@ fn decimals<T: DecimalType>(array: &ArrayRef, scale: i8, widen: fn(T::Native) ->
     each::<T>(array, move |unscaled, out| encoding::decimal(widen(unscaled), scale, out))
 }
 
-fn nanos_in(unit: TimeUnit) -> i128 {
-    match unit {
-        TimeUnit::Second => 1_000_000_000,
-        TimeUnit::Millisecond => 1_000_000,
-        TimeUnit::Microsecond => 1_000,
-        TimeUnit::Nanosecond => 1,
-    }
-}
-
-fn times(array: &ArrayRef, kind: Nanos, tick: i128) -> Result<Encoder> {
-    let ticks = cast(array, &DataType::Int64)?;
+fn times(array: &ArrayRef, kind: Nanos) -> Result<Encoder> {
+    let (ticks, tick) =
+        (cast(array, &DataType::Int64)?, nanos_per_tick(array.data_type()).unwrap_or(1));
     Ok(each::<Int64Type>(&ticks, move |n, out| encoding::nanos(kind, i128::from(n) * tick, out)))
 }
 

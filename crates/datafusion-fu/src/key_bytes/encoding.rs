@@ -1,4 +1,4 @@
-//! The bytes that stand for a key in the sampling hash. This is a stored format: `docs/sampling.md`
+//! The bytes that stand for a key in a stored hash. This is a stored format: `docs/sampling.md`
 //! defines it, and no release may change it.
 //!
 //! Each value is a tag and a body whose length follows from what came before, so no two keys share

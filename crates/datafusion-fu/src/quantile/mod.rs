@@ -1,3 +1,67 @@
-use crate::pack::Pack;
+//! Quantiles from a sketch that depends on the multiset of values alone.
 
-pub(crate) fn add_to(_pack: &mut Pack) {}
+mod accumulator;
+mod answer;
+mod column;
+mod counter;
+mod function;
+mod groups;
+mod histogram;
+mod key;
+mod rank;
+mod sketch;
+
+use datafusion::prelude::Expr;
+
+use crate::pack::Pack;
+use crate::reference::{FunctionDoc, FunctionKind};
+use function::Kind;
+
+/// The aggregate `streaming_quantile(x, p)`. `p` is a constant from 0 to 1, or a list of them.
+pub fn streaming_quantile(x: Expr, p: Expr) -> Expr {
+    Kind::Quantile.udaf().call(vec![x, p])
+}
+
+/// The aggregate `streaming_median(x)`.
+pub fn streaming_median(x: Expr) -> Expr {
+    Kind::Median.udaf().call(vec![x])
+}
+
+/// The aggregate `streaming_quantile_bounds(x, p)`.
+pub fn streaming_quantile_bounds(x: Expr, p: Expr) -> Expr {
+    Kind::Bounds.udaf().call(vec![x, p])
+}
+
+pub(crate) fn add_to(pack: &mut Pack) {
+    pack.aggregates.extend(Kind::ALL.map(Kind::udaf));
+    pack.docs.push(FunctionDoc {
+        name: Kind::Quantile.name(),
+        kind: FunctionKind::Aggregate,
+        syntax: "streaming_quantile(x, p)\nstreaming_quantile(x, [p, ...])",
+        description: "Gives the value at rank `max(1, ceil(N * p))`, in the type of `x`. `x` is a \
+            number, decimal, date, time, timestamp or duration. NULLs are skipped, and no values \
+            give NULL. `p` is a constant from 0 to 1, and counts as its shortest decimal form.\n\n\
+            The answer is exact up to 2,048 distinct values, and for `p` = 0 and 1. Past that it is \
+            close, need not occur in the data, and is still the same on every run.",
+        example: "SELECT streaming_quantile(x, [0, 0.75, 1]) AS q\n\
+            FROM (VALUES (10), (20), (30), (1000)) v(x)",
+        result: "q\n[10, 30, 1000]",
+    });
+    pack.docs.push(FunctionDoc {
+        name: Kind::Median.name(),
+        kind: FunctionKind::Aggregate,
+        syntax: "streaming_median(x)",
+        description: "Gives `streaming_quantile(x, 0.5)`. Of two middle values that is the lower.",
+        example: "SELECT streaming_median(x) AS median FROM (VALUES (1), (2)) v(x)",
+        result: "median\n1",
+    });
+    pack.docs.push(FunctionDoc {
+        name: Kind::Bounds.name(),
+        kind: FunctionKind::Aggregate,
+        syntax: "streaming_quantile_bounds(x, p)\nstreaming_quantile_bounds(x, [p, ...])",
+        description: "Gives `{low, high}`, which always hold both the exact quantile and \
+            `streaming_quantile`'s answer.",
+        example: "SELECT streaming_quantile_bounds(value, 0.5) AS bounds FROM range(1, 100001)",
+        result: "bounds\n{low: 49920, high: 50175}",
+    });
+}

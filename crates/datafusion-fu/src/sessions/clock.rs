@@ -11,6 +11,7 @@ use datafusion::physical_expr::PhysicalExpr;
 use crate::constant;
 use crate::equal::canonical;
 use crate::kernels::{native_values, order_words};
+use crate::types::decoded;
 use crate::units::{self, nanos_per_tick};
 
 /// A time in its type's smallest unit. A float's tick is a number that sorts as the float does.
@@ -33,9 +34,8 @@ pub(super) struct Clock {
 /// The type that times of `data_type` are cut in, or an error if they are no times.
 pub(super) fn time_type(function: &str, data_type: &DataType) -> Result<DataType> {
     use DataType::*;
+    let data_type = decoded(data_type);
     match data_type {
-        Dictionary(_, values) => time_type(function, values),
-        RunEndEncoded(_, values) => time_type(function, values.data_type()),
         Timestamp(..) | Date32 | Date64 | Null => Ok(data_type.clone()),
         _ if data_type.is_numeric() => Ok(data_type.clone()),
         _ if data_type.is_string() => plan_err!(

@@ -6,7 +6,6 @@ mod host;
 mod operators;
 mod quantile;
 mod reference;
-mod sample;
 mod sessions;
 mod sqllogic;
 mod support;

@@ -10,9 +10,10 @@ use datafusion::arrow::compute::{cast, take};
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, Field, Int64Type};
 use datafusion::common::{Result, internal_datafusion_err, internal_err};
 
-use super::common::{Common, Leaf, item_of, member_fields};
+use super::common::{Common, Leaf, member_fields};
 use super::exact;
 use crate::equal::{canonical, covered, sorted_within};
+use crate::types::item_of;
 use crate::units::nanos_per_tick;
 
 impl Common {

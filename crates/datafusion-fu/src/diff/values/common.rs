@@ -9,6 +9,7 @@ use datafusion::arrow::datatypes::{
 
 use super::exact;
 use crate::equal::canonical_type;
+use crate::types::{decoded, item_of};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Common {
@@ -127,26 +128,6 @@ const MAP_ENTRY: [&str; 2] = ["key", "value"];
 
 pub(super) fn member_fields(members: &[(String, Common)]) -> Fields {
     members.iter().map(|(name, common)| Field::new(name, common.data_type(), true)).collect()
-}
-
-pub(crate) fn decoded(data_type: &DataType) -> &DataType {
-    match data_type {
-        DataType::Dictionary(_, values) => decoded(values),
-        DataType::RunEndEncoded(_, values) => decoded(values.data_type()),
-        plain => plain,
-    }
-}
-
-pub(crate) fn item_of(data_type: &DataType) -> Option<&DataType> {
-    use DataType::*;
-    match data_type {
-        List(item)
-        | LargeList(item)
-        | ListView(item)
-        | LargeListView(item)
-        | FixedSizeList(item, _) => Some(item.data_type()),
-        _ => None,
-    }
 }
 
 impl Leaf {

@@ -8,4 +8,4 @@ mod common;
 mod compare;
 mod exact;
 
-pub(super) use common::{Common, Incomparable, Pairing, decoded, item_of};
+pub(super) use common::{Common, Incomparable, Pairing};

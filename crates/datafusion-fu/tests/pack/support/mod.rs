@@ -70,6 +70,24 @@ impl Setup {
         ctx
     }
 
+    /// Steers stock aggregation of `t` by `k` down one of its paths: plain, passing rows on as
+    /// states, or emitting groups early from sorted input. Gives what to put in FROM.
+    pub async fn vary_stock_aggregation(
+        self,
+        ctx: &SessionContext,
+        rng: &mut StdRng,
+    ) -> &'static str {
+        if rng.random() {
+            for threshold in ["rows", "ratio"] {
+                let setting = format!(
+                    "datafusion.execution.skip_partial_aggregation_probe_{threshold}_threshold"
+                );
+                query(ctx, &format!("SET {setting} = 0")).await;
+            }
+        }
+        if rng.random_bool(0.3) { "(SELECT * FROM t ORDER BY k LIMIT 1000000)" } else { "t" }
+    }
+
     /// Registers `rows` as a table, in slices of the batch size dealt out to the partitions.
     pub fn register(self, ctx: &SessionContext, name: &str, rows: &RecordBatch) {
         let mut partitions = vec![Vec::new(); self.partitions];
