@@ -76,7 +76,9 @@ pub async fn start(frame: DataFrame) -> Result<SendableRecordBatchStream> {
     let sender = relay.tx();
     relay.spawn(async move {
         while let Some(batch) = batches.next().await {
-            if sender.send(Ok(batch?)).await.is_err() {
+            // An error is sent too: returned, it would overtake the batches before it.
+            let is_last = batch.is_err();
+            if sender.send(batch).await.is_err() || is_last {
                 break;
             }
         }

@@ -6,5 +6,7 @@ mod json;
 mod paths;
 mod process;
 mod scripts;
+#[cfg(unix)]
+mod shell;
 mod suites;
 mod support;

@@ -12,10 +12,10 @@ fn files_from_pyarrow_duckdb_and_polars_agree() {
     let rows = "id,city,day,seen,price\n1,São Paulo,2024-01-31,1706695200,1.5\n\
         2,a/b=c 100%,2024-02-01,,-2.25\n3,,,,\n";
     for writer in ["pyarrow", "duckdb", "polars"] {
-        query(&format!("{writer}/rows.parquet"), sql).prints(rows);
-        query(&format!("{writer}/rows.csv"), sql).prints(rows);
+        query(&format!("by-{writer}/rows.parquet"), sql).prints(rows);
+        query(&format!("by-{writer}/rows.csv"), sql).prints(rows);
         query(
-            &format!("{writer}/parts"),
+            &format!("by-{writer}/parts"),
             "SELECT id, city, day FROM t ORDER BY id; SELECT id FROM t WHERE day IS NULL",
         )
         .prints("id,city,day\n1,São Paulo,2024-01-31\n2,a/b=c 100%,2024-02-01\n3,,\nid\n3\n");

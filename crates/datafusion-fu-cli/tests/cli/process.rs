@@ -47,8 +47,7 @@ fn ctrl_c_ends_a_script_with_130() {
         let mut input = child.stdin.take().unwrap();
         writeln!(input, "{script};").unwrap();
         lines.nth(1).unwrap();
-        let signal = format!("kill -INT {}", child.id());
-        assert!(std::process::Command::new("sh").args(["-c", &signal]).status().unwrap().success());
+        crate::shell::interrupt(&child);
         assert_eq!(status_and_errors(child), (Some(130), String::new()));
     }
 }
