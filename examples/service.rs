@@ -5,13 +5,14 @@
 use datafusion::arrow::util::pretty::pretty_format_batches;
 use datafusion::error::Result;
 use datafusion::prelude::*;
+use datafusion::scalar::ScalarValue;
 use datafusion_fu::{DataFrameExt, Sessions};
 
 /// A request answered in SQL. The caller's text is a parameter, never part of the query.
 async fn latest_flight(ctx: SessionContext, tailnum: &str) -> Result<String> {
     let sql = "SELECT tailnum, sched_ts, dest \
                FROM dedup(flights, key => tailnum, latest => sched_ts) WHERE tailnum = $1";
-    let frame = ctx.sql(sql).await?.with_param_values(vec![tailnum.into()])?;
+    let frame = ctx.sql(sql).await?.with_param_values(vec![ScalarValue::from(tailnum)])?;
     Ok(pretty_format_batches(&frame.collect().await?)?.to_string())
 }
 

@@ -105,6 +105,7 @@ impl<'a> Script<'a> {
             ("?" | "help", "") => print(help::COMMANDS)?,
             ("h", "") => print(&help::overview())?,
             ("h" | "help", function) => print(&help::function(self.session.context(), function)?)?,
+            ("echo", text) => print(&console::printable(text))?,
             ("d", "") => self.run_sql(LIST_TABLES, 1)?,
             ("d", table) => self.run_sql(&format!("DESCRIBE {table}"), 1)?,
             ("format", format) => {

@@ -12,6 +12,7 @@ pub const COMMANDS: &str = r"\h              list the pack's functions
 \h FUNCTION     describe a function of the pack or of DataFusion
 \d              list tables and views
 \d TABLE        list the columns of a table or 'path'
+\echo TEXT      print a line
 \format FORMAT  print results as table, csv, json or ndjson
 \rows N|all     show at most N rows in table format
 \q              quit (or Ctrl-D)

@@ -1,6 +1,7 @@
 //! Runs the real binary.
 
 mod csv;
+mod examples;
 mod formats;
 mod json;
 mod paths;
