@@ -26,9 +26,8 @@ GROUP BY destinations ORDER BY destinations;
 SELECT count(DISTINCT tailnum) AS planes, count(*) AS flights
 FROM flights WHERE sample_by_key(tailnum, 0.05);
 
-\echo tuple_diff: what changed between each plane's first flight and its last
-SELECT tuple_diff({origin: a.origin, dest: a.dest}, {origin: b.origin, dest: b.dest})['fields'] AS changed,
-       count(*) AS planes
-FROM dedup(flights, key => tailnum, earliest => (sched_ts, id)) a
-JOIN dedup(flights, key => tailnum, latest => (sched_ts, id)) b USING (tailnum)
-GROUP BY changed ORDER BY planes DESC;
+\echo diff_summary: what differs between each plane's first flight and its last
+WITH routes AS (SELECT tailnum, sched_ts, id, carrier, origin, dest FROM flights)
+SELECT * FROM diff_summary(dedup(routes, key => tailnum, earliest => (sched_ts, id)),
+                           dedup(routes, key => tailnum, latest => (sched_ts, id)),
+                           key => tailnum, ignore => (sched_ts, id));

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::compute::concat_batches;
 use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider};
+use datafusion::common::TableReference;
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
@@ -13,11 +16,11 @@ use datafusion::physical_plan::stream::RecordBatchReceiverStream;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
 use datafusion_fu::SessionStateBuilderExt;
-use futures::StreamExt;
+use futures::{StreamExt, TryStreamExt};
 
 use crate::args::Options;
 use crate::console;
-use crate::files::{FileSchema, Resolver};
+use crate::files::{FileSchema, Resolver, looks_like_path};
 
 pub struct Session {
     ctx: SessionContext,
@@ -56,6 +59,17 @@ impl Session {
         &self.ctx
     }
 
+    /// A table that was named with `--table`, or else a path.
+    pub async fn table(&self, name: &str) -> Result<DataFrame> {
+        let named = TableReference::bare(name.to_lowercase());
+        let table = match looks_like_path(name) {
+            true => TableReference::bare(name),
+            false if self.ctx.table_exist(named.clone())? => named,
+            false => TableReference::bare(format!("./{name}")),
+        };
+        self.ctx.table(table).await
+    }
+
     /// Plans one statement without running it. `line` is where it starts in its script.
     pub async fn plan(&self, sql: &str, line: usize) -> Result<LogicalPlan> {
         let state = self.ctx.state();
@@ -85,4 +99,10 @@ pub async fn start(frame: DataFrame) -> Result<SendableRecordBatchStream> {
         Ok(())
     });
     Ok(relay.build())
+}
+
+/// The whole of a small result.
+pub async fn collect(frame: DataFrame) -> Result<RecordBatch> {
+    let batches = start(frame).await?;
+    Ok(concat_batches(&batches.schema(), &batches.try_collect::<Vec<_>>().await?)?)
 }

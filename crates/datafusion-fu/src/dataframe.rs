@@ -1,12 +1,14 @@
 //! The table functions as methods of `DataFrame`.
 
 use datafusion::common::Result;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::prelude::DataFrame;
 
+use crate::diff::Report;
 use crate::install::install;
+use crate::sample::listed;
 use crate::sessions::Shape;
-use crate::{Dedup, Sessions};
+use crate::{Dedup, Diff, Sessions};
 
 mod sealed {
     pub trait Sealed {}
@@ -41,6 +43,20 @@ pub trait DataFrameExt: sealed::Sealed {
 
     /// Gives one row per session, as SQL's `sessions` does.
     fn sessions(self, sessions: Sessions) -> Result<DataFrame>;
+
+    /// Gives one row per difference between this frame and `new`, as SQL's `table_diff` does.
+    fn table_diff(self, new: DataFrame, diff: Diff) -> Result<DataFrame>;
+
+    /// Counts the differences between this frame and `new`, as SQL's `diff_summary` does.
+    fn diff_summary(self, new: DataFrame, diff: Diff) -> Result<DataFrame>;
+
+    /// Keeps the rows whose `key` is a `list_key` of `list`, as SQL's `sample_by_keys` does.
+    fn sample_by_keys(
+        self,
+        list: DataFrame,
+        key: Vec<Expr>,
+        list_key: Vec<Expr>,
+    ) -> Result<DataFrame>;
 }
 
 impl DataFrameExt for DataFrame {
@@ -54,6 +70,23 @@ impl DataFrameExt for DataFrame {
 
     fn sessions(self, sessions: Sessions) -> Result<DataFrame> {
         with_plan(self, |table| sessions.plan(table, Shape::PerSession))
+    }
+
+    fn table_diff(self, new: DataFrame, diff: Diff) -> Result<DataFrame> {
+        with_plan(self, |old| diff.plan([old, new.into_unoptimized_plan()], Report::Rows))
+    }
+
+    fn diff_summary(self, new: DataFrame, diff: Diff) -> Result<DataFrame> {
+        with_plan(self, |old| diff.plan([old, new.into_unoptimized_plan()], Report::Counts))
+    }
+
+    fn sample_by_keys(
+        self,
+        list: DataFrame,
+        key: Vec<Expr>,
+        list_key: Vec<Expr>,
+    ) -> Result<DataFrame> {
+        with_plan(self, |table| listed::plan([table, list.into_unoptimized_plan()], key, list_key))
     }
 }
 

@@ -1,5 +1,5 @@
 //! The function pack that Apache DataFusion lacks: keep the latest row per key, cut sessions,
-//! sample by key, diff rows, count distinct values up to a cap, and take repeatable quantiles.
+//! sample by key, diff tables, count distinct values up to a cap, and take repeatable quantiles.
 //!
 //! One call adds it to a session:
 //!
@@ -23,6 +23,7 @@
 #![warn(missing_docs)]
 
 mod aggregate;
+mod collect;
 mod constant;
 mod dataframe;
 mod dedup;
@@ -49,6 +50,7 @@ mod units;
 
 pub use dataframe::DataFrameExt;
 pub use dedup::Dedup;
+pub use diff::Diff;
 pub use install::{SessionStateBuilderExt, register_all};
 pub use sessions::Sessions;
 pub use table_function::expand_table_arguments;

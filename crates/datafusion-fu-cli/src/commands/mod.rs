@@ -1,5 +1,6 @@
 //! The subcommands. Each gets the shared flags, and runs with progress and Ctrl-C handled.
 
+mod diff;
 mod test;
 
 use std::process::ExitCode;
@@ -9,6 +10,8 @@ use crate::failure::Failure;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Compare two tables; exits 0 if they are equal, 1 if they differ and 2 on an error
+    Diff(diff::Diff),
     /// Run sqllogictest files, each in a session of its own
     Test(test::Test),
 }
@@ -16,6 +19,7 @@ pub enum Command {
 impl Command {
     pub async fn run(self, options: &Options) -> Result<ExitCode, Failure> {
         match self {
+            Self::Diff(diff) => diff.run(options).await,
             Self::Test(test) => test.run(options).await,
         }
     }
@@ -23,6 +27,7 @@ impl Command {
     /// The exit status when `run` returns an error.
     pub fn error_status(&self) -> u8 {
         match self {
+            Self::Diff(_) => 2,
             Self::Test(_) => 1,
         }
     }

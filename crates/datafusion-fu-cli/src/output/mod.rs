@@ -1,7 +1,9 @@
 //! Prints results to standard output as they arrive.
 
 mod cell;
+pub mod chart;
 mod csv;
+mod file;
 mod json;
 mod table;
 
@@ -12,6 +14,7 @@ use datafusion::execution::SendableRecordBatchStream;
 use futures::{FutureExt, TryStreamExt};
 
 pub use cell::distinct_names;
+pub use file::OutputFile;
 
 use crate::console;
 use crate::failure::Failure;
@@ -48,7 +51,7 @@ pub struct Printed {
 /// Closes what has been begun even if the query fails or is cancelled, so that JSON stays valid.
 struct Output {
     writer: Box<dyn Writer>,
-    out: BufWriter<std::io::Stdout>,
+    out: BufWriter<Box<dyn Write>>,
     is_open: bool,
 }
 
@@ -71,7 +74,15 @@ impl Drop for Output {
 }
 
 impl Printer {
-    pub async fn print(&self, mut batches: SendableRecordBatchStream) -> Result<Printed, Failure> {
+    pub async fn print(&self, batches: SendableRecordBatchStream) -> Result<Printed, Failure> {
+        self.print_to(Box::new(std::io::stdout()), batches).await
+    }
+
+    async fn print_to(
+        &self,
+        out: Box<dyn Write>,
+        mut batches: SendableRecordBatchStream,
+    ) -> Result<Printed, Failure> {
         let names = batches.schema().fields().iter().map(|field| field.name().clone()).collect();
         let writer: Box<dyn Writer> = match self.format {
             Format::Table => Box::new(table::Table::new(names, self.keeps_line_breaks)),
@@ -79,7 +90,7 @@ impl Printer {
             Format::Json => Box::new(json::Json::array(names)),
             Format::Ndjson => Box::new(json::Json::lines(names)),
         };
-        let out = BufWriter::with_capacity(64 << 10, std::io::stdout());
+        let out = BufWriter::with_capacity(64 << 10, out);
         let mut output = Output { writer, out, is_open: false };
         let (mut rows, mut is_complete) = (0, true);
         while is_complete {

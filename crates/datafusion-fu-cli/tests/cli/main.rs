@@ -1,6 +1,7 @@
 //! Runs the real binary.
 
 mod csv;
+mod diff;
 mod examples;
 mod formats;
 mod json;

@@ -10,10 +10,10 @@ use datafusion::logical_expr::{
 };
 use itertools::Itertools;
 
-use super::{accumulator, field};
+use super::accumulator;
 use crate::constant;
 use crate::equal::{canonical_expr, has_lookalikes};
-use crate::table_function::{Call, Job, JobNode, all_columns};
+use crate::table_function::{Call, Job, JobNode, all_columns, field_at, struct_of};
 
 /// What asked for the dedup.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -83,21 +83,31 @@ impl Job for DedupJob {
                 self.origin != Origin::Function && has_lookalikes(&order.get_type(schema)?);
             held.push(if as_stock { order } else { canonical_expr(order, schema)? });
         }
+        let keeps_one = call.expr("n").as_literal().is_some_and(|n| n.to_string() == "1");
         let mut output = Vec::new();
         for (column, (qualifier, field)) in all_columns(table).into_iter().zip(schema.iter()) {
             if keys.contains(&column) {
-                output.push(column);
+                // Stock takes a key that passes an unnest as a plain column to be unique still.
+                output.push(match keeps_one {
+                    true => column,
+                    false => field_at(
+                        struct_of([(field.name().clone(), column)]),
+                        0,
+                        field.is_nullable(),
+                    )
+                    .alias_qualified(qualifier.cloned(), field.name()),
+                });
                 continue;
             }
             let index = held.iter().position(|other| *other == column).unwrap_or_else(|| {
                 held.push(column);
                 held.len() - 1
             });
-            let value = field::at(ident(ROWS), index + 1, field.is_nullable());
+            let value = field_at(ident(ROWS), index + 1, field.is_nullable());
             output.push(value.alias_qualified(qualifier.cloned(), field.name()));
         }
         if let Origin::RowNumber(name) = &self.origin {
-            output.push(field::at(ident(ROWS), 0, false).alias(name));
+            output.push(field_at(ident(ROWS), 0, false).alias(name));
         }
 
         let keys = keys.into_iter().unique().enumerate().map(|(index, key)| match key {

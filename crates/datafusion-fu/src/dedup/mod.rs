@@ -1,7 +1,6 @@
 //! Keeps the first rows of each key, in a given order, without sorting.
 
 mod accumulator;
-mod field;
 mod job;
 mod ranking;
 mod rewrite;
@@ -82,7 +81,6 @@ pub(crate) fn add_to(pack: &mut Pack) {
         plan: plan_sql,
     });
     pack.aggregates.push(accumulator::udaf());
-    pack.scalars.push(field::udf());
     pack.rules.push((Place::First, Arc::new(rewrite::DistinctOnAsDedup)));
     pack.rules.push((Place::After("push_down_filter"), Arc::new(rewrite::RowNumberAsDedup)));
     pack.docs.push(FunctionDoc {

@@ -1,6 +1,7 @@
 //! Tells how two rows, or two tables, differ.
 
 mod change;
+mod table;
 mod tuple;
 mod values;
 
@@ -8,6 +9,8 @@ use datafusion::logical_expr::{Expr, lit};
 use datafusion::prelude::make_array;
 
 use crate::pack::Pack;
+pub use table::Diff;
+pub(crate) use table::Report;
 
 /// The scalar function `tuple_diff(old, new, ignored)`.
 pub fn tuple_diff(old: Expr, new: Expr, ignored: &[&str]) -> Expr {
@@ -17,4 +20,5 @@ pub fn tuple_diff(old: Expr, new: Expr, ignored: &[&str]) -> Expr {
 pub(crate) fn add_to(pack: &mut Pack) {
     pack.scalars.push(tuple::udf());
     pack.docs.push(tuple::DOC);
+    table::add_to(pack);
 }

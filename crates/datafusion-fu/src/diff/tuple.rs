@@ -114,7 +114,7 @@ impl ScalarUDFImpl for TupleDiff {
 }
 
 /// The text in the first row of a column of lists.
-fn names(lists: &ArrayRef) -> Result<Vec<String>> {
+pub(super) fn names(lists: &ArrayRef) -> Result<Vec<String>> {
     let lists =
         cast(&lists.slice(0, lists.len().min(1)), &DataType::new_list(DataType::Utf8, true))?;
     let Some(Some(first)) = lists.as_list::<i32>().iter().next() else { return Ok(vec![]) };

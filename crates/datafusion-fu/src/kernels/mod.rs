@@ -1,11 +1,15 @@
 //! Array kernels that several jobs share. They know Arrow, and nothing of plans.
 
 mod by_group;
+mod key_index;
 mod order_words;
 mod scatter;
+mod sort_bytes;
 mod views;
 
 pub(crate) use by_group::ByGroup;
-pub(crate) use order_words::{native_values, order_words, words_are_exact};
+pub(crate) use key_index::{KeyIndex, NO_ROW};
+pub(crate) use order_words::{is_word, key_words, native_values, order_words, words_are_exact};
 pub(crate) use scatter::Scatter;
+pub(crate) use sort_bytes::sort_bytes;
 pub(crate) use views::without_unused_text;

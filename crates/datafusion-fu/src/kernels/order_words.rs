@@ -74,6 +74,22 @@ pub(crate) fn native_values<T: ArrowNativeType>(array: &dyn Array) -> ScalarBuff
     ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len())
 }
 
+/// Whether [`key_words`] takes this type: integers, dates, times and small decimals.
+pub(crate) fn is_word(data_type: &DataType) -> bool {
+    let is_plain = !data_type.is_floating() && !matches!(data_type, DataType::Interval(_));
+    is_plain && data_type.primitive_width().is_some_and(|width| width <= 8)
+}
+
+/// Words that are equal where the values are, in no useful order.
+pub(crate) fn key_words(keys: &dyn Array) -> ScalarBuffer<u64> {
+    match keys.data_type().primitive_width() {
+        Some(1) => natives(keys, |key: u8| key.into()).into(),
+        Some(2) => natives(keys, |key: u16| key.into()).into(),
+        Some(4) => natives(keys, |key: u32| key.into()).into(),
+        _ => native_values(keys),
+    }
+}
+
 fn signed(value: i64) -> u64 {
     value.cast_unsigned() ^ (1 << 63)
 }

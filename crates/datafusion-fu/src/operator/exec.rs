@@ -1,4 +1,4 @@
-//! The plan node of all our operators: it drains every input, then shares out the parts.
+//! The plan node of operators that drain every input, then share out the parts.
 
 use std::collections::VecDeque;
 use std::fmt::{self, Debug, Display};
@@ -7,29 +7,28 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::runtime::JoinSet;
-use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::{DataFusionError, Result};
+use datafusion::common::tree_node::{TreeNodeIterator, TreeNodeRecursion};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, EvaluationType};
 use datafusion::physical_plan::metrics::{
-    BaselineMetrics, ExecutionPlanMetricsSet, MetricBuilder, MetricsSet, RecordOutput,
-    SpillMetrics, Time,
+    BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, RecordOutput,
 };
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
     PlanProperties,
 };
-use futures::future::{BoxFuture, Shared};
+use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
-use super::memory::Budget;
-use super::{Part, Plan};
+use super::meeting::{Meeting, in_parallel};
+use super::unnest::Unnest;
+use super::{Env, Part, Plan};
 
 pub(crate) type Batches = BoxStream<'static, Result<RecordBatch>>;
 
@@ -54,121 +53,77 @@ pub(crate) trait Run: Send + Sync {
     fn produce(self: Arc<Self>, part: Part) -> Result<Option<Batches>>;
 }
 
-/// What a [`Run`] gets from the engine.
-#[derive(Debug)]
-pub(crate) struct Env {
-    pub name: &'static str,
-    pub context: Arc<TaskContext>,
-    pub schema: SchemaRef,
-    pub compute: Time,
-    pub(super) budget: Budget,
-    pub(super) spills: SpillMetrics,
-}
-
-impl Env {
-    pub fn batch_size(&self) -> usize {
-        self.context.session_config().batch_size()
-    }
-}
-
-type Outcome<T> = Result<T, Arc<DataFusionError>>;
-type Ready = Shared<BoxFuture<'static, Outcome<Arc<Output>>>>;
-
 struct Output {
     run: Arc<dyn Run>,
     unclaimed: Mutex<VecDeque<Part>>,
 }
 
-/// An execution that some partitions have yet to join.
-#[derive(Debug)]
-struct Pending {
-    ready: Ready,
-    joined: Vec<bool>,
-}
-
-#[derive(Debug)]
 pub(crate) struct SplitExec {
-    operator: Arc<dyn Operator>,
+    recipe: Recipe,
     inputs: Vec<Plan>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
-    pending: Mutex<Option<Pending>>,
+    meeting: Meeting<Arc<Output>>,
 }
 
-impl SplitExec {
-    pub fn new(
-        operator: impl Operator + 'static,
-        inputs: Vec<Plan>,
-        schema: SchemaRef,
-        config: &ConfigOptions,
-    ) -> Self {
+#[derive(Debug, Clone)]
+struct Recipe {
+    operator: Arc<dyn Operator>,
+    /// Of what the operator gives.
+    schema: SchemaRef,
+    unnest: Option<Arc<Unnest>>,
+    partitions: usize,
+}
+
+impl Recipe {
+    fn on(self, inputs: Vec<Plan>) -> Plan {
+        let schema = self.unnest.as_ref().map_or(&self.schema, |unnest| &unnest.schema);
         let properties = PlanProperties::new(
-            EquivalenceProperties::new(schema),
-            Partitioning::UnknownPartitioning(config.execution.target_partitions.max(1)),
+            EquivalenceProperties::new(Arc::clone(schema)),
+            Partitioning::UnknownPartitioning(self.partitions),
             EmissionType::Final,
             Boundedness::Bounded,
         );
         let properties = Arc::new(properties.with_evaluation_type(EvaluationType::Eager));
-        Self::from_parts(Arc::new(operator), inputs, properties)
+        let (metrics, meeting) = Default::default();
+        Arc::new(SplitExec { recipe: self, inputs, properties, metrics, meeting })
     }
+}
 
-    fn from_parts(
-        operator: Arc<dyn Operator>,
+impl SplitExec {
+    pub fn plan(
+        operator: impl Operator + 'static,
         inputs: Vec<Plan>,
-        properties: Arc<PlanProperties>,
-    ) -> Self {
-        Self {
-            operator,
-            inputs,
-            properties,
-            metrics: Default::default(),
-            pending: Mutex::new(None),
-        }
+        schema: SchemaRef,
+        config: &ConfigOptions,
+    ) -> Plan {
+        let partitions = config.execution.target_partitions.max(1);
+        Recipe { operator: Arc::new(operator), schema, unnest: None, partitions }.on(inputs)
     }
 
-    /// The node lets go of an execution once every partition has joined it, so that dropping the
-    /// streams cancels it and frees its memory and files.
-    fn join(&self, partition: usize, context: Arc<TaskContext>) -> Result<Ready> {
-        let mut slot = self.pending.lock();
-        let mut pending = match slot.take() {
-            Some(pending) if !pending.joined[partition] => pending,
-            _ => {
-                let joined = vec![false; self.properties.partitioning.partition_count()];
-                Pending { ready: self.start(context)?, joined }
-            }
-        };
-        pending.joined[partition] = true;
-        let ready = pending.ready.clone();
-        *slot = pending.joined.contains(&false).then_some(pending);
-        Ok(ready)
+    /// This node with `unnest` as its last step, unless it has one.
+    pub(super) fn then(&self, unnest: Unnest) -> Option<Plan> {
+        let recipe = Recipe { unnest: Some(Arc::new(unnest)), ..self.recipe.clone() };
+        self.recipe.unnest.is_none().then(|| recipe.on(self.inputs.clone()))
     }
 
-    fn start(&self, context: Arc<TaskContext>) -> Result<Ready> {
-        let name = self.operator.name();
-        let run = Arc::clone(&self.operator).start(Arc::new(Env {
-            name,
-            schema: self.schema(),
-            compute: MetricBuilder::new(&self.metrics).elapsed_compute(0),
-            budget: Budget::new(name, context.memory_pool()),
-            spills: SpillMetrics::new(&self.metrics, 0),
-            context: Arc::clone(&context),
-        }))?;
-        let inputs = self.inputs.clone();
+    fn start(&self, context: Arc<TaskContext>) -> Result<BoxFuture<'static, Result<Arc<Output>>>> {
+        let Recipe { operator, schema, .. } = self.recipe.clone();
+        let env = Env::new(operator.name(), schema, &self.metrics, &context);
+        let (run, inputs) = (operator.start(env)?, self.inputs.clone());
         let drain_inputs = async move {
-            let mut tasks = JoinSet::new();
+            let mut tasks = Vec::new();
             for (table, input) in inputs.iter().enumerate() {
                 for partition in 0..input.output_partitioning().partition_count() {
-                    let rows = input.execute(partition, Arc::clone(&context))?;
-                    let run = Arc::clone(&run);
-                    tasks.spawn(async move { run.consume(table, rows).await });
+                    let (rows, run) =
+                        (input.execute(partition, Arc::clone(&context))?, Arc::clone(&run));
+                    tasks.push(async move { run.consume(table, rows).await });
                 }
             }
-            while let Some(outcome) = tasks.join_next().await {
-                outcome.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))??;
-            }
+            in_parallel(tasks).await?;
             Ok(Arc::new(Output { unclaimed: Mutex::new(run.parts().await?.into()), run }))
         };
-        Ok(drain_inputs.map_err(Arc::new).boxed().shared())
+        Ok(drain_inputs.boxed())
     }
 }
 
@@ -188,18 +143,24 @@ fn claimed_batches(output: Arc<Output>) -> Batches {
     stream::try_unfold(output, next_part).try_flatten().boxed()
 }
 
+impl Debug for SplitExec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple(self.name()).field(&self.recipe).field(&self.inputs).finish()
+    }
+}
+
 impl DisplayAs for SplitExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         match format {
-            DisplayFormatType::TreeRender => write!(f, "{}", self.operator),
-            _ => write!(f, "{}: {}", self.name(), self.operator),
+            DisplayFormatType::TreeRender => write!(f, "{}", self.recipe.operator),
+            _ => write!(f, "{}: {}", self.name(), self.recipe.operator),
         }
     }
 }
 
 impl ExecutionPlan for SplitExec {
     fn name(&self) -> &str {
-        self.operator.name()
+        self.recipe.operator.name()
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {
@@ -214,17 +175,11 @@ impl ExecutionPlan for SplitExec {
         &self,
         visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
     ) -> Result<TreeNodeRecursion> {
-        for expr in self.operator.expressions() {
-            if visit(&expr)? == TreeNodeRecursion::Stop {
-                return Ok(TreeNodeRecursion::Stop);
-            }
-        }
-        Ok(TreeNodeRecursion::Continue)
+        self.recipe.operator.expressions().iter().apply_until_stop(visit)
     }
 
     fn with_new_children(self: Arc<Self>, inputs: Vec<Plan>) -> Result<Plan> {
-        let (operator, properties) = (Arc::clone(&self.operator), Arc::clone(&self.properties));
-        Ok(Arc::new(Self::from_parts(operator, inputs, properties)))
+        Ok(self.recipe.clone().on(inputs))
     }
 
     fn execute(
@@ -233,8 +188,15 @@ impl ExecutionPlan for SplitExec {
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
         let metrics = BaselineMetrics::new(&self.metrics, partition);
-        let output = self.join(partition, context)?.map_err(DataFusionError::Shared);
-        let batches = output.map_ok(claimed_batches).try_flatten_stream();
+        let batch_size = context.session_config().batch_size();
+        let output =
+            self.meeting.join(partition, self.recipe.partitions, || self.start(context))?;
+        let mut batches = output.map_ok(claimed_batches).try_flatten_stream().boxed();
+        if let Some(unnest) = self.recipe.unnest.clone() {
+            let unnested = batches.map(move |batch| unnest.apply(&batch?, batch_size));
+            batches =
+                unnested.map_ok(|batches| stream::iter(batches).map(Ok)).try_flatten().boxed();
+        }
         let batches = batches.map_ok(move |batch| batch.record_output(&metrics));
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }

@@ -5,13 +5,17 @@
 //! is too large to load is handed to stock operators, which can spill it further.
 
 mod aggregate;
+mod env;
 mod exec;
 mod grouper;
+mod meeting;
 mod memory;
+mod probe;
 mod spill;
 mod split;
 mod stock;
 mod store;
+mod unnest;
 
 use std::sync::Arc;
 
@@ -19,11 +23,16 @@ use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use datafusion::physical_plan::ExecutionPlanProperties;
 
-pub(crate) use exec::{Batches, Env, Operator, Run, SplitExec};
+pub(crate) use aggregate::first_stage;
+pub(crate) use env::Env;
+pub(crate) use exec::{Batches, Operator, Run, SplitExec};
 pub(crate) use grouper::Grouper;
-pub(crate) use split::{Part, parts_of};
+pub(crate) use memory::Claim;
+pub(crate) use probe::{Lookup, Probe, ProbeExec};
+pub(crate) use spill::Spill;
+pub(crate) use split::{BUCKETS, Part, parts_of};
 pub(crate) use stock::{Plan, sorted, source};
 pub(crate) use store::Store;
 
@@ -31,10 +40,10 @@ use crate::options::OPERATORS;
 use crate::pack::{PACK, Pack};
 
 /// Gives our operator for a stock node, if there is one.
-pub(crate) type Recognizer = fn(&Plan, &ConfigOptions) -> Result<Option<SplitExec>>;
+pub(crate) type Recognizer = fn(&Plan, &ConfigOptions) -> Result<Option<Plan>>;
 
 pub(crate) fn add_to(pack: &mut Pack) {
-    pack.operators.push(aggregate::recognize);
+    pack.operators.extend([aggregate::recognize, unnest::recognize]);
 }
 
 #[derive(Debug)]
@@ -59,7 +68,7 @@ impl PhysicalOptimizerRule for UseOperators {
             if !node.boundedness().is_unbounded() {
                 for recognize in &PACK.operators {
                     if let Some(ours) = recognize(&node, config)? {
-                        return Ok(Transformed::yes(Arc::new(ours) as Arc<dyn ExecutionPlan>));
+                        return Ok(Transformed::yes(ours));
                     }
                 }
             }

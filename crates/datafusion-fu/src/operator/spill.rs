@@ -33,7 +33,7 @@ struct Open {
     pieces: Vec<Vec<Piece>>,
 }
 
-pub(super) struct Spill {
+pub(crate) struct Spill {
     env: Arc<Env>,
     open: Mutex<Option<Open>>,
 }

@@ -12,7 +12,7 @@ use crate::equal::canonical;
 use crate::kernels::Scatter;
 
 /// Few enough that the place where each bucket is written stays in the first-level cache.
-pub(super) const BUCKETS: usize = 256;
+pub(crate) const BUCKETS: usize = 256;
 
 /// Neighbouring buckets that are worked on together.
 pub(crate) type Part = Range<usize>;

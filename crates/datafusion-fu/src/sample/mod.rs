@@ -1,6 +1,7 @@
 //! Samples that keep all or none of a key's rows.
 
 mod function;
+pub(crate) mod listed;
 mod sampler;
 
 use datafusion::prelude::Expr;
@@ -24,6 +25,7 @@ pub fn sample_by_key(key: Expr, rate: Expr, salt: Option<Expr>) -> Expr {
 }
 
 pub(crate) fn add_to(pack: &mut Pack) {
+    listed::add_to(pack);
     pack.scalars.push(function::udf());
     pack.docs.push(FunctionDoc {
         name: function::NAME,

@@ -13,9 +13,10 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_expr::window::{StandardWindowExpr, WindowExpr};
 use datafusion::physical_expr::{PhysicalExpr, PhysicalSortExpr};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
+use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowUDFExpr};
 use datafusion::physical_plan::{ExecutionPlan, InputOrderMode};
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
 use super::clock::Clock;
@@ -28,7 +29,7 @@ use crate::operator::{
     Batches, Env, Grouper, Operator, Part, Plan, Run, SplitExec, Store, parts_of, sorted, source,
 };
 
-pub(super) fn recognize(plan: &Plan, config: &ConfigOptions) -> Result<Option<SplitExec>> {
+pub(super) fn recognize(plan: &Plan, config: &ConfigOptions) -> Result<Option<Plan>> {
     let Some(window) = plan.downcast_ref::<BoundedWindowAggExec>() else { return Ok(None) };
     let (windows, input) = (window.window_expr(), window.input());
     let Some(outputs) = windows.iter().map(output_of).collect() else { return Ok(None) };
@@ -53,7 +54,7 @@ pub(super) fn recognize(plan: &Plan, config: &ConfigOptions) -> Result<Option<Sp
         time: Arc::clone(time),
         input_schema: schema,
     };
-    Ok(Some(SplitExec::new(operator, vec![Arc::clone(input)], plan.schema(), config)))
+    Ok(Some(SplitExec::plan(operator, vec![Arc::clone(input)], plan.schema(), config)))
 }
 
 fn output_of(window: &Arc<dyn WindowExpr>) -> Option<Output> {
@@ -89,7 +90,7 @@ impl Operator for SessionOperator {
     }
 
     fn start(self: Arc<Self>, env: Arc<Env>) -> Result<Arc<dyn Run>> {
-        let store = Store::new(&env, Arc::clone(&self.input_schema), self.keys.clone());
+        let store = Store::new(&env, [Arc::clone(&self.input_schema)]);
         Ok(Arc::new(SessionRun { operator: self, store, env }))
     }
 }
@@ -102,8 +103,13 @@ struct SessionRun {
 
 #[async_trait]
 impl Run for SessionRun {
-    async fn consume(&self, _: usize, input: SendableRecordBatchStream) -> Result<()> {
-        self.store.fill(input).await
+    async fn consume(&self, _: usize, mut input: SendableRecordBatchStream) -> Result<()> {
+        let mut writer = self.store.writer(0);
+        while let Some(batch) = input.try_next().await? {
+            let keys = evaluate_expressions_to_arrays(&self.operator.keys, &batch)?;
+            writer.push(batch, &keys).await?;
+        }
+        writer.flush()
     }
 
     async fn parts(&self) -> Result<Vec<Part>> {
@@ -112,9 +118,10 @@ impl Run for SessionRun {
 
     fn produce(self: Arc<Self>, part: Part) -> Result<Option<Batches>> {
         let timer = self.env.compute.timer();
-        let Some((rows, claim)) = self.store.load(&part)? else {
+        let Some((mut tables, claim)) = self.store.load(&part)? else {
             return (part.len() == 1).then(|| self.cut_on_disk(&part)).transpose();
         };
+        let rows = tables.remove(0);
         let (order, added) = self.operator.cut(&rows)?;
         drop(timer);
         let step = self.env.batch_size();
@@ -135,7 +142,7 @@ impl SessionRun {
     /// For a part that is too large to load, as when one key has most of the rows.
     fn cut_on_disk(&self, part: &Part) -> Result<Batches> {
         let operator = &self.operator;
-        let rows = source(Arc::clone(&operator.input_schema), self.store.stream(part)?)?;
+        let rows = source(Arc::clone(&operator.input_schema), self.store.stream(0, part)?)?;
         let by_key = operator.keys.iter().cloned().map(PhysicalSortExpr::new_default);
         let rows = sorted(rows, by_key.chain(operator.windows[0].order_by().iter().cloned()));
         let window = BoundedWindowAggExec::try_new(

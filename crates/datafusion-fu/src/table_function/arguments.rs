@@ -85,6 +85,23 @@ impl<'a> Arguments<'a> {
         items.collect::<Result<_>>().map(Some)
     }
 
+    /// Names of columns, bare or in quotes, nested ones as `a.b`. None if the argument is absent.
+    pub fn names(&self, name: &str) -> Result<Vec<String>> {
+        let normalized = |part: &ast::Ident| self.context.normalize_ident(part.clone());
+        let column = |item: ast::Expr| match &item {
+            ast::Expr::Identifier(part) => Ok(normalized(part)),
+            ast::Expr::CompoundIdentifier(parts) => Ok(parts.iter().map(normalized).join(".")),
+            ast::Expr::Value(ast::ValueWithSpan {
+                value: ast::Value::SingleQuotedString(text),
+                ..
+            }) => Ok(text.clone()),
+            _ => Err(self.misuse(&format!(
+                "{name} takes names of columns, as in {name} => (a, b), got {item}"
+            ))),
+        };
+        self.given.get(name).cloned().into_iter().flat_map(list_items).map(column).collect()
+    }
+
     /// Constant text that shapes the result, and so cannot wait for `$1`.
     pub fn text(&mut self, name: &str, schema: &DFSchema) -> Result<Option<String>> {
         let Some(expr) = self.expr(name, schema)? else { return Ok(None) };
@@ -110,6 +127,13 @@ fn tuple_items(sql: ast::Expr) -> Vec<ast::Expr> {
         ast::Expr::Tuple(items) => items,
         ast::Expr::Nested(inner) => tuple_items(*inner),
         single => vec![single],
+    }
+}
+
+fn list_items(sql: ast::Expr) -> Vec<ast::Expr> {
+    match sql {
+        ast::Expr::Array(list) => list.elem,
+        other => tuple_items(other),
     }
 }
 

@@ -3,7 +3,9 @@
 use datafusion::arrow::datatypes::Field;
 use datafusion::common::{DFSchema, Result, plan_err};
 use datafusion::functions_aggregate::first_last::first_value_udaf;
-use datafusion::logical_expr::{Expr, ExprSchemable, cast, ident};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, cast, ident};
+
+use itertools::Itertools;
 
 use crate::equal::{canonical_expr, canonical_type};
 
@@ -24,6 +26,22 @@ pub(crate) fn named_keys(function: &str, keys: Vec<Expr>) -> Result<Vec<Expr>> {
         names.push(name);
     }
     Ok(named)
+}
+
+/// `table` with no qualifier on its columns, whose names must therefore differ.
+pub(crate) fn unqualified(function: &str, table: LogicalPlan) -> Result<LogicalPlan> {
+    let columns = table.schema().columns();
+    if let Some(name) = columns.iter().map(|column| &column.name).duplicates().next() {
+        return plan_err!(
+            "{function}: each column of a table needs a name of its own, got {name:?} twice; \
+             rename one in a (SELECT ...)"
+        );
+    }
+    if columns.iter().all(|column| column.relation.is_none()) {
+        return Ok(table);
+    }
+    let columns = columns.into_iter().map(|column| Expr::Column(column.clone()).alias(column.name));
+    LogicalPlanBuilder::new(table).project(columns)?.build()
 }
 
 /// `existing` and then `added`, whose names must be new.

@@ -6,6 +6,7 @@
 mod arguments;
 mod columns;
 mod expand;
+mod field;
 mod node;
 mod planner;
 mod rules;
@@ -18,8 +19,9 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::ObjectName;
 
 pub(crate) use arguments::{Arguments, reads_other_rows, row_exprs};
-pub(crate) use columns::{GroupedKey, named_keys, with_added};
+pub(crate) use columns::{GroupedKey, named_keys, unqualified, with_added};
 pub use expand::expand_table_arguments;
+pub(crate) use field::{field_at, struct_of};
 pub(crate) use node::{Call, Job, JobNode, all_columns};
 pub(crate) use planner::TableFunctionPlanner;
 pub(crate) use tables::lookup_function;
@@ -48,6 +50,7 @@ impl TableFunction {
 }
 
 pub(crate) fn add_to(pack: &mut Pack) {
+    pack.scalars.push(field::udf());
     pack.rules.push((Place::Before("push_down_filter"), Arc::new(rules::PinVolatileFilters)));
     pack.rules.push((Place::Last, Arc::new(rules::LowerJobs)));
 }

@@ -26,6 +26,11 @@ pub(crate) trait Job: Any + Debug + DynEq + DynHash + Send + Sync {
     /// For each table, the columns that the output columns `read` need, besides the arguments'.
     fn needed_columns(&self, call: &Call, read: &[usize]) -> Vec<Vec<usize>>;
 
+    /// Whether a filter on this column of the result may move down to every table.
+    fn is_key_column(&self, call: &Call, column: &Expr) -> bool {
+        call.exprs("key").contains(column)
+    }
+
     /// The job as stock nodes, with the columns of [`Job::schema`].
     fn lower(&self, call: &Call) -> Result<LogicalPlan>;
 }
@@ -34,7 +39,6 @@ pub(crate) trait Job: Any + Debug + DynEq + DynHash + Send + Sync {
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Call {
     pub tables: Vec<LogicalPlan>,
-    /// Filters on the plain columns of the argument `key` pass down to every table.
     pub arguments: Vec<(&'static str, Vec<Expr>)>,
 }
 
@@ -102,7 +106,7 @@ impl UserDefinedLogicalNodeCore for JobNode {
     fn prevent_predicate_push_down_columns(&self) -> HashSet<String> {
         // A filter can tell -0.0 from 0.0, and so could take half of a key.
         let passes = |column: &Expr| {
-            self.call.exprs("key").contains(column)
+            self.job.is_key_column(&self.call, column)
                 && column.get_type(&self.schema).is_ok_and(|t| !has_lookalikes(&t))
         };
         let columns = self.schema.columns().into_iter();

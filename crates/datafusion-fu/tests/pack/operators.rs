@@ -43,19 +43,7 @@ async fn small_pools_change_no_answer() {
         for (job, holds_every_row) in jobs.into_iter().zip([false, true, true, false, false]) {
             let sql = job.replace("EVENTS", &events(40_000, key));
             let stock = Setup { operators: false, ..Setup::default() }.context();
-            let tight = Setup {
-                partitions: 2,
-                batch_size: 512,
-                memory: Some(1_500_000),
-                ..Setup::default()
-            }
-            .context();
-            // Stock's sort, which takes over a huge key, has defaults for far larger pools.
-            for setting in
-                ["sort_spill_reservation_bytes = 100000", "sort_in_place_threshold_bytes = 1"]
-            {
-                tight.sql(&format!("SET datafusion.execution.{setting}")).await.unwrap();
-            }
+            let tight = Setup::tight(1_500_000).await;
             let (rows, spilled) = sorted_rows_and_spills(&tight, &sql).await;
             assert_eq!(rows, sorted_rows(&stock, &sql).await, "{sql}");
             assert!(

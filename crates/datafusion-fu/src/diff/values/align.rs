@@ -23,10 +23,11 @@ impl Common {
             (_, DataType::Dictionary(..) | DataType::RunEndEncoded(..)) => {
                 self.align(&unpacked(array)?)
             }
-            (Self::Leaf(Leaf::Cast(to)), _) => canonical(&cast(&canonical(array)?, to)?),
-            (Self::Leaf(Leaf::Nanos), _) => nanos(array, self.data_type()),
-            (Self::Leaf(Leaf::Exact), _) => exact::numbers(array),
-            (Self::List(item), _) => align_list(item, array),
+            (Self::Leaf(Leaf::Cast(to), _), own) if own == to => canonical(array),
+            (Self::Leaf(Leaf::Cast(to), _), _) => canonical(&cast(&canonical(array)?, to)?),
+            (Self::Leaf(Leaf::Nanos, _), _) => nanos(array, self.data_type()),
+            (Self::Leaf(Leaf::Exact, _), _) => exact::numbers(array),
+            (Self::List(item) | Self::Map(item), _) => align_list(item, array),
             (Self::Struct(members), _) => {
                 let fields = array.as_struct();
                 align_struct(members, fields, |_, name| fields.column_by_name(name))

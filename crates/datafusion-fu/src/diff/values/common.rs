@@ -8,14 +8,16 @@ use datafusion::arrow::datatypes::{
 };
 
 use super::exact;
+use super::tolerance::Tolerance;
 use crate::equal::canonical_type;
 use crate::types::{decoded, item_of};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Common {
-    Leaf(Leaf),
-    /// A map too, as the sorted list of its entries.
+    Leaf(Leaf, Tolerance),
     List(Box<Common>),
+    /// As the sorted list of its entries.
+    Map(Box<Common>),
     Struct(Vec<(String, Common)>),
 }
 
@@ -45,7 +47,7 @@ pub(crate) struct Incomparable {
     pub new: DataType,
 }
 
-pub(super) fn child_path(parent: &str, name: &str) -> String {
+pub(crate) fn child_path(parent: &str, name: &str) -> String {
     if parent.is_empty() { name.to_owned() } else { format!("{parent}.{name}") }
 }
 
@@ -65,10 +67,11 @@ impl Common {
             (Null, only) | (only, Null) => (only, only),
             both => both,
         };
-        let list = |item| Self::List(Box::new(item));
         match (old, new, item_of(old), item_of(new)) {
             (Struct(old), Struct(new), ..) => Self::of_fields(path, old, new, pairing),
-            (.., Some(old), Some(new)) => Self::at(path, old, new, pairing).map(list),
+            (.., Some(old), Some(new)) => {
+                Self::at(path, old, new, pairing).map(Box::new).map(Self::List)
+            }
             (Map(old_entry, _), Map(new_entry, _), ..) => {
                 let parts = |entry: &Field| match entry.data_type() {
                     Struct(parts) => parts.iter().map(|part| part.data_type().clone()).collect(),
@@ -79,13 +82,11 @@ impl Common {
                 let pairs = pairs.map(|(name, (old, new))| {
                     Ok((name.to_owned(), Self::at(path, &old, &new, pairing)?))
                 });
-                pairs.collect::<Result<_, _>>().map(Self::Struct).map(list)
+                pairs.collect::<Result<_, _>>().map(Self::Struct).map(Box::new).map(Self::Map)
             }
-            _ => Leaf::of(old, new).map(Self::Leaf).ok_or_else(|| Incomparable {
-                path: path.to_owned(),
-                old: old.clone(),
-                new: new.clone(),
-            }),
+            _ => Leaf::of(old, new).map(|leaf| Self::Leaf(leaf, Tolerance::default())).ok_or_else(
+                || Incomparable { path: path.to_owned(), old: old.clone(), new: new.clone() },
+            ),
         }
     }
 
@@ -109,13 +110,41 @@ impl Common {
         Ok(Self::Struct(members))
     }
 
+    /// A struct's fields.
+    pub fn members(&self) -> &[(String, Self)] {
+        match self {
+            Self::Struct(members) => members,
+            _ => &[],
+        }
+    }
+
+    /// Every leaf with its field's name, except the keys of maps.
+    pub fn leaves_mut(&mut self) -> Vec<(String, &Leaf, &mut Tolerance)> {
+        let (mut leaves, mut unvisited) = (Vec::new(), vec![(String::new(), self)]);
+        while let Some((path, common)) = unvisited.pop() {
+            match common {
+                Self::Leaf(leaf, tolerance) => leaves.push((path, &*leaf, tolerance)),
+                Self::List(item) => unvisited.push((path, item)),
+                Self::Map(entry) => {
+                    if let Self::Struct(parts) = entry.as_mut() {
+                        unvisited.extend(parts.last_mut().map(|(_, value)| (path, value)));
+                    }
+                }
+                Self::Struct(members) => unvisited.extend(
+                    members.iter_mut().map(|(name, member)| (child_path(&path, name), member)),
+                ),
+            }
+        }
+        leaves
+    }
+
     /// The type of what [`Common::align`] gives.
     pub fn data_type(&self) -> DataType {
         match self {
-            Self::Leaf(Leaf::Cast(data_type)) => data_type.clone(),
-            Self::Leaf(Leaf::Nanos) => DataType::Decimal128(DECIMAL128_MAX_PRECISION, 0),
-            Self::Leaf(Leaf::Exact) => DataType::Struct(exact::fields()),
-            Self::List(item) => {
+            Self::Leaf(Leaf::Cast(data_type), _) => data_type.clone(),
+            Self::Leaf(Leaf::Nanos, _) => DataType::Decimal128(DECIMAL128_MAX_PRECISION, 0),
+            Self::Leaf(Leaf::Exact, _) => DataType::Struct(exact::fields()),
+            Self::List(item) | Self::Map(item) => {
                 DataType::LargeList(Arc::new(Field::new_list_field(item.data_type(), true)))
             }
             Self::Struct(members) => DataType::Struct(member_fields(members)),

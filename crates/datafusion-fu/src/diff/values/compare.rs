@@ -48,8 +48,10 @@ impl Common {
         let (one_is_null, both_valid) =
             (&old_valid ^ &new_valid, &(&old_valid & &new_valid) & within);
         let values_differ = match self {
-            Self::Leaf(_) => leaves_differ(old, new)?,
-            Self::List(item) => lists_differ(item, old, new, &both_valid)?,
+            Self::Leaf(leaf, tolerance) => {
+                tolerance.exceeded(leaf, old, new, &leaves_differ(old, new)? & &both_valid)?
+            }
+            Self::List(item) | Self::Map(item) => lists_differ(item, old, new, &both_valid)?,
             Self::Struct(_) => BooleanBuffer::new_unset(old.len()),
         };
         let rows = &(&one_is_null & within) | &(&values_differ & &both_valid);

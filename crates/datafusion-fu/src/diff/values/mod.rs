@@ -7,5 +7,7 @@ mod align;
 mod common;
 mod compare;
 mod exact;
+mod tolerance;
 
-pub(super) use common::{Common, Incomparable, Pairing};
+pub(super) use common::{Common, Incomparable, Pairing, child_path};
+pub(super) use tolerance::{Measure, Tolerance};

@@ -8,36 +8,42 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
+use datafusion::physical_plan::InputOrderMode;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::udaf::AggregateFunctionExpr;
-use datafusion::physical_plan::{ExecutionPlan, InputOrderMode};
 
-use super::{Plan, SplitExec};
+use super::{Plan, ProbeExec, SplitExec};
 use crate::pack::PACK;
 use layout::Layout;
 
-pub(super) fn recognize(plan: &Plan, config: &ConfigOptions) -> Result<Option<SplitExec>> {
-    let Some(last) = plan.downcast_ref::<AggregateExec>() else { return Ok(None) };
-    let Some(first) = last.input().downcast_ref::<AggregateExec>() else { return Ok(None) };
+/// The partial aggregation below `plan`, if that is the final one of a plain GROUP BY.
+pub(crate) fn first_stage(plan: &Plan) -> Option<&AggregateExec> {
+    let last = plan.downcast_ref::<AggregateExec>()?;
+    let first = last.input().downcast_ref::<AggregateExec>()?;
+    let is_plain = matches!(last.mode(), AggregateMode::Final | AggregateMode::FinalPartitioned)
+        && *first.mode() == AggregateMode::Partial
+        && first.group_expr().is_single()
+        && !first.group_expr().is_empty()
+        && last.limit_options().is_none();
+    is_plain.then_some(first)
+}
+
+pub(super) fn recognize(plan: &Plan, config: &ConfigOptions) -> Result<Option<Plan>> {
+    let Some(first) = first_stage(plan) else { return Ok(None) };
     let aggregates = first.aggr_expr();
     let is_plain = |aggregate: &Arc<AggregateFunctionExpr>| {
         aggregate.groups_accumulator_supported() && aggregate.order_bys().is_empty()
     };
-    let applies = matches!(last.mode(), AggregateMode::Final | AggregateMode::FinalPartitioned)
-        && *first.mode() == AggregateMode::Partial
-        && first.group_expr().is_single()
-        && !first.group_expr().is_empty()
-        // On sorted input stock streams, in almost no memory.
-        && *first.input_order_mode() == InputOrderMode::Linear
-        && last.limit_options().is_none()
+    // On sorted input stock streams, in almost no memory.
+    let applies = *first.input_order_mode() == InputOrderMode::Linear
         && aggregates.iter().all(is_plain)
         && (aggregates.iter().any(|aggregate| is_ours(aggregate)) || comes_from_us(first.input()));
     if !applies {
         return Ok(None);
     }
     let inputs = vec![Arc::clone(first.input())];
-    Ok(Some(SplitExec::new(Layout::new(first)?, inputs, last.schema(), config)))
+    Ok(Some(SplitExec::plan(Layout::new(first)?, inputs, plan.schema(), config)))
 }
 
 fn is_ours(aggregate: &AggregateFunctionExpr) -> bool {
@@ -47,6 +53,6 @@ fn is_ours(aggregate: &AggregateFunctionExpr) -> bool {
 fn comes_from_us(plan: &Plan) -> bool {
     match plan.downcast_ref::<ProjectionExec>() {
         Some(projection) => comes_from_us(projection.input()),
-        None => plan.is::<SplitExec>(),
+        None => plan.is::<SplitExec>() || plan.is::<ProbeExec>(),
     }
 }

@@ -19,6 +19,7 @@ use super::layout::Layout;
 use super::table::{Scratch, Table};
 use crate::operator::spill::Spill;
 use crate::operator::split::{BUCKETS, Splitter};
+use crate::operator::unnest::in_batches;
 use crate::operator::{Batches, Env, Grouper, Part, Run, parts_of};
 
 /// Up to this many groups, splitting costs more than the cache misses that it saves.
@@ -172,10 +173,9 @@ impl AggregateRun {
         };
         let _timer = self.env.compute.timer();
         let (results, claim) = table.into_results(Arc::clone(&self.env.schema))?;
-        let (count, step) = (results.num_rows(), self.env.batch_size());
-        let batches = (0..count).step_by(step).map(move |start| {
+        let batches = in_batches(results, self.env.batch_size()).map(move |batch| {
             let _held = &claim;
-            Ok(results.slice(start, step.min(count - start)))
+            Ok(batch)
         });
         Ok(stream::iter(batches).boxed())
     }

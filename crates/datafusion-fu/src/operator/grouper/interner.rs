@@ -20,7 +20,7 @@ impl<K: Copy + Eq + Hash> Interner<K> {
         while !keys.is_empty() {
             // Growing between steps, never within one, keeps the inner loop short.
             if 8 * self.keys.len() >= 3 * self.slots.len() {
-                self.grow();
+                self.reserve(self.keys.len());
             }
             let step;
             (step, keys) = keys.split_at(keys.len().min(self.slots.len() / 2 - self.keys.len()));
@@ -49,8 +49,9 @@ impl<K: Copy + Eq + Hash> Interner<K> {
         self.keys.len() - 1
     }
 
-    fn grow(&mut self) {
-        let length = (4 * self.keys.len()).next_power_of_two().max(256);
+    /// Lays the table out for this many keys, which are at least those that it has.
+    pub fn reserve(&mut self, keys: usize) {
+        let length = (4 * keys).next_power_of_two().max(256);
         let old = std::mem::replace(&mut self.slots, vec![EMPTY; length]);
         for number in old.into_iter().filter(|number| *number != EMPTY) {
             let mut at = self.hasher.hash_one(self.keys[number as usize]) as usize & (length - 1);

@@ -13,6 +13,7 @@ use datafusion::logical_expr::EmitTo;
 use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
 
+use crate::kernels::is_word;
 use view_memo::ViewMemo;
 use words::WordKeys;
 
@@ -26,9 +27,7 @@ enum Kind {
 impl Grouper {
     pub fn new(keys: &SchemaRef) -> Result<Self> {
         Ok(Self(match keys.fields().as_ref() {
-            [key] if WordKeys::supports(key.data_type()) => {
-                Kind::Words(WordKeys::new(key.data_type()))
-            }
+            [key] if is_word(key.data_type()) => Kind::Words(WordKeys::new(key.data_type())),
             _ => Kind::Stock(new_group_values(Arc::clone(keys), &GroupOrdering::None)?, None),
         }))
     }
@@ -44,10 +43,19 @@ impl Grouper {
         Ok(grouper)
     }
 
-    /// Each row's number, and how many numbers there are.
-    pub fn number(keys: &[ArrayRef]) -> Result<(Vec<usize>, usize)> {
+    /// For keys of the same types as `keys`, with room for `expected` of them.
+    pub fn like(keys: &[ArrayRef], expected: usize) -> Result<Self> {
         let fields = keys.iter().map(|key| Field::new("", key.data_type().clone(), true));
         let mut grouper = Self::new(&Schema::new(fields.collect::<Vec<_>>()).into())?;
+        if let Kind::Words(words) = &mut grouper.0 {
+            words.interner.reserve(expected);
+        }
+        Ok(grouper)
+    }
+
+    /// Each row's number, and how many numbers there are.
+    pub fn number(keys: &[ArrayRef]) -> Result<(Vec<usize>, usize)> {
+        let mut grouper = Self::like(keys, 0)?;
         let mut groups = Vec::new();
         grouper.assign(keys, &mut groups)?;
         Ok((groups, grouper.group_count()))

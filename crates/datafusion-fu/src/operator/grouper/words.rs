@@ -1,39 +1,26 @@
 //! Groups by one column of integers, dates or times.
 
 use datafusion::arrow::array::{Array, ArrayData, ArrayRef, make_array};
-use datafusion::arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
-use datafusion::arrow::datatypes::{ArrowNativeType, DataType};
+use datafusion::arrow::buffer::{Buffer, NullBuffer};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 
 use super::interner::Interner;
-use crate::kernels::native_values;
+use crate::kernels::key_words;
 
 pub(super) struct WordKeys {
     data_type: DataType,
-    interner: Interner<u64>,
+    pub interner: Interner<u64>,
     null_group: Option<usize>,
 }
 
 impl WordKeys {
-    pub fn supports(data_type: &DataType) -> bool {
-        let is_plain = !data_type.is_floating() && !matches!(data_type, DataType::Interval(_));
-        is_plain && data_type.primitive_width().is_some_and(|width| width <= 8)
-    }
-
     pub fn new(data_type: &DataType) -> Self {
         Self { data_type: data_type.clone(), interner: Interner::default(), null_group: None }
     }
 
     pub fn assign(&mut self, keys: &dyn Array, groups: &mut Vec<usize>) {
-        fn widened<T: ArrowNativeType + Into<u64>>(keys: &dyn Array) -> ScalarBuffer<u64> {
-            native_values::<T>(keys).iter().map(|key| (*key).into()).collect()
-        }
-        let words = match self.data_type.primitive_width() {
-            Some(1) => widened::<u8>(keys),
-            Some(2) => widened::<u16>(keys),
-            Some(4) => widened::<u32>(keys),
-            _ => native_values(keys),
-        };
+        let words = key_words(keys);
         let Some(nulls) = keys.nulls().filter(|nulls| nulls.null_count() > 0) else {
             return self.interner.intern(&words, groups);
         };

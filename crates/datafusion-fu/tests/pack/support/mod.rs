@@ -70,6 +70,19 @@ impl Setup {
         ctx
     }
 
+    /// A session whose pool has this many bytes.
+    pub async fn tight(bytes: usize) -> SessionContext {
+        let ctx = Self { partitions: 2, batch_size: 512, memory: Some(bytes), ..Self::default() }
+            .context();
+        // Stock's sort, which takes over a huge key, has defaults for far larger pools.
+        for setting in
+            ["sort_spill_reservation_bytes = 100000", "sort_in_place_threshold_bytes = 1"]
+        {
+            query(&ctx, &format!("SET datafusion.execution.{setting}")).await;
+        }
+        ctx
+    }
+
     /// Steers stock aggregation of `t` by `k` down one of its paths: plain, passing rows on as
     /// states, or emitting groups early from sorted input. Gives what to put in FROM.
     pub async fn vary_stock_aggregation(

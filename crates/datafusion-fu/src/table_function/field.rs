@@ -1,12 +1,13 @@
 //! `fu_field(row, index, nullable)`: a field of a struct, where the struct itself is never NULL.
 //!
-//! Stock `get_field` would make every column nullable, where dedup promises the input's columns.
+//! Stock `get_field` would make every column nullable, where a job may promise the input's columns.
 
 use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{Result, ScalarValue, internal_err, plan_err};
+use datafusion::functions::core::expr_fn::named_struct;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
     Volatility, lit,
@@ -18,8 +19,13 @@ pub(super) fn udf() -> Arc<ScalarUDF> {
     Arc::clone(&UDF)
 }
 
-pub(super) fn at(row: Expr, index: usize, nullable: bool) -> Expr {
+pub(crate) fn field_at(row: Expr, index: usize, nullable: bool) -> Expr {
     udf().call(vec![row, lit(index as u64), lit(nullable)])
+}
+
+/// A struct of these names and values, of which there is at least one.
+pub(crate) fn struct_of(fields: impl IntoIterator<Item = (String, Expr)>) -> Expr {
+    named_struct(fields.into_iter().flat_map(|(name, value)| [lit(name), value]).collect())
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

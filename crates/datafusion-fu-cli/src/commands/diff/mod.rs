@@ -1,0 +1,122 @@
+//! `dfu diff OLD NEW`
+
+mod examples;
+mod report;
+mod tolerance;
+
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+
+use datafusion::functions::core::expr_ext::FieldAccessor;
+use datafusion::prelude::{DataFrame, Expr, ident};
+use datafusion_fu::DataFrameExt;
+
+use crate::args::Options;
+use crate::console;
+use crate::failure::Failure;
+use crate::output::{Format, OutputFile, Printer};
+use crate::session::{self, Session};
+use report::Summary;
+
+#[derive(clap::Args)]
+pub struct Diff {
+    /// A file, glob or folder, or a name given with --table
+    old: String,
+    /// The table to compare it with
+    new: String,
+    /// The columns that identify a row; without them, whole rows are compared
+    #[arg(short, long, value_name = "COLUMNS", value_delimiter = ',')]
+    key: Vec<String>,
+    /// Columns to leave out, nested ones as a.b
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
+    ignore: Vec<String>,
+    /// How far apart values may lie: 0.01 for all numbers, 1s for all times, or price=0.01,seen=1s
+    #[arg(long, value_name = "AMOUNTS", value_delimiter = ',', allow_negative_numbers = true)]
+    tolerance: Vec<String>,
+    /// The same for numbers, as a share of the larger value
+    #[arg(long, value_name = "SHARES", value_delimiter = ',', allow_negative_numbers = true)]
+    relative_tolerance: Vec<String>,
+    /// Write every difference to this .parquet, .csv, .json or .ndjson file
+    #[arg(short, long, value_name = "FILE", value_parser = OutputFile::parse)]
+    output: Option<OutputFile>,
+    /// How many rows to show for each kind of difference
+    #[arg(long, value_name = "N", default_value_t = 3)]
+    examples: u16,
+}
+
+impl Diff {
+    pub async fn run(self, options: &Options) -> Result<ExitCode, Failure> {
+        self.check_output(options)?;
+        let session = Session::new(options)?;
+        let (old, new) = (session.table(&self.old).await?, session.table(&self.new).await?);
+        let diff = self.arguments(&old)?;
+        let counts = old.clone().diff_summary(new.clone(), diff.clone())?;
+        let counts = session::collect(counts).await?;
+        let summary = Summary::new(&counts);
+        let differences = || old.clone().table_diff(new.clone(), diff.clone());
+        if let Some(output) = &self.output {
+            output.write(differences()?).await?;
+        }
+
+        if options.format() == Format::Table {
+            let mut text =
+                summary.report(&self, [old.schema().as_arrow(), new.schema().as_arrow()]);
+            if self.examples > 0 && summary.differing_rows() > 0 {
+                text += &examples::show(differences()?, &self.key, self.examples).await?;
+            }
+            console::end_progress();
+            std::io::stdout().write_all(text.as_bytes())?;
+        } else {
+            let printer =
+                Printer { format: options.format(), max_rows: None, keeps_line_breaks: false };
+            printer.print(session::start(session.context().read_batch(counts)?).await?).await?;
+        }
+        Ok(ExitCode::from(u8::from(!summary.is_equal())))
+    }
+
+    fn arguments(&self, old: &DataFrame) -> Result<datafusion_fu::Diff, Failure> {
+        let column = |name: &String| -> Expr {
+            match name.trim().split_once('.') {
+                Some((outer, fields)) if !old.schema().has_column_with_unqualified_name(name) => {
+                    fields.split('.').fold(ident(outer), |outer, field| outer.field(field))
+                }
+                _ if old.schema().has_column_with_unqualified_name(name) => ident(name),
+                _ => ident(name.trim()),
+            }
+        };
+        let mut diff = match self.key.is_empty() {
+            true => datafusion_fu::Diff::whole_rows(),
+            false => datafusion_fu::Diff::by_key(self.key.iter().map(column)),
+        };
+        if !self.tolerance.is_empty() {
+            diff = diff.with_tolerance(tolerance::parse(&self.tolerance)?);
+        }
+        if !self.relative_tolerance.is_empty() {
+            diff = diff.with_relative_tolerance(tolerance::parse(&self.relative_tolerance)?);
+        }
+        let is_column = |name: &str| old.schema().has_column_with_unqualified_name(name);
+        Ok(diff.with_ignored(
+            self.ignore.iter().map(|name| if is_column(name) { name } else { name.trim() }),
+        ))
+    }
+
+    /// The output must not replace an input, or join one.
+    fn check_output(&self, options: &Options) -> Result<(), Failure> {
+        let Some(output) = &self.output else { return Ok(()) };
+        let resolved = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path));
+        let target = resolved(&output.path)?;
+        for table in [&self.old, &self.new] {
+            let named = options.tables.iter().rfind(|(name, _)| name.eq_ignore_ascii_case(table));
+            let input = resolved(Path::new(named.map_or(table, |(_, path)| path)))?;
+            let as_glob = glob::Pattern::new(&input.to_string_lossy());
+            if target.starts_with(&input) || as_glob.is_ok_and(|glob| glob.matches_path(&target)) {
+                return Err(Failure::Error(format!(
+                    "--output {} would change the input {table}; name a file outside it",
+                    output.path.display()
+                )));
+            }
+        }
+        Ok(())
+    }
+}

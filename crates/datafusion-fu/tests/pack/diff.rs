@@ -1,0 +1,206 @@
+//! `table_diff` and `diff_summary` against a naive model.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, Int32Array, RecordBatch};
+use datafusion::prelude::{col, lit};
+use datafusion_fu::{DataFrameExt, Diff};
+use itertools::{EitherOrBoth, Itertools};
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{Rng, SeedableRng};
+
+use crate::support::pools::{Ranked, pools, with_ids};
+use crate::support::{Setup, explain, lines, sorted_rows, sorted_rows_and_spills};
+
+/// In the order in which rows sort, with NULL as the greatest rank.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Row {
+    k: (usize, usize),
+    a: usize,
+    b: i32,
+    id: usize,
+}
+
+impl Row {
+    fn content(&self) -> ((usize, usize), usize, i32) {
+        (self.k, self.a, self.b)
+    }
+}
+
+fn table(rng: &mut StdRng, [k, a]: [&Ranked; 2], spread: usize) -> (RecordBatch, Vec<Row>) {
+    let count = *[0, 3, 40, 40].choose(rng).unwrap();
+    let (k, a) = (k.draw(rng, count), a.draw(rng, count));
+    let row = |id: usize| Row {
+        k: (k.ranks[id].unwrap_or(usize::MAX), rng.random_range(0..spread)),
+        a: a.ranks[id].unwrap_or(usize::MAX),
+        b: rng.random_range(0..3),
+        id,
+    };
+    let rows: Vec<_> = (0..count).map(row).collect();
+    let ints =
+        |get: fn(&Row) -> i32| Arc::new(rows.iter().map(get).collect::<Int32Array>()) as ArrayRef;
+    let (j, b) = (ints(|row| row.k.1 as i32), ints(|row| row.b));
+    (with_ids(&[("k", &k.values), ("j", &j), ("a", &a.values), ("b", &b)]), rows)
+}
+
+/// The pairs that are left once equal rows have cancelled.
+fn model(old: &[Row], new: &[Row], is_keyed: bool) -> Vec<EitherOrBoth<Row>> {
+    let (mut old_left, mut new_left) = (Vec::new(), new.iter().copied().sorted().collect_vec());
+    for row in old.iter().sorted() {
+        match new_left.iter().position(|other| other.content() == row.content()) {
+            Some(twin) => drop(new_left.remove(twin)),
+            None => old_left.push(*row),
+        }
+    }
+    let mut by_key: BTreeMap<_, [Vec<Row>; 2]> = BTreeMap::new();
+    for (side, rows) in [old_left, new_left].into_iter().enumerate() {
+        for row in rows {
+            by_key.entry((row.k, (!is_keyed).then_some(side))).or_default()[side].push(row);
+        }
+    }
+    by_key.into_values().flat_map(|[old, new]| old.into_iter().zip_longest(new)).collect()
+}
+
+#[tokio::test]
+async fn matches_a_naive_model() {
+    let pools = pools();
+    for seed in 0..80 {
+        let rng = &mut StdRng::seed_from_u64(seed);
+        let columns = [&pools[seed as usize % pools.len()], pools.choose(rng).unwrap()];
+        let spread = *[1, 8].choose(rng).unwrap();
+        let ((old_table, old), (new_table, new)) =
+            (table(rng, columns, spread), table(rng, columns, spread));
+        let setup = Setup::random(rng);
+        let ctx = setup.context();
+        setup.register(&ctx, "before", &old_table);
+        setup.register(&ctx, "after", &new_table);
+        let (is_keyed, tolerance) = (rng.random_bool(0.8), rng.random_range(0..2));
+        let key = if spread == 1 { "k" } else { "(k, j)" };
+        let arguments = match is_keyed {
+            true => format!(
+                "before, after, ignore => id, key => {key}, tolerance => {{b: {tolerance}}}"
+            ),
+            false => "before, after, ignore => id".to_owned(),
+        };
+
+        let (mut expected, mut counts) = (Vec::new(), BTreeMap::<String, usize>::new());
+        let mut count = |name: &str, by: usize| *counts.entry(name.to_owned()).or_default() += by;
+        for pair in model(&old, &new, is_keyed) {
+            let (change, fields) = match pair {
+                EitherOrBoth::Left(_) => ("missing", vec![]),
+                EitherOrBoth::Right(_) => ("added", vec![]),
+                EitherOrBoth::Both(old, new) => {
+                    let differs = [("a", old.a != new.a), ("b", (old.b - new.b).abs() > tolerance)];
+                    (
+                        "changed",
+                        differs
+                            .iter()
+                            .filter(|(_, differs)| *differs)
+                            .map(|(name, _)| *name)
+                            .collect(),
+                    )
+                }
+            };
+            if !pair.is_both() || !fields.is_empty() {
+                let id = |row: Option<Row>| row.map_or("NULL".to_owned(), |row| row.id.to_string());
+                let (old, new) = pair.left_and_right();
+                expected.push(format!(
+                    "{} | {} | {change} | [{}]",
+                    id(old),
+                    id(new),
+                    fields.join(", ")
+                ));
+                count(change, 1);
+                fields.iter().for_each(|field| count(field, 1));
+            }
+        }
+        let differing_old = expected.iter().filter(|row| !row.starts_with("NULL")).count();
+        count("unchanged", old.len() - differing_old);
+        let repeated =
+            [&old, &new].into_iter().flat_map(|rows| rows.iter().map(|row| row.k).duplicates());
+        count("duplicate_key", if is_keyed { repeated.unique().count() } else { 0 });
+        expected.sort();
+
+        let context = format!("seed {seed}: {setup:?} {arguments} {}", old_table.schema());
+        let sql = format!("SELECT old.id, new.id, change, fields FROM table_diff({arguments})");
+        let got =
+            sorted_rows(&ctx, &sql).await.iter().map(|row| row.replace("a.s", "a")).collect_vec();
+        assert_eq!(got, expected, "{context}");
+        let sql = format!(
+            "SELECT split_part(coalesce(field, change), '.', 1), sum(count) FROM diff_summary({arguments}) \
+             WHERE count > 0 GROUP BY 1"
+        );
+        let counts =
+            counts.iter().filter(|(_, n)| **n > 0).map(|(name, n)| format!("{name} | {n}"));
+        assert_eq!(sorted_rows(&ctx, &sql).await, counts.sorted().collect_vec(), "{context}");
+
+        if tolerance == 0 || !is_keyed {
+            let ids = |side: usize| {
+                got.iter().filter_map(move |row| row.split(" | ").nth(side)?.parse().ok())
+            };
+            let kept = old.iter().filter(|row| !ids(0).contains(&row.id));
+            let patched = kept.chain(ids(1).map(|id: usize| &new[id])).map(Row::content).sorted();
+            assert!(patched.eq(new.iter().map(Row::content).sorted()), "{context}");
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn small_pools_change_no_answer() {
+    for key in ["value", "value % 1000", "1"] {
+        let side = |rows: usize, step: usize| {
+            format!(
+                "(SELECT {key} AS k, value * {step} % 9973 AS v, \
+                 arrow_cast('a note with the number ' || (value % 3), 'Utf8View') AS note FROM range({rows}))"
+            )
+        };
+        let tables = format!("{}, {}, key => k", side(30_000, 1), side(29_000, 2));
+        for sql in [
+            format!("SELECT * FROM diff_summary({tables})"),
+            format!(
+                "SELECT change, count(*), sum(old.v * coalesce(new.v, 1)), max(new.note) FROM table_diff({tables}) GROUP BY 1"
+            ),
+        ] {
+            let stock = Setup { operators: false, ..Setup::default() }.context();
+            let tight = Setup::tight(4_000_000).await;
+            let (rows, spilled) = sorted_rows_and_spills(&tight, &sql).await;
+            assert_eq!(rows, sorted_rows(&stock, &sql).await, "{sql}");
+            assert!(spilled > 0, "{sql}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn unread_columns_and_key_filters_reach_the_scans() {
+    let ctx = Setup::default().context();
+    for table in ["a", "b"] {
+        ctx.sql(&format!("CREATE TABLE {table}(k INT, v INT, {table}_only INT, skipped INT)"))
+            .await
+            .unwrap();
+    }
+    let plan = explain(
+        &ctx,
+        "SELECT change FROM table_diff(a, b, key => k, ignore => skipped) WHERE k = 7",
+    )
+    .await;
+    for table in ["a", "b"] {
+        assert!(plan.contains(&format!("Filter: {table}.k = Int32(7)")), "{plan}");
+        assert!(plan.contains(&format!("TableScan: {table} projection=[k, v]")), "{plan}");
+    }
+    assert!(plan.contains("FuDiffExec") && !plan.contains("UnnestExec"), "{plan}");
+}
+
+#[tokio::test]
+async fn frames_are_compared_without_sql() {
+    let old = datafusion::dataframe!("id" => [1, 2, 3], "x" => [1.0, 2.0, 3.0], "at" => [1, 1, 1])
+        .unwrap();
+    let new = datafusion::dataframe!("id" => [1, 2], "x" => [1.05, 2.5], "at" => [2, 2]).unwrap();
+    let diff = Diff::by_key([col("id")]).with_ignored(["at"]).with_tolerance(lit(0.1));
+    let rows = old.clone().table_diff(new.clone(), diff.clone()).unwrap();
+    let rows = rows.select_columns(&["id", "change"]).unwrap().sort_by(vec![col("id")]).unwrap();
+    assert_eq!(lines(&rows.collect().await.unwrap()), ["2 | changed", "3 | missing"]);
+    let summary = old.diff_summary(new, diff).unwrap().collect().await.unwrap();
+    assert_eq!(lines(&summary)[0], "unchanged | NULL | 1");
+}
