@@ -5,6 +5,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::prelude::DataFrame;
 
 use crate::diff::Report;
+use crate::enrich::{outer_join, report};
 use crate::install::install;
 use crate::sample::listed;
 use crate::sessions::Shape;
@@ -57,6 +58,23 @@ pub trait DataFrameExt: sealed::Sealed {
         key: Vec<Expr>,
         list_key: Vec<Expr>,
     ) -> Result<DataFrame>;
+
+    /// Keeps the rows that this frame's joins and filters drop, and adds `kept`, `dropped_by` and
+    /// `checks`, as SQL's `enrich` does.
+    fn enrich(self) -> Result<DataFrame>;
+
+    /// As [`DataFrameExt::enrich`], with `prefix` before the names of the added columns.
+    fn enrich_with_prefix(self, prefix: &str) -> Result<DataFrame>;
+
+    /// Counts the rows that each join and filter drops, as SQL's `enrich_summary` does.
+    fn enrich_summary(self) -> Result<DataFrame>;
+
+    /// Joins each of `others`, by its key, to this frame's `key`, as SQL's `left_outer_join` does.
+    fn left_outer_join(
+        self,
+        key: Vec<Expr>,
+        others: Vec<(DataFrame, Vec<Expr>)>,
+    ) -> Result<DataFrame>;
 }
 
 impl DataFrameExt for DataFrame {
@@ -87,6 +105,27 @@ impl DataFrameExt for DataFrame {
         list_key: Vec<Expr>,
     ) -> Result<DataFrame> {
         with_plan(self, |table| listed::plan([table, list.into_unoptimized_plan()], key, list_key))
+    }
+
+    fn enrich(self) -> Result<DataFrame> {
+        self.enrich_with_prefix("")
+    }
+
+    fn enrich_with_prefix(self, prefix: &str) -> Result<DataFrame> {
+        with_plan(self, |query| report::rows(query, prefix))
+    }
+
+    fn enrich_summary(self) -> Result<DataFrame> {
+        with_plan(self, report::summary)
+    }
+
+    fn left_outer_join(
+        self,
+        key: Vec<Expr>,
+        others: Vec<(DataFrame, Vec<Expr>)>,
+    ) -> Result<DataFrame> {
+        let others = others.into_iter().map(|(frame, key)| (frame.into_unoptimized_plan(), key));
+        with_plan(self, |first| outer_join::plan([(first, key)].into_iter().chain(others).collect()))
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
+use datafusion::logical_expr::{AggregateUDF, HigherOrderUDF, ScalarUDF, WindowUDF};
 use datafusion::optimizer::OptimizerRule;
 use datafusion::prelude::SessionContext;
 use itertools::Itertools;
@@ -48,14 +48,16 @@ impl SessionStateBuilderExt for SessionStateBuilder {
             extensions.insert(FuOptions::default());
         }
 
-        // SQL looks a name up among all three kinds, so a host's function shadows ours of any kind.
+        // SQL looks a name up among all kinds, so a host's function shadows ours of any kind.
         let mut taken = HashSet::new();
         taken.extend(names_in(self.scalar_functions()));
         taken.extend(names_in(self.aggregate_functions()));
         taken.extend(names_in(self.window_functions()));
+        taken.extend(names_in(self.higher_order_functions()));
         add_functions(self.scalar_functions(), &PACK.scalars, &taken);
         add_functions(self.aggregate_functions(), &PACK.aggregates, &taken);
         add_functions(self.window_functions(), &PACK.windows, &taken);
+        add_functions(self.higher_order_functions(), &PACK.higher_order, &taken);
 
         let (name, lookup) = table_function::lookup_function();
         if self.table_functions().get_or_insert_default().insert(name, lookup).is_none() {
@@ -117,7 +119,7 @@ macro_rules! impl_function {
         }
     )*};
 }
-impl_function!(ScalarUDF, AggregateUDF, WindowUDF);
+impl_function!(ScalarUDF, AggregateUDF, WindowUDF, HigherOrderUDF);
 
 fn names_in<F: Function>(functions: &Option<Vec<Arc<F>>>) -> Vec<String> {
     let names = functions.iter().flatten().flat_map(|f| f.names());

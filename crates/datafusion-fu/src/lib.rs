@@ -1,5 +1,6 @@
 //! The function pack that Apache DataFusion lacks: keep the latest row per key, cut sessions,
-//! sample by key, diff tables, count distinct values up to a cap, and take repeatable quantiles.
+//! sample by key, diff tables, count distinct values up to a cap, take repeatable quantiles, and
+//! see why a row was filtered out.
 //!
 //! One call adds it to a session:
 //!
@@ -29,6 +30,7 @@ mod dataframe;
 mod dedup;
 mod diff;
 mod distinct;
+mod enrich;
 mod equal;
 mod install;
 mod kernels;
@@ -59,6 +61,7 @@ pub use table_function::expand_table_arguments;
 pub mod expr_fn {
     pub use crate::diff::tuple_diff;
     pub use crate::distinct::count_distinct_up_to;
+    pub use crate::enrich::check;
     pub use crate::quantile::{streaming_median, streaming_quantile, streaming_quantile_bounds};
     pub use crate::sample::sample_by_key;
     pub use crate::sessions::{session_count, sessionize};

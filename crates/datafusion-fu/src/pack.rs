@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
+use datafusion::logical_expr::{AggregateUDF, HigherOrderUDF, ScalarUDF, WindowUDF};
 use datafusion::optimizer::OptimizerRule;
 
 use crate::operator::Recognizer;
@@ -25,6 +25,7 @@ pub(crate) struct Pack {
     pub scalars: Vec<Arc<ScalarUDF>>,
     pub aggregates: Vec<Arc<AggregateUDF>>,
     pub windows: Vec<Arc<WindowUDF>>,
+    pub higher_order: Vec<Arc<HigherOrderUDF>>,
     pub table_functions: Vec<TableFunction>,
     pub operators: Vec<Recognizer>,
     pub rules: Vec<(Place, Arc<dyn OptimizerRule + Send + Sync>)>,
@@ -43,5 +44,6 @@ pub(crate) static PACK: LazyLock<Pack> = LazyLock::new(|| {
     crate::quantile::add_to(&mut pack);
     crate::sample::add_to(&mut pack);
     crate::diff::add_to(&mut pack);
+    crate::enrich::add_to(&mut pack);
     pack
 });

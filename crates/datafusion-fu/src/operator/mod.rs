@@ -35,6 +35,7 @@ pub(crate) use spill::Spill;
 pub(crate) use split::{BUCKETS, Part, parts_of};
 pub(crate) use stock::{Plan, sorted, source};
 pub(crate) use store::Store;
+pub(crate) use unnest::unnested_input;
 
 use crate::options::OPERATORS;
 use crate::pack::{PACK, Pack};

@@ -85,6 +85,28 @@ impl<'a> Arguments<'a> {
         items.collect::<Result<_>>().map(Some)
     }
 
+    /// A list with an item for each of `schemas`, which is read as [`Arguments::exprs`] reads it.
+    pub fn exprs_per_table(
+        &mut self,
+        name: &str,
+        schemas: &[&DFSchema],
+    ) -> Result<Option<Vec<Vec<Expr>>>> {
+        let items = match self.given.get(name) {
+            None => return Ok(None),
+            Some(ast::Expr::Array(list)) if list.elem.len() == schemas.len() => list.elem.clone(),
+            Some(other) => {
+                let count = schemas.len();
+                return Err(self.misuse(&format!(
+                    "{name} must be a list with an item for each of the {count} tables, got {other}"
+                )));
+            }
+        };
+        let plan = |(item, schema): (_, &&DFSchema)| {
+            tuple_items(item).into_iter().map(|part| self.plan(name, part, schema)).collect()
+        };
+        items.into_iter().zip(schemas).map(plan).collect::<Result<_>>().map(Some)
+    }
+
     /// Names of columns, bare or in quotes, nested ones as `a.b`. None if the argument is absent.
     pub fn names(&self, name: &str) -> Result<Vec<String>> {
         let normalized = |part: &ast::Ident| self.context.normalize_ident(part.clone());

@@ -1,0 +1,101 @@
+//! Follows a query's nodes from its input to its result.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::{JoinType, Result};
+use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::{Expr, Join, LogicalPlan, Projection};
+
+use super::join::key_sides;
+use super::label::Label;
+use super::{Check, Funnel, Scope};
+use crate::enrich::check::unlabelled;
+
+/// Views of views could otherwise double an expression at each level.
+const MAX_INLINED_NODES: usize = 200;
+
+impl Funnel {
+    /// `scope` is that of the first node's input. Gives that of the last node.
+    pub(super) fn follow(&mut self, nodes: &[&LogicalPlan], mut scope: Scope) -> Result<Scope> {
+        let mut joined_on = Vec::new();
+        for (index, node) in nodes.iter().enumerate() {
+            let exprs = match node {
+                LogicalPlan::Projection(projection) => self.select(projection, &scope)?,
+                LogicalPlan::Join(join) => {
+                    let equalities = comma_equalities(join, &nodes[index + 1..])?;
+                    joined_on.extend(equalities.iter().copied());
+                    self.follow_join(join, &equalities, scope)?
+                }
+                LogicalPlan::Filter(filter) => {
+                    for term in split_conjunction(&filter.predicate) {
+                        if !joined_on.contains(&term) {
+                            self.add_test(term, &scope)?;
+                        }
+                    }
+                    joined_on.clear();
+                    scope.exprs
+                }
+                _ => scope.exprs,
+            };
+            scope = Scope { schema: Arc::clone(node.schema()), exprs };
+        }
+        Ok(scope)
+    }
+
+    fn add_test(&mut self, term: &Expr, scope: &Scope) -> Result<()> {
+        let (test, labels) = unlabelled(term.clone())?;
+        let label = Label::given(labels).map_or_else(|| Label::of_test(&test), Ok)?;
+        let test = self.flat_test(test, scope)?;
+        let test = self.guarded(test)?;
+        self.checks.push(Check { label, origin: self.origin_of([&test]), test });
+        Ok(())
+    }
+
+    /// Items are inlined, so that one fails only where something reads it.
+    fn select(&mut self, projection: &Projection, scope: &Scope) -> Result<Vec<Expr>> {
+        let mut items = Vec::new();
+        for item in &projection.expr {
+            let item = self.flat(unlabelled(item.clone())?.0, scope)?;
+            let is_inlined = !item.is_volatile() && node_count(&item)? <= MAX_INLINED_NODES;
+            items.push(if is_inlined { item } else { self.compute(item)? });
+        }
+        // `*` may take a USING column from the joined table, where a dropped row has none.
+        for (joined, own) in &self.shared_keys {
+            if !items.contains(own) {
+                items.iter_mut().filter(|item| *item == joined).for_each(|i| *i = own.clone());
+            }
+        }
+        Ok(items)
+    }
+}
+
+/// If `join` is a comma join, the terms of its WHERE that equate its two sides.
+fn comma_equalities<'a>(join: &Join, above: &[&'a LogicalPlan]) -> Result<Vec<&'a Expr>> {
+    let is_comma = join.join_type == JoinType::Inner && join.on.is_empty() && join.filter.is_none();
+    let next = above.iter().find(|node| !matches!(node, LogicalPlan::Join(_)));
+    let (true, Some(LogicalPlan::Filter(filter))) = (is_comma, next) else { return Ok(vec![]) };
+    let mut equalities = Vec::new();
+    for term in split_conjunction(&filter.predicate) {
+        let (test, _) = unlabelled(term.clone())?;
+        let is_key = |part: &&Expr| key_sides(part, join.left.schema(), join.right.schema()).is_some();
+        if split_conjunction(&test).iter().any(is_key) && reads_only(&test, join) {
+            equalities.push(term);
+        }
+    }
+    Ok(equalities)
+}
+
+fn reads_only(test: &Expr, join: &Join) -> bool {
+    !crate::table_function::reads_other_rows(test)
+        && test.column_refs().iter().all(|column| join.schema.has_column(column))
+}
+
+fn node_count(expr: &Expr) -> Result<usize> {
+    let mut count = 0;
+    expr.apply(|_| {
+        count += 1;
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(count)
+}
