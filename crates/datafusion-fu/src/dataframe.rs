@@ -125,7 +125,9 @@ impl DataFrameExt for DataFrame {
         others: Vec<(DataFrame, Vec<Expr>)>,
     ) -> Result<DataFrame> {
         let others = others.into_iter().map(|(frame, key)| (frame.into_unoptimized_plan(), key));
-        with_plan(self, |first| outer_join::plan([(first, key)].into_iter().chain(others).collect()))
+        with_plan(self, |first| {
+            outer_join::plan([(first, key)].into_iter().chain(others).collect())
+        })
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod diff;
 mod test;
+mod why;
 
 use std::process::ExitCode;
 
@@ -14,6 +15,8 @@ pub enum Command {
     Diff(diff::Diff),
     /// Run sqllogictest files, each in a session of its own
     Test(test::Test),
+    /// Show which joins and filters of a query drop how many rows; exits 1 if --verify fails
+    Why(why::Why),
 }
 
 impl Command {
@@ -21,13 +24,14 @@ impl Command {
         match self {
             Self::Diff(diff) => diff.run(options).await,
             Self::Test(test) => test.run(options).await,
+            Self::Why(why) => why.run(options).await,
         }
     }
 
     /// The exit status when `run` returns an error.
     pub fn error_status(&self) -> u8 {
         match self {
-            Self::Diff(_) => 2,
+            Self::Diff(_) | Self::Why(_) => 2,
             Self::Test(_) => 1,
         }
     }

@@ -10,6 +10,8 @@ use crate::console::printable;
 use crate::failure::Failure;
 
 const BAR_WIDTH: u64 = 30;
+pub const VALUE_WIDTH: usize = 36;
+const ROW_WIDTH: usize = 100;
 
 /// A bar for `count` out of `full`. Any count above zero shows.
 pub fn bar(count: u64, full: u64) -> String {
@@ -31,6 +33,16 @@ pub fn value(column: &dyn Array, row: usize) -> Result<String, Failure> {
     } else {
         text
     })
+}
+
+/// [`value`], cut to fit a cell.
+pub fn short_value(column: &dyn Array, row: usize) -> Result<String, Failure> {
+    Ok(clipped(&value(column, row)?, VALUE_WIDTH))
+}
+
+/// [`aligned`] rows, cut to fit a line.
+pub fn excerpt(rows: &[Vec<String>]) -> String {
+    aligned(rows, &[]).lines().map(|line| clipped(line, ROW_WIDTH) + "\n").collect()
 }
 
 /// `text`, made printable and cut to about `width` columns.

@@ -16,3 +16,13 @@ fn the_tour_runs() {
     // Counted with DuckDB.
     assert!(output.contains("destinations,planes\n1,798\n2,650\n3,1700\n"), "{output}");
 }
+
+#[test]
+fn the_rewards_story_gives_a_reason_for_each_transaction() {
+    let output = output_of("examples/rewards.sql");
+    assert!(output.contains("id,reward\n1,2.4\n6,1.8\n"), "{output}");
+    let reasons = "id,dropped_by\n2,rewarded merchant\n3,active account\n4,known account\n\
+        5,at least 10\n7,known account\n8,active account\n9,at least 10\n10,known account\n";
+    assert!(output.contains(reasons), "{output}");
+    assert!(output.contains("2,active account,7,2,5\n3,rewarded merchant,5,1,4\n"), "{output}");
+}

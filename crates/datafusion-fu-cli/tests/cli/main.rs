@@ -12,3 +12,4 @@ mod scripts;
 mod shell;
 mod suites;
 mod support;
+mod why;

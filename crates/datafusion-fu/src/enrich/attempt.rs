@@ -45,9 +45,7 @@ pub(super) fn error_of(attempt: Expr) -> Expr {
 
 /// Whether `expr` might fail on some rows and not on others. In doubt, it might.
 pub(super) fn can_fail(expr: &Expr, schema: &DFSchema) -> bool {
-    use Operator::{
-        And, Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq, Or,
-    };
+    use Operator::{And, Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq, Or};
     let is_safe = |part: &Expr| match part {
         Expr::BinaryExpr(binary) => matches!(
             binary.op,
@@ -139,7 +137,8 @@ impl HigherOrderUDFImpl for Try {
 
 fn evaluate(lambda: &LambdaArgument, rows: Range<usize>) -> Result<ArrayRef> {
     let unused = || -> Result<ArrayRef> { Ok(Arc::new(NullArray::new(rows.len()))) };
-    let slice = |all: &[ArrayRef]| Ok(all.iter().map(|c| c.slice(rows.start, rows.len())).collect());
+    let slice =
+        |all: &[ArrayRef]| Ok(all.iter().map(|c| c.slice(rows.start, rows.len())).collect());
     lambda.evaluate(&[&unused], slice)?.into_array(rows.len())
 }
 

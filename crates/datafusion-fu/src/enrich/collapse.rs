@@ -71,7 +71,11 @@ impl OptimizerRule for ChooseRows {
         Some(ApplyOrder::TopDown)
     }
 
-    fn rewrite(&self, plan: LogicalPlan, _: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        _: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
         if let Some(choice) = Choice::of(&plan) {
             return Ok(Transformed::yes(choice.all_rows.clone()));
         }
@@ -89,7 +93,9 @@ impl OptimizerRule for ChooseRows {
 fn tested_for_true(term: &Expr) -> &Expr {
     match term {
         Expr::IsTrue(inner) => inner,
-        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) if **right == lit(true) => left,
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) if **right == lit(true) => {
+            left
+        }
         _ => term,
     }
 }
@@ -101,7 +107,8 @@ fn is_kept(plan: &LogicalPlan, column: usize) -> bool {
         LogicalPlan::SubqueryAlias(alias) => is_kept(&alias.input, column),
         LogicalPlan::Projection(projection) => {
             let item = projection.expr[column].clone().unalias();
-            let column = item.try_as_col().and_then(|c| projection.input.schema().maybe_index_of_column(c));
+            let column =
+                item.try_as_col().and_then(|c| projection.input.schema().maybe_index_of_column(c));
             column.is_some_and(|column| is_kept(&projection.input, column))
         }
         _ => Choice::of(plan).is_some() && column + 3 == plan.schema().fields().len(),

@@ -97,7 +97,8 @@ impl Job for FurthestJob {
     fn lower(&self, call: &Call) -> Result<LogicalPlan> {
         let fields = call.tables[0].schema().fields();
         let others = fields.iter().map(|field| field.name().as_str());
-        let held: Vec<_> = [TRAIL].into_iter().chain(others).unique().filter(|n| *n != ROW_ID).collect();
+        let held: Vec<_> =
+            [TRAIL].into_iter().chain(others).unique().filter(|n| *n != ROW_ID).collect();
         let output = fields.iter().map(|field| match held.iter().position(|n| n == field.name()) {
             Some(index) => field_at(ident(ROWS), index, field.is_nullable()).alias(field.name()),
             None => ident(ROW_ID),
@@ -151,7 +152,10 @@ impl AggregateUDFImpl for Furthest {
         true
     }
 
-    fn create_groups_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
+    fn create_groups_accumulator(
+        &self,
+        call: AccumulatorArgs,
+    ) -> Result<Box<dyn GroupsAccumulator>> {
         let keep = self.0;
         Collector::boxed(call, move |lists| {
             let runs = lists.offsets().windows(2).map(|run| run[0] as usize..run[1] as usize);

@@ -15,7 +15,8 @@ pub(super) const NAME: &str = "left_outer_join";
 
 pub(super) fn plan_sql(tables: Vec<LogicalPlan>, arguments: &mut Arguments) -> Result<LogicalPlan> {
     let schemas: Vec<_> = tables.iter().map(|table| table.schema().as_ref()).collect();
-    let shared: Vec<_> = schemas.iter().map(|schema| arguments.exprs("key", schema)).try_collect()?;
+    let shared: Vec<_> =
+        schemas.iter().map(|schema| arguments.exprs("key", schema)).try_collect()?;
     let shared: Option<Vec<_>> = shared.into_iter().collect();
     let keys = match (shared, arguments.exprs_per_table("keys", &schemas)?) {
         (Some(keys), None) | (None, Some(keys)) => keys,
@@ -55,7 +56,8 @@ pub(crate) fn plan(tables: Vec<(LogicalPlan, Vec<Expr>)>) -> Result<LogicalPlan>
             columns.push(canonical_expr(item, table.schema())?.alias(key_name(index, part)));
         }
         let table = LogicalPlanBuilder::new(table.clone()).project(columns)?;
-        let on = (0..types.len()).map(|part| ident(key_name(0, part)).eq(ident(key_name(index, part))));
+        let on =
+            (0..types.len()).map(|part| ident(key_name(0, part)).eq(ident(key_name(index, part))));
         joined = Some(match joined {
             Some(joined) => joined.join_on(table.build()?, JoinType::Left, on)?,
             None => table,

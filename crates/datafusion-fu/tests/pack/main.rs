@@ -3,6 +3,7 @@
 mod dedup;
 mod diff;
 mod distinct;
+mod enrich;
 mod host;
 mod operators;
 mod quantile;

@@ -5,11 +5,9 @@ use datafusion::prelude::{DataFrame, ident};
 use datafusion_fu::{DataFrameExt, Dedup};
 
 use crate::failure::Failure;
-use crate::output::chart::{aligned, clipped, value};
+use crate::output::chart::{VALUE_WIDTH, aligned, clipped, excerpt, short_value, value};
 use crate::session;
 
-const VALUE_WIDTH: usize = 36;
-const ROW_WIDTH: usize = 100;
 const MAX_FIELDS: usize = 8;
 
 /// The first `count` rows of each kind in `differences`, by `key`.
@@ -30,7 +28,7 @@ pub async fn show(differences: DataFrame, key: &[String], count: u16) -> Result<
     let mut text = String::new();
     let mut lines = vec![[key, &["column", "old", "new"].map(str::to_owned)].concat()];
     for row in rows_that_are("changed") {
-        let keys = keys.iter().map(|key| Ok(clipped(&value(key, row)?, VALUE_WIDTH)));
+        let keys = keys.iter().map(|key| short_value(key, row));
         lines.extend(changed(&rows, row, keys.collect::<Result<_, Failure>>()?)?);
     }
     if lines.len() > 1 {
@@ -43,13 +41,11 @@ pub async fn show(differences: DataFrame, key: &[String], count: u16) -> Result<
         columns.sort_by_key(|(field, _)| !key.contains(field.name()));
         let mut lines = vec![columns.iter().map(|(field, _)| field.name().clone()).collect()];
         for row in rows_that_are(kind) {
-            let cells =
-                columns.iter().map(|(_, column)| Ok(clipped(&value(column, row)?, VALUE_WIDTH)));
+            let cells = columns.iter().map(|(_, column)| short_value(column, row));
             lines.push(cells.collect::<Result<_, Failure>>()?);
         }
         if lines.len() > 1 {
-            text += &format!("\n{title} rows\n");
-            text.extend(aligned(&lines, &[]).lines().map(|line| clipped(line, ROW_WIDTH) + "\n"));
+            text += &format!("\n{title} rows\n{}", excerpt(&lines));
         }
     }
     Ok(text)

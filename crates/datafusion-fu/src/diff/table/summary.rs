@@ -36,7 +36,7 @@ pub(super) fn add_up(
             [sum(ident("count")).alias("total")],
         )?
         .sort_by([ident("position")])?
-.limit(0, Some(limit))?
+        .limit(0, Some(limit))?
         .project([ident("change"), ident("field"), ident("total").alias("count")])?
         .build()
 }

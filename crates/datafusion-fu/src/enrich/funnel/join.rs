@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use datafusion::common::{DFSchema, JoinConstraint, JoinType, NullEquality, Result, ScalarValue, plan_err};
+use datafusion::common::{
+    DFSchema, JoinConstraint, JoinType, NullEquality, Result, ScalarValue, plan_err,
+};
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{
-    BinaryExpr, Expr, Filter, Join, LogicalPlan, LogicalPlanBuilder, Operator,
-    binary_expr, ident, lit, when,
+    BinaryExpr, Expr, Filter, Join, LogicalPlan, LogicalPlanBuilder, Operator, binary_expr, ident,
+    lit, when,
 };
 
 use super::label::Label;
@@ -62,7 +64,8 @@ impl Funnel {
         }
         origin.is_joined = true;
         self.origins.extend(right.exprs.iter().map(|column| (column.to_string(), origin.clone())));
-        for (own, joined) in join.on.iter().filter(|_| join.join_constraint == JoinConstraint::Using)
+        for (own, joined) in
+            join.on.iter().filter(|_| join.join_constraint == JoinConstraint::Using)
         {
             if let (Expr::Column(_), Expr::Column(_), true) = (own, joined, is_inner) {
                 let pair = (self.flat(joined.clone(), &both)?, self.flat(own.clone(), &both)?);

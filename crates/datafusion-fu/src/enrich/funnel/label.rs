@@ -55,7 +55,9 @@ fn shortened(part: Expr) -> Result<Transformed<Expr>> {
         Expr::Column(Column { relation: Some(table), name, .. }) => {
             ident(format!("{}.{name}", table.table()))
         }
-        Expr::Exists(test) => ident(format!("{}EXISTS {}", not(test.negated), short(&test.subquery))),
+        Expr::Exists(test) => {
+            ident(format!("{}EXISTS {}", not(test.negated), short(&test.subquery)))
+        }
         Expr::InSubquery(test) => {
             let (value, subquery) = (sql_text(&test.expr), short(&test.subquery));
             ident(format!("{value} {}IN {subquery}", not(test.negated)))

@@ -128,7 +128,11 @@ impl Funnel {
     }
 
     /// `table` with a fresh name for each column, and then `extra`.
-    fn renamed(&mut self, table: &LogicalPlan, extra: Option<Expr>) -> Result<(LogicalPlan, Scope)> {
+    fn renamed(
+        &mut self,
+        table: &LogicalPlan,
+        extra: Option<Expr>,
+    ) -> Result<(LogicalPlan, Scope)> {
         let schema = Arc::clone(table.schema());
         let names: Vec<_> = schema.fields().iter().map(|f| self.fresh_name(f.name())).collect();
         let columns = all_columns(table).into_iter().zip(&names).map(|(c, name)| c.alias(name));

@@ -8,7 +8,7 @@ pub(super) fn split<'a>(
     function: &str,
     query: &'a LogicalPlan,
 ) -> Result<(&'a LogicalPlan, Vec<&'a LogicalPlan>)> {
-    let mut nodes = Vec::new();
+    let mut nodes: Vec<&LogicalPlan> = Vec::new();
     for node in leftmost_path(query) {
         if let Some(name) = obstacle(node) {
             let is_nested = nodes.iter().any(|n| matches!(n, LogicalPlan::SubqueryAlias(_)))
@@ -38,7 +38,10 @@ pub(super) fn leftmost_path(plan: &LogicalPlan) -> impl Iterator<Item = &Logical
 
 fn is_entered(node: &LogicalPlan) -> bool {
     use LogicalPlan::{Filter, Join, Projection, Repartition, Sort, SubqueryAlias};
-    matches!(node, Filter(_) | Join(_) | Projection(_) | Repartition(_) | Sort(_) | SubqueryAlias(_))
+    matches!(
+        node,
+        Filter(_) | Join(_) | Projection(_) | Repartition(_) | Sort(_) | SubqueryAlias(_)
+    )
 }
 
 fn is_check(node: &LogicalPlan) -> bool {

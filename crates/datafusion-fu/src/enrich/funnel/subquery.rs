@@ -8,8 +8,8 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, Tr
 use datafusion::common::{Column, Result, ScalarValue, plan_err};
 use datafusion::logical_expr::expr::{Exists, InSubquery};
 use datafusion::logical_expr::{
-    BinaryExpr, EmptyRelation, Expr, ExprSchemable, Filter, Join, LogicalPlan, Operator, Projection,
-    Subquery, binary_expr, lit, when,
+    BinaryExpr, EmptyRelation, Expr, ExprSchemable, Filter, Join, LogicalPlan, Operator,
+    Projection, Subquery, binary_expr, lit, when,
 };
 use datafusion::optimizer::decorrelate_lateral_join::DecorrelateLateralJoin;
 use datafusion::optimizer::decorrelate_predicate_subquery::DecorrelatePredicateSubquery;
@@ -36,8 +36,12 @@ impl Funnel {
                 Expr::ScalarSubquery(ref subquery) if subquery.outer_ref_columns.is_empty() => {
                     self.compute(part)?
                 }
-                Expr::ScalarSubquery(_) => self.rewritten(&ScalarSubqueryToJoin::new(), part, scope)?,
-                Expr::SetComparison(_) => self.rewritten(&RewriteSetComparison::new(), part, scope)?,
+                Expr::ScalarSubquery(_) => {
+                    self.rewritten(&ScalarSubqueryToJoin::new(), part, scope)?
+                }
+                Expr::SetComparison(_) => {
+                    self.rewritten(&RewriteSetComparison::new(), part, scope)?
+                }
                 _ => return Ok(Transformed::no(part)),
             };
             Ok(Transformed::new(flat, true, TreeNodeRecursion::Jump))
@@ -61,7 +65,11 @@ impl Funnel {
     ) -> Result<Expr> {
         match test {
             Expr::Not(inner) => Ok(!self.flat_logic(*inner, !is_positive, is_term, scope)?),
-            Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) => {
+            Expr::BinaryExpr(BinaryExpr {
+                left,
+                op: op @ (Operator::And | Operator::Or),
+                right,
+            }) => {
                 let is_term = is_term && is_positive == (op == Operator::And);
                 let left = self.flat_logic(*left, is_positive, is_term, scope)?;
                 Ok(binary_expr(left, op, self.flat_logic(*right, is_positive, is_term, scope)?))
@@ -93,8 +101,9 @@ impl Funnel {
             doubts.push(value.is_null().and(self.mark(table, with(None))?));
         }
         let answer = match doubts.into_iter().reduce(Expr::or) {
-            Some(doubt) => when(doubt.and(!found.clone()), lit(ScalarValue::Boolean(None)))
-                .otherwise(found)?,
+            Some(doubt) => {
+                when(doubt.and(!found.clone()), lit(ScalarValue::Boolean(None))).otherwise(found)?
+            }
             None => found,
         };
         Ok(negated_if(negated, answer))
@@ -129,7 +138,8 @@ impl Funnel {
         if !leftmost_path(&join.right).take(2).any(is_lateral) {
             return Ok(None);
         }
-        let filter = join.filter.iter().chain(equalities.iter().copied()).cloned().reduce(Expr::and);
+        let filter =
+            join.filter.iter().chain(equalities.iter().copied()).cloned().reduce(Expr::and);
         let lateral = LogicalPlan::Join(Join { left: stand_in(left), filter, ..join.clone() });
         self.follow_rewrite(&DecorrelateLateralJoin::new(), lateral, left).map(Some)
     }

@@ -78,7 +78,8 @@ fn comma_equalities<'a>(join: &Join, above: &[&'a LogicalPlan]) -> Result<Vec<&'
     let mut equalities = Vec::new();
     for term in split_conjunction(&filter.predicate) {
         let (test, _) = unlabelled(term.clone())?;
-        let is_key = |part: &&Expr| key_sides(part, join.left.schema(), join.right.schema()).is_some();
+        let is_key =
+            |part: &&Expr| key_sides(part, join.left.schema(), join.right.schema()).is_some();
         if split_conjunction(&test).iter().any(is_key) && reads_only(&test, join) {
             equalities.push(term);
         }

@@ -168,6 +168,12 @@ impl Cursor {
                 pairs.push(row, NO_ROW);
             }
         }
-        self.indexed.gather(&self.rows, Some(pairs.streamed), pairs.table, &join.output, &join.schema)
+        self.indexed.gather(
+            &self.rows,
+            Some(pairs.streamed),
+            pairs.table,
+            &join.output,
+            &join.schema,
+        )
     }
 }

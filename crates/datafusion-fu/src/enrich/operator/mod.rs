@@ -75,12 +75,15 @@ impl Lookup for Enrich {
             Stage::Join(join) => Some(join),
             Stage::Project(..) => None,
         });
-        let loads: Vec<_> = joins.zip(tables).map(|(join, table)| load(join, table, &env)).collect();
+        let loads: Vec<_> =
+            joins.zip(tables).map(|(join, table)| load(join, table, &env)).collect();
         let (indexed, claims): (Vec<_>, _) = future::try_join_all(loads).await?.into_iter().unzip();
         let fans_out = indexed.iter().any(|join| join.fans_out());
         let mut indexed = indexed.into_iter();
         let stages = self.stages.iter().filter_map(|stage| match stage {
-            Stage::Project(exprs, schema) => Some(Stage::Project(exprs.clone(), Arc::clone(schema))),
+            Stage::Project(exprs, schema) => {
+                Some(Stage::Project(exprs.clone(), Arc::clone(schema)))
+            }
             Stage::Join(_) => indexed.next().map(Stage::Join),
         });
         let stages = stages.map(Arc::new).collect();

@@ -105,7 +105,8 @@ fn as_join(plan: &Plan) -> Result<Option<(Join, [&Plan; 2])>> {
         false if table.schema().field(index).name().starts_with(MATCHED) => Source::Matched,
         false => Source::Table(index),
     };
-    let all_of = |from, plan: &Plan| (0..plan.schema().fields().len()).map(move |i| source(from, i));
+    let all_of =
+        |from, plan: &Plan| (0..plan.schema().fields().len()).map(move |i| source(from, i));
     let marks = matches!(kind, JoinType::LeftMark | JoinType::RightMark);
     let mut output: Vec<_> = match marks {
         true => all_of(side, streamed).chain([Source::Mark]).collect(),

@@ -83,6 +83,8 @@ impl<'a> Trails<'a> {
         if self.0.value_length() as usize == WORD {
             return self.0.value_data().as_chunks().0[..self.0.len()].iter().map(passes).collect();
         }
-        self.iter().map(|trail| trail.iter().take_while(|byte| **byte == 0).count() as u32).collect()
+        self.iter()
+            .map(|trail| trail.iter().take_while(|byte| **byte == 0).count() as u32)
+            .collect()
     }
 }

@@ -47,7 +47,10 @@ impl ScalarUDFImpl for Record {
         if types.len() % 3 != 1 {
             return misuse();
         }
-        Ok([DataType::Utf8View].into_iter().chain(vec![DataType::Boolean; types.len() - 1]).collect())
+        Ok([DataType::Utf8View]
+            .into_iter()
+            .chain(vec![DataType::Boolean; types.len() - 1])
+            .collect())
     }
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {
@@ -95,7 +98,12 @@ fn truth(test: &ColumnarValue, rows: usize) -> Result<[BooleanBuffer; 2]> {
 }
 
 /// `bits` are the low and the high bit of each row's outcome of `check`.
-fn write_outcomes(words: &mut [u64], words_per_row: usize, check: usize, bits: &[BooleanBuffer; 2]) {
+fn write_outcomes(
+    words: &mut [u64],
+    words_per_row: usize,
+    check: usize,
+    bits: &[BooleanBuffer; 2],
+) {
     let (word, shift) = (check / WORD, check % WORD * 8);
     let [low, high] = bits.each_ref().map(BooleanBuffer::bit_chunks);
     let chunks = low.iter_padded().zip(high.iter_padded());

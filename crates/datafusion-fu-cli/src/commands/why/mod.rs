@@ -1,0 +1,83 @@
+//! `dfu why SQL`
+
+mod examples;
+mod funnel;
+mod verify;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::prelude::{DataFrame, Expr};
+use datafusion_fu::DataFrameExt;
+
+use crate::args::Options;
+use crate::console;
+use crate::failure::Failure;
+use crate::output::{Format, Printer};
+use crate::session::{self, Session};
+
+/// Keeps the columns that `enrich` adds apart from the query's.
+const PREFIX: &str = "__fu_why_";
+
+#[derive(clap::Args)]
+pub struct Why {
+    /// A query that filters by joins and WHERE
+    #[arg(allow_hyphen_values = true)]
+    sql: String,
+    /// Also run the query itself, and prove that its rows are the kept ones
+    #[arg(long)]
+    verify: bool,
+    /// How many dropped rows to show for each check
+    #[arg(long, value_name = "N", default_value_t = 3)]
+    examples: u16,
+}
+
+impl Why {
+    pub async fn run(self, options: &Options) -> Result<ExitCode, Failure> {
+        let session = Session::new(options)?;
+        let query = self.query(&session).await?;
+        let steps = session::collect(query.clone().enrich_summary()?).await?;
+        let is_report = options.format() == Format::Table;
+        let mut text = String::new();
+        if is_report {
+            text += &funnel::draw(&steps);
+            if self.examples > 0 && steps.num_rows() > 0 {
+                text += &examples::show(&query, &steps, self.examples).await?;
+            }
+        }
+        let verdict = match self.verify {
+            true => Some(verify::compare(query).await?),
+            false => None,
+        };
+        console::end_progress();
+        if is_report {
+            text.extend(verdict.iter().map(|verdict| format!("\n{verdict}\n")));
+            std::io::stdout().write_all(text.as_bytes())?;
+        } else {
+            let printer =
+                Printer { format: options.format(), max_rows: None, keeps_line_breaks: false };
+            printer.print(session::start(session.context().read_batch(steps)?).await?).await?;
+            verdict.iter().try_for_each(|verdict| writeln!(std::io::stderr(), "{verdict}"))?;
+        }
+        Ok(ExitCode::from(u8::from(verdict.is_some_and(|verdict| !verdict.agrees()))))
+    }
+
+    async fn query(&self, session: &Session) -> Result<DataFrame, Failure> {
+        use LogicalPlan::{Analyze, Copy, Ddl, DescribeTable, Dml, Explain, Statement};
+        match session.plan(self.sql.trim_start_matches('\u{feff}'), 1).await? {
+            Analyze(_) | Copy(_) | Ddl(_) | DescribeTable(_) | Dml(_) | Explain(_)
+            | Statement(_) => {
+                let message = "why: takes a query, got another kind of statement; pass its SELECT";
+                Err(Failure::Error(message.to_owned()))
+            }
+            plan => Ok(DataFrame::new(session.context().state(), plan)),
+        }
+    }
+}
+
+/// The columns of `query` under names that cannot clash.
+fn numbered_columns(query: &DataFrame) -> impl Iterator<Item = Expr> + use<> {
+    let columns = query.schema().columns().into_iter().enumerate();
+    columns.map(|(index, column)| Expr::Column(column).alias(format!("column_{index}")))
+}
