@@ -13,7 +13,7 @@ use datafusion::common::{DFSchemaRef, Result, UnnestOptions, plan_err};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::{
     Accumulator, AggregateUDF, AggregateUDFImpl, Expr, GroupsAccumulator, LogicalPlan,
-    LogicalPlanBuilder, Signature, Volatility, ident,
+    LogicalPlanBuilder, Signature, Volatility, ident, lit,
 };
 use itertools::Itertools;
 
@@ -101,11 +101,13 @@ impl Job for FurthestJob {
             [TRAIL].into_iter().chain(others).unique().filter(|n| *n != ROW_ID).collect();
         let output = fields.iter().map(|field| match held.iter().position(|n| n == field.name()) {
             Some(index) => field_at(ident(ROWS), index, field.is_nullable()).alias(field.name()),
-            None => ident(ROW_ID),
+            // Nothing reads it from here on.
+            None => lit(0_u64).alias(ROW_ID),
         });
         let row = struct_of(held.iter().map(|name| ((*name).to_owned(), ident(*name))));
         LogicalPlanBuilder::new(call.tables[0].clone())
             .aggregate([ident(ROW_ID)], [self.keep.udaf().call(vec![row]).alias(ROWS)])?
+            .project([ident(ROWS)])?
             .unnest_column_with_options(ROWS, UnnestOptions::new().with_preserve_nulls(false))?
             .project(output)?
             .build()

@@ -48,6 +48,7 @@ pub(crate) fn summary(query: LogicalPlan) -> Result<LogicalPlan> {
         .unnest_column_with_options(STEPS, UnnestOptions::new().with_preserve_nulls(false))?
         .project(TALLY_COLUMNS.into_iter().enumerate().map(column))?
         // Stock drops a subquery's sort unless it has a limit.
-        .sort_with_limit([ident("step").sort(true, false)], Some(labels.len().max(1)))?
+        .sort_by([ident("step")])?
+        .limit(0, Some(labels.len()))?
         .build()
 }

@@ -37,8 +37,11 @@ pub(super) fn plan_table(
 }
 
 /// A reference to the query around the call. Those in the argument's own subqueries point into
-/// the argument, and `inputs` does not enter them.
+/// the argument, and `inputs` enters only the lateral ones.
 fn free_outer_column(plan: &LogicalPlan) -> Option<String> {
+    if matches!(plan, LogicalPlan::Subquery(_)) {
+        return None;
+    }
     let outer = plan.contains_outer_reference().then(|| plan.all_out_ref_exprs()).into_iter();
     let outer = outer.flatten().find_map(|expr| match expr {
         Expr::OuterReferenceColumn(_, column) => Some(column.flat_name()),

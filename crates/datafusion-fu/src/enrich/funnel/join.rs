@@ -64,13 +64,8 @@ impl Funnel {
         }
         origin.is_joined = true;
         self.origins.extend(right.exprs.iter().map(|column| (column.to_string(), origin.clone())));
-        for (own, joined) in
-            join.on.iter().filter(|_| join.join_constraint == JoinConstraint::Using)
-        {
-            if let (Expr::Column(_), Expr::Column(_), true) = (own, joined, is_inner) {
-                let pair = (self.flat(joined.clone(), &both)?, self.flat(own.clone(), &both)?);
-                self.shared_keys.push(pair);
-            }
+        if is_inner && join.join_constraint == JoinConstraint::Using {
+            join.on.iter().try_for_each(|(own, joined)| self.share_key(own, joined, &both))?;
         }
         Ok(both.exprs)
     }

@@ -34,8 +34,7 @@ pub(super) struct Funnel {
     errors: Vec<Expr>,
     input_columns: Vec<String>,
     fans_out: bool,
-    /// For each key of a USING join, the joined table's column and the one that it equals.
-    shared_keys: Vec<(Expr, Expr)>,
+    shared_keys: Vec<walk::SharedKey>,
     names: usize,
 }
 

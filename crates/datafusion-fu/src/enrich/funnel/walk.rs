@@ -5,15 +5,28 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{JoinType, Result};
 use datafusion::logical_expr::utils::split_conjunction;
-use datafusion::logical_expr::{Expr, Join, LogicalPlan, Projection};
+use datafusion::logical_expr::{
+    Expr, ExprSchemable, Join, LogicalPlan, Projection, try_cast, when,
+};
 
 use super::join::key_sides;
 use super::label::Label;
 use super::{Check, Funnel, Scope};
 use crate::enrich::check::unlabelled;
+use crate::equal::has_lookalikes;
+use crate::table_function::reads_other_rows;
 
 /// Views of views could otherwise double an expression at each level.
 const MAX_INLINED_NODES: usize = 200;
+
+/// The two columns that USING joins on.
+#[derive(Debug)]
+pub(super) struct SharedKey {
+    own: Expr,
+    joined: Expr,
+    /// The value of `joined`, even where no row was found.
+    either: Expr,
+}
 
 impl Funnel {
     /// `scope` is that of the first node's input. Gives that of the last node.
@@ -61,12 +74,30 @@ impl Funnel {
             items.push(if is_inlined { item } else { self.compute(item)? });
         }
         // `*` may take a USING column from the joined table, where a dropped row has none.
-        for (joined, own) in &self.shared_keys {
+        for SharedKey { own, joined, either } in &self.shared_keys {
             if !items.contains(own) {
-                items.iter_mut().filter(|item| *item == joined).for_each(|i| *i = own.clone());
+                items.iter_mut().filter(|item| *item == joined).for_each(|i| *i = either.clone());
             }
         }
         Ok(items)
+    }
+
+    /// Notes a key of a USING join.
+    pub(super) fn share_key(&mut self, own: &Expr, joined: &Expr, scope: &Scope) -> Result<()> {
+        let uncast = |key: &Expr| match key {
+            Expr::Cast(cast) => *cast.expr.clone(),
+            _ => key.clone(),
+        };
+        let (own, joined) = (self.flat(uncast(own), scope)?, self.flat(uncast(joined), scope)?);
+        let data_type = joined.get_type(self.plan.schema())?;
+        let is_same = own.get_type(self.plan.schema())? == data_type && !has_lookalikes(&data_type);
+        let either = match is_same {
+            true => own.clone(),
+            false => when(joined.clone().is_not_null(), joined.clone())
+                .otherwise(try_cast(own.clone(), data_type))?,
+        };
+        self.shared_keys.push(SharedKey { own, joined, either });
+        Ok(())
     }
 }
 
@@ -88,7 +119,7 @@ fn comma_equalities<'a>(join: &Join, above: &[&'a LogicalPlan]) -> Result<Vec<&'
 }
 
 fn reads_only(test: &Expr, join: &Join) -> bool {
-    !crate::table_function::reads_other_rows(test)
+    !reads_other_rows(test)
         && test.column_refs().iter().all(|column| join.schema.has_column(column))
 }
 
