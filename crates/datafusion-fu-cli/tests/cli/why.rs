@@ -23,18 +23,18 @@ fn the_funnel_has_a_bar_a_count_and_examples_for_each_check() {
   3  t.amount > 10        2          2     1  █████
 
 Dropped at 1: join a
-  id  amount  id
-  4   70      NULL
-  5   80      NULL
+  t.id  amount  a.id
+  4     70      NULL
+  5     80      NULL
 
 Dropped at 2: active
-  id  amount  id
-  3   5       2
+  t.id  amount  a.id
+  3     5       2
 
 Dropped at 3: t.amount > 10
-  id  amount  id
-  2   5       1
-  6   NULL    1
+  t.id  amount  a.id
+  2     5       1
+  6     NULL    1
 
 Verified: the kept rows are exactly the query's rows.
 ";

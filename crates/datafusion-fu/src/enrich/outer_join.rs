@@ -32,8 +32,13 @@ pub(crate) fn plan(tables: Vec<(LogicalPlan, Vec<Expr>)>) -> Result<LogicalPlan>
         Ok((row_exprs(NAME, "key", key, &table)?, table))
     };
     let (keys, tables): (Vec<_>, Vec<_>) = tables.into_iter().map(resolve).try_collect()?;
-    let types = common_types(&tables, &keys)?;
+    let types = join_types(&tables, &keys)?;
     let key_name = |table: usize, part: usize| format!("__fu_key_{}_{}", table + 1, part + 1);
+    // Joins that compare in one type share the first table's key, and so its shuffle.
+    let first_key_name = |join: usize, part: usize| {
+        let twin = (1..join).find(|other| types[*other][part] == types[join][part]);
+        format!("{}_first", key_name(twin.unwrap_or(join), part))
+    };
 
     let (mut joined, mut output) = (None::<LogicalPlanBuilder>, Vec::new());
     let mut names = Names::new(&tables);
@@ -50,14 +55,18 @@ pub(crate) fn plan(tables: Vec<(LogicalPlan, Vec<Expr>)>) -> Result<LogicalPlan>
                 columns.push(Expr::Column(column).alias(name));
             }
         }
-        // Keys of one type hash alike, so that the first table's shuffle serves every join.
-        for (part, (item, data_type)) in key.iter().zip(&types).enumerate() {
+        let joins = if index == 0 { 1..tables.len() } else { index..index + 1 };
+        let parts = joins.cartesian_product(0..key.len()).map(|(join, part)| {
+            let name = if index == 0 { first_key_name(join, part) } else { key_name(join, part) };
+            (name, &key[part], &types[join][part])
+        });
+        for (name, item, data_type) in parts.unique() {
             let item = item.clone().cast_to(data_type, table.schema())?;
-            columns.push(canonical_expr(item, table.schema())?.alias(key_name(index, part)));
+            columns.push(canonical_expr(item, table.schema())?.alias(name));
         }
         let table = LogicalPlanBuilder::new(table.clone()).project(columns)?;
-        let on =
-            (0..types.len()).map(|part| ident(key_name(0, part)).eq(ident(key_name(index, part))));
+        let on = (0..key.len())
+            .map(|part| ident(first_key_name(index, part)).eq(ident(key_name(index, part))));
         joined = Some(match joined {
             Some(joined) => joined.join_on(table.build()?, JoinType::Left, on)?,
             None => table,
@@ -66,32 +75,37 @@ pub(crate) fn plan(tables: Vec<(LogicalPlan, Vec<Expr>)>) -> Result<LogicalPlan>
     joined.ok_or_else(|| plan_datafusion_err!("{NAME}: needs a table"))?.project(output)?.build()
 }
 
-/// For each part of the key, the type in which SQL compares it across all tables.
-fn common_types(tables: &[LogicalPlan], keys: &[Vec<Expr>]) -> Result<Vec<DataType>> {
-    let mut common = vec![DataType::Null; keys.first().map_or(0, Vec::len)];
-    for (position, (table, key)) in (1..).zip(tables.iter().zip(keys)) {
-        if key.len() != common.len() {
-            return plan_err!(
-                "{NAME}: all keys must have as many columns as the first, which has {}, got {} for \
-                 table {position}; write keys => [(a, b), (c, d)]",
-                common.len(),
-                key.len()
-            );
-        }
-        for (common, item) in common.iter_mut().zip(key) {
-            let own = item.get_type(table.schema())?;
-            *common = match common.is_null() {
-                true => own,
-                false => comparison_coercion(common, &own).ok_or_else(|| {
-                    plan_datafusion_err!(
-                        "{NAME}: keys must be comparable, got {common} and, in table {position}, \
-                         {own}; cast one of them in keys => [...]"
-                    )
-                })?,
-            };
-        }
+/// For each table and part of its key, the type in which SQL compares it with the first table's.
+fn join_types(tables: &[LogicalPlan], keys: &[Vec<Expr>]) -> Result<Vec<Vec<DataType>>> {
+    let types_of = |(table, key): (&LogicalPlan, &Vec<Expr>)| -> Result<Vec<_>> {
+        key.iter().map(|item| item.get_type(table.schema())).collect()
+    };
+    let types: Vec<_> = tables.iter().zip(keys).map(types_of).try_collect()?;
+    if let Some((index, odd)) = types.iter().find_position(|key| key.len() != types[0].len()) {
+        return plan_err!(
+            "{NAME}: all keys must have as many columns as the first, which has {}, got {} for \
+             table {}; write keys => [(a, b), (c, d)]",
+            types[0].len(),
+            odd.len(),
+            index + 1
+        );
     }
-    Ok(common)
+    let compared_as = |table: usize, part: usize| {
+        let (first, own) = (&types[0][part], &types[table][part]);
+        let all = || types.iter().map(|key| &key[part]);
+        // Widening these changes no match.
+        let widest = (all().all(DataType::is_integer) || all().all(DataType::is_string))
+            .then(|| all().try_fold(first.clone(), |wide, next| comparison_coercion(&wide, next)));
+        widest.unwrap_or_else(|| comparison_coercion(first, own)).ok_or_else(|| {
+            plan_datafusion_err!(
+                "{NAME}: keys must be comparable, got {first} and, in table {}, {own}; cast one of \
+                 them in keys => [...]",
+                table + 1
+            )
+        })
+    };
+    let of_table = |table| (0..types[0].len()).map(|part| compared_as(table, part)).collect();
+    (0..types.len()).map(of_table).collect()
 }
 
 struct Names {

@@ -5,6 +5,7 @@ mod key_index;
 mod order_words;
 mod scatter;
 mod sort_bytes;
+mod take;
 mod views;
 
 pub(crate) use by_group::ByGroup;
@@ -12,4 +13,5 @@ pub(crate) use key_index::{KeyIndex, NO_ROW};
 pub(crate) use order_words::{is_word, key_words, native_values, order_words, words_are_exact};
 pub(crate) use scatter::Scatter;
 pub(crate) use sort_bytes::sort_bytes;
-pub(crate) use views::without_unused_text;
+pub(crate) use take::take_or_null;
+pub(crate) use views::{with_text_in_order, without_unused_text};

@@ -8,6 +8,8 @@ use datafusion::arrow::error::ArrowError;
 
 use crate::types::contains;
 
+const CACHED_BYTES: usize = 1 << 18;
+
 /// `array` with its views, at any depth, pointing into buffers of their own.
 ///
 /// After `take` or `slice`, one surviving view holds on to a whole page of the input.
@@ -26,4 +28,16 @@ pub(crate) fn without_unused_text(array: &ArrayRef) -> Result<ArrayRef, ArrowErr
         }
         _ => Arc::clone(array),
     })
+}
+
+/// `array` with its text in the order of its rows, unless that would repeat much of it.
+///
+/// After a shuffle, reading each row's text where it was costs a cache miss.
+pub(crate) fn with_text_in_order(array: &ArrayRef) -> ArrayRef {
+    let Some(text) = array.as_string_view_opt() else { return Arc::clone(array) };
+    let held: usize = text.data_buffers().iter().map(|buffer| buffer.len()).sum();
+    match held > CACHED_BYTES && text.total_buffer_bytes_used() <= 2 * held {
+        true => Arc::new(text.gc()),
+        false => Arc::clone(array),
+    }
 }

@@ -37,6 +37,11 @@ pub(crate) trait Operator: Debug + Display + Send + Sync {
     fn name(&self) -> &'static str;
     fn expressions(&self) -> Vec<Arc<dyn PhysicalExpr>>;
     fn start(self: Arc<Self>, env: Arc<Env>) -> Result<Arc<dyn Run>>;
+
+    /// Whether output rows that agree on these columns come one after another.
+    fn keeps_together(&self, _columns: &[usize]) -> bool {
+        false
+    }
 }
 
 /// One execution of an [`Operator`], shared by all of its partitions.
@@ -99,6 +104,10 @@ impl SplitExec {
     ) -> Plan {
         let partitions = config.execution.target_partitions.max(1);
         Recipe { operator: Arc::new(operator), schema, unnest: None, partitions }.on(inputs)
+    }
+
+    pub(super) fn keeps_together(&self, columns: &[usize]) -> bool {
+        self.recipe.unnest.is_none() && self.recipe.operator.keeps_together(columns)
     }
 
     /// This node with `unnest` as its last step, unless it has one.

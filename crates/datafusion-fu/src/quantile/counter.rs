@@ -1,47 +1,50 @@
 //! A histogram laid out so that counting a key takes one lookup.
 
+use itertools::Itertools;
+
 use super::histogram::{Ends, Histogram, MAX_BUCKETS};
 use super::key::{Key, Scale};
 
+/// Counts by bucket, where 0 marks a free place.
 #[derive(Debug)]
 pub(super) struct Counter<S: Scale> {
     ends: Ends<S>,
     dropped: u8,
-    /// How many more buckets may be occupied before the table must be laid out again.
+    /// The buckets where most keys fall, side by side.
+    window: Vec<u64>,
+    /// The bucket at index `margin` of the window.
+    origin: S::Key,
+    margin: i64,
+    /// The other buckets. Open addressing, at most half full; the length is a power of two.
+    outliers: Vec<(S::Key, u64)>,
+    /// How many more buckets, and of those outliers, fit before it must be laid out again.
     room: usize,
-    table: Table<S::Key>,
-}
-
-/// Counts by bucket, where 0 marks a free place.
-#[derive(Debug)]
-enum Table<K> {
-    /// Covers every bucket between the ends. `origin` is the bucket at index `margin`.
-    Dense { origin: K, margin: usize, counts: Vec<u64> },
-    /// Open addressing, at most half full. The length is a power of two.
-    Sparse(Vec<(K, u64)>),
+    room_for_outliers: usize,
 }
 
 impl<S: Scale> Counter<S> {
     pub fn new(histogram: Histogram<S>) -> Self {
-        let Histogram { ends: Ends { min, max, .. }, dropped, .. } = histogram;
-        let occupied = histogram.buckets().len();
-        let origin = S::bucket(min, dropped);
-        let span = S::bucket(max, dropped).distance_from(origin);
-        let (mut table, limit) = match span.and_then(|span| usize::try_from(span).ok()) {
-            Some(span) if span < 4 * occupied + 256 => {
-                let margin = span / 8 + 16;
-                let counts = vec![0; span + 1 + 2 * margin];
-                (Table::Dense { origin, margin, counts }, MAX_BUCKETS)
-            }
-            _ => {
-                let limit = (occupied + 1).next_power_of_two().clamp(32, MAX_BUCKETS);
-                (Table::Sparse(vec![Default::default(); 2 * limit]), limit)
-            }
+        let buckets = histogram.buckets().collect_vec();
+        let dense = densest(&buckets);
+        let origin = dense.first().map_or(Key::MIN, |(bucket, _)| *bucket);
+        let span = dense.last().and_then(|(bucket, _)| bucket.distance_from(origin));
+        let margin = span.map_or(0, |span| span / 8 + 16);
+        let outliers = buckets.len() - dense.len();
+        let most_outliers = (outliers + 1).next_power_of_two().clamp(16, MAX_BUCKETS);
+        let mut counter = Self {
+            window: vec![0; span.map_or(0, |span| span + 1 + 2 * margin) as usize],
+            origin,
+            margin,
+            outliers: vec![Default::default(); 2 * most_outliers],
+            room: MAX_BUCKETS - buckets.len(),
+            room_for_outliers: most_outliers - outliers,
+            dropped: histogram.dropped,
+            ends: histogram.ends,
         };
-        for (bucket, count) in histogram.buckets() {
-            *table.claim(bucket) = count;
+        for (bucket, count) in buckets {
+            *counter.claim(bucket) = count;
         }
-        Self { ends: histogram.ends, dropped, room: limit - occupied, table }
+        counter
     }
 
     /// Counts `key` if that takes no more than an increment, as it nearly always does.
@@ -50,7 +53,7 @@ impl<S: Scale> Counter<S> {
         if key < self.ends.min || key > self.ends.max {
             return false;
         }
-        let count = self.table.claim(S::bucket(key, self.dropped));
+        let count = self.claim(S::bucket(key, self.dropped));
         if *count == 0 {
             return false;
         }
@@ -63,14 +66,13 @@ impl<S: Scale> Counter<S> {
             return;
         }
         let bucket = S::bucket(key, self.dropped);
-        if self.table.covers(bucket) {
-            let count = self.table.claim(bucket);
-            let is_new = usize::from(*count == 0);
-            if is_new <= self.room {
-                self.room -= is_new;
-                *count += 1;
-                return;
-            }
+        let is_new = usize::from(*self.claim(bucket) == 0);
+        let is_new_outlier = is_new * usize::from(self.place(bucket) >= self.window.len());
+        if is_new <= self.room && is_new_outlier <= self.room_for_outliers {
+            self.room -= is_new;
+            self.room_for_outliers -= is_new_outlier;
+            *self.claim(bucket) += 1;
+            return;
         }
         let mut histogram = self.take_histogram();
         histogram.add(key);
@@ -79,57 +81,61 @@ impl<S: Scale> Counter<S> {
 
     /// Leaves the counter fit only to be replaced or dropped.
     pub fn take_histogram(&mut self) -> Histogram<S> {
-        let buckets = match &mut self.table {
-            Table::Dense { origin, margin, counts } => {
-                let occupied = (-(*margin as i64)..).zip(&*counts).filter(|(_, n)| **n > 0);
-                occupied.map(|(offset, count)| (*origin + offset.into(), *count)).unzip()
-            }
-            Table::Sparse(slots) => {
-                slots.retain(|(_, count)| *count > 0);
-                slots.sort_unstable_by_key(|(bucket, _)| *bucket);
-                slots.iter().copied().unzip()
-            }
-        };
+        self.outliers.retain(|(_, count)| *count > 0);
+        self.outliers.sort_unstable_by_key(|(bucket, _)| *bucket);
+        let occupied = (-self.margin..).zip(&self.window).filter(|(_, count)| **count > 0);
+        let occupied = occupied.map(|(offset, count)| (self.origin + offset.into(), *count));
+        let buckets = occupied.merge(self.outliers.iter().copied()).unzip();
         Histogram::new(std::mem::replace(&mut self.ends, Ends::NONE), self.dropped, buckets)
     }
 
     pub fn heap_size(&self) -> usize {
-        match &self.table {
-            Table::Dense { counts, .. } => size_of_val(counts.as_slice()),
-            Table::Sparse(slots) => size_of_val(slots.as_slice()),
+        size_of_val(self.window.as_slice()) + size_of_val(self.outliers.as_slice())
+    }
+
+    /// The index of `bucket` in the window, or one past the window's end.
+    #[inline(always)]
+    fn place(&self, bucket: S::Key) -> usize {
+        let offset = bucket.distance_from(self.origin).unwrap_or(i64::MIN);
+        usize::try_from(offset.wrapping_add(self.margin).cast_unsigned()).unwrap_or(usize::MAX)
+    }
+
+    /// The count of `bucket`. Its place stays free while the count is 0.
+    #[inline(always)]
+    fn claim(&mut self, bucket: S::Key) -> &mut u64 {
+        let place = self.place(bucket);
+        if let Some(count) = self.window.get_mut(place) {
+            return count;
         }
+        let (mask, slots) = (self.outliers.len() - 1, &mut self.outliers);
+        let mut index = spread(bucket) >> mask.leading_zeros();
+        while slots[index].0 != bucket {
+            if slots[index].1 == 0 {
+                slots[index].0 = bucket;
+                break;
+            }
+            index = (index + 1) & mask;
+        }
+        &mut slots[index].1
     }
 }
 
-impl<K: Key> Table<K> {
-    fn covers(&self, bucket: K) -> bool {
-        let Self::Dense { origin, margin, counts } = self else { return true };
-        let offsets = -(*margin as i64)..(counts.len() - margin) as i64;
-        bucket.distance_from(*origin).is_some_and(|offset| offsets.contains(&offset))
-    }
-
-    /// The count of a bucket that the table covers. Its place stays free while the count is 0.
-    #[inline(always)]
-    fn claim(&mut self, bucket: K) -> &mut u64 {
-        match self {
-            Self::Dense { origin, margin, counts } => {
-                let offset = bucket.low_bits().wrapping_sub(origin.low_bits());
-                &mut counts[(offset as usize).wrapping_add(*margin)]
-            }
-            Self::Sparse(slots) => {
-                let mask = slots.len() - 1;
-                let mut index = spread(bucket) >> mask.leading_zeros();
-                while slots[index].0 != bucket {
-                    if slots[index].1 == 0 {
-                        slots[index].0 = bucket;
-                        break;
-                    }
-                    index = (index + 1) & mask;
-                }
-                &mut slots[index].1
-            }
+/// The run of `buckets` with the most keys that is narrow enough for a window, if it has half.
+fn densest<K: Key>(buckets: &[(K, u64)]) -> &[(K, u64)] {
+    let width = 4 * buckets.len() as i64 + 256;
+    let (mut best, mut most, mut start, mut inside) = (0..0, 0, 0, 0);
+    for (end, (bucket, count)) in buckets.iter().enumerate() {
+        inside += count;
+        while bucket.distance_from(buckets[start].0).is_none_or(|span| span >= width) {
+            inside -= buckets[start].1;
+            start += 1;
+        }
+        if inside > most {
+            (best, most) = (start..end + 1, inside);
         }
     }
+    let total: u64 = buckets.iter().map(|(_, count)| count).sum();
+    if most >= total - most { &buckets[best] } else { &[] }
 }
 
 /// Fibonacci hashing, under whose top bits a run of buckets hardly collides at all.

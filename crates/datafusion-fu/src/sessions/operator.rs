@@ -10,6 +10,7 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::execution::SendableRecordBatchStream;
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::window::{StandardWindowExpr, WindowExpr};
 use datafusion::physical_expr::{PhysicalExpr, PhysicalSortExpr};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
@@ -93,6 +94,15 @@ impl Operator for SessionOperator {
         let store = Store::new(&env, [Arc::clone(&self.input_schema)]);
         Ok(Arc::new(SessionRun { operator: self, store, env }))
     }
+
+    fn keeps_together(&self, columns: &[usize]) -> bool {
+        let keys = self.keys.iter().map(|key| key.downcast_ref().map(Column::index));
+        let is_added = |column: &usize| *column >= self.input_schema.fields().len();
+        keys.collect::<Option<Vec<_>>>().is_some_and(|keys| {
+            keys.iter().all(|key| columns.contains(key))
+                && columns.iter().all(|column| keys.contains(column) || is_added(column))
+        })
+    }
 }
 
 struct SessionRun {
@@ -166,7 +176,13 @@ impl SessionOperator {
         let words = order_words(&times, SortOptions::default());
         let events = groups.iter().copied().zip(words.iter().copied().zip(0_u32..));
         let mut by_key = ByGroup::new(group_count, events);
-        by_key.for_each_group(|_, events| events.sort_unstable_by_key(|(word, _)| *word));
+        by_key.for_each_group(|_, events| match times.nulls() {
+            None => events.sort_unstable_by_key(|(word, _)| *word),
+            // NULL shares the word of the earliest possible time, and must not part its session.
+            Some(nulls) => {
+                events.sort_unstable_by_key(|(word, row)| (*word, nulls.is_valid(*row as usize)));
+            }
+        });
         let order = UInt32Array::from_iter_values(by_key.items.iter().map(|(_, row)| *row));
 
         let times = take(&times, &order, None)?;

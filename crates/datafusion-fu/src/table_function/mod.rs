@@ -24,7 +24,6 @@ pub use expand::expand_table_arguments;
 pub(crate) use field::{field_at, struct_of};
 pub(crate) use node::{Call, Job, JobNode, all_columns};
 pub(crate) use planner::TableFunctionPlanner;
-pub(crate) use rules::awaits_parameters;
 pub(crate) use tables::lookup_function;
 
 use crate::pack::{PACK, Pack, Place};

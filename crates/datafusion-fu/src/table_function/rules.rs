@@ -35,8 +35,7 @@ impl OptimizerRule for LowerJobs {
     }
 }
 
-/// Whether `plan` has a `$1` anywhere.
-pub(crate) fn awaits_parameters(plan: &LogicalPlan) -> Result<bool> {
+fn awaits_parameters(plan: &LogicalPlan) -> Result<bool> {
     let stop_at = |expr: &Expr| match has_placeholder(expr) {
         true => Ok(TreeNodeRecursion::Stop),
         false => Ok(TreeNodeRecursion::Continue),

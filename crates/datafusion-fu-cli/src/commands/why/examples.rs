@@ -1,7 +1,7 @@
 //! A few of the rows that each check drops.
 
 use datafusion::arrow::array::{AsArray, RecordBatch};
-use datafusion::prelude::{DataFrame, ident};
+use datafusion::prelude::{Column, DataFrame, ident};
 use datafusion_fu::{DataFrameExt, Dedup};
 
 use super::{PREFIX, funnel, numbered_columns};
@@ -19,7 +19,12 @@ pub async fn show(query: &DataFrame, steps: &RecordBatch, count: u16) -> Result<
     let least = dropped.dedup(Dedup::earliest([reason], order.clone()).with_n(count.into()))?;
     let rows = session::collect(least.sort_by(order)?).await?;
 
-    let header: Vec<_> = query.schema().fields().iter().map(|field| field.name().clone()).collect();
+    let columns = query.schema().columns();
+    let name = |column: &Column| match columns.iter().filter(|c| c.name == column.name).count() {
+        1 => column.name.clone(),
+        _ => column.flat_name(),
+    };
+    let header: Vec<_> = columns.iter().map(name).collect();
     let mut text = String::new();
     for (step, label) in (1..).zip(funnel::labels(steps)) {
         let mut lines = vec![header.clone()];

@@ -42,25 +42,30 @@ impl Why {
         let mut text = String::new();
         if is_report {
             text += &funnel::draw(&steps);
-            if self.examples > 0 && steps.num_rows() > 0 {
+            if self.examples > 0 && steps.num_rows() > 0 && !query.schema().fields().is_empty() {
                 text += &examples::show(&query, &steps, self.examples).await?;
             }
         }
-        let verdict = match self.verify {
-            true => Some(verify::compare(query).await?),
-            false => None,
-        };
         console::end_progress();
         if is_report {
-            text.extend(verdict.iter().map(|verdict| format!("\n{verdict}\n")));
             std::io::stdout().write_all(text.as_bytes())?;
         } else {
             let printer =
                 Printer { format: options.format(), max_rows: None, keeps_line_breaks: false };
             printer.print(session::start(session.context().read_batch(steps)?).await?).await?;
-            verdict.iter().try_for_each(|verdict| writeln!(std::io::stderr(), "{verdict}"))?;
         }
-        Ok(ExitCode::from(u8::from(verdict.is_some_and(|verdict| !verdict.agrees()))))
+        if !self.verify {
+            return Ok(ExitCode::SUCCESS);
+        }
+        let verdict = verify::compare(query).await;
+        let verdict =
+            verdict.map_err(|failure| failure.at("--verify could not run the query itself"))?;
+        console::end_progress();
+        match is_report {
+            true => writeln!(std::io::stdout(), "\n{verdict}")?,
+            false => console::say(&verdict.to_string()),
+        }
+        Ok(ExitCode::from(u8::from(!verdict.agrees())))
     }
 
     async fn query(&self, session: &Session) -> Result<DataFrame, Failure> {

@@ -39,8 +39,8 @@ impl fmt::Display for Verdict {
             0 => write!(f, "Verified: the kept rows are exactly the query's rows."),
             count => write!(
                 f,
-                "Not verified: {} rows are in only one of the query and the kept rows. A query \
-                 with random() or now(), or on files that change, differs from run to run.",
+                "Not verified: {} rows are in only one of the query and the kept rows. That is \
+                 to be expected with random(), files that change, or a correlated NOT IN.",
                 HumanCount(count)
             ),
         }

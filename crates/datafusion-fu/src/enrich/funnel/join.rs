@@ -42,9 +42,10 @@ impl Funnel {
         let label = Label::given(labels).unwrap_or_else(|| Label::of_join(join));
         let (table, terms) = self.with_own_subqueries(&join.right, terms)?;
         let matched = self.fresh_name(MATCHED);
-        let (table, right) = self.renamed(&table, Some(lit(true).alias(&matched)))?;
+        let (table, mut right) = self.joined_table(&table, &matched)?;
         let both = left.join(&right)?;
-        let terms = terms.into_iter().map(|term| self.flat(term, &both)).collect::<Result<_>>()?;
+        let terms =
+            terms.into_iter().map(|term| self.flat_test(term, &both)).collect::<Result<_>>()?;
 
         if !matches!(join.join_type, JoinType::Inner | JoinType::Left) {
             let found = self.mark(table, terms)?;
@@ -57,13 +58,18 @@ impl Funnel {
             return Ok(left.exprs);
         }
         let is_inner = join.join_type == JoinType::Inner;
+        let columns = table.schema().columns();
         let (test, mut origin) = self.outer_join(table, terms, &matched)?;
         if is_inner {
             self.checks.push(Check { label, test, origin: origin.clone() });
             origin.joins.push(ident(&matched).is_not_null());
         }
         origin.is_joined = true;
-        self.origins.extend(right.exprs.iter().map(|column| (column.to_string(), origin.clone())));
+        self.origins.extend(columns.into_iter().map(|column| (column.name, origin.clone())));
+        for item in right.exprs.iter_mut().filter(|item| item.try_as_col().is_none()) {
+            *item = when(ident(&matched).is_not_null(), item.clone()).end()?;
+        }
+        let both = left.join(&right)?;
         if is_inner && join.join_constraint == JoinConstraint::Using {
             join.on.iter().try_for_each(|(own, joined)| self.share_key(own, joined, &both))?;
         }

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{Column, Result};
-use datafusion::logical_expr::{Expr, Join, LogicalPlan, Subquery, ident};
+use datafusion::common::{Column, DFSchema, Result};
+use datafusion::logical_expr::{Cast, Expr, ExprSchemable, Join, LogicalPlan, Subquery, ident};
 use datafusion::sql::unparser::Unparser;
 use datafusion::sql::unparser::dialect::CustomDialectBuilder;
 use itertools::Itertools;
@@ -30,8 +30,9 @@ impl Label {
         Self { text: format!("join {}", name.as_deref().unwrap_or("subquery")), is_users: false }
     }
 
-    pub fn of_test(test: &Expr) -> Result<Self> {
-        Ok(Self { text: sql_text(&test.clone().transform_up(shortened).data()?), is_users: false })
+    pub fn of_test(test: &Expr, schema: &DFSchema) -> Result<Self> {
+        let test = test.clone().transform_down(|part| Ok(without_cast(part, schema))).data()?;
+        Ok(Self { text: sql_text(&test.transform_up(shortened).data()?), is_users: false })
     }
 }
 
@@ -43,7 +44,21 @@ fn sql_text(expr: &Expr) -> String {
     }
 }
 
-/// Leaves out casts, most of which the engine added, and the insides of subqueries.
+/// The engine added most casts. One that parses a column's text may be why a row is dropped.
+fn without_cast(part: Expr, schema: &DFSchema) -> Transformed<Expr> {
+    let parses = |cast: &Cast| {
+        let is_text = cast.expr.get_type(schema).is_ok_and(|from| from.is_string());
+        is_text && cast.expr.any_column_refs() && !cast.field.data_type().is_string()
+    };
+    match part {
+        Expr::Cast(cast) if !parses(&cast) => {
+            Transformed::yes(without_cast(*cast.expr, schema).data)
+        }
+        other => Transformed::no(other),
+    }
+}
+
+/// Leaves out catalogs, schemas and the insides of subqueries.
 fn shortened(part: Expr) -> Result<Transformed<Expr>> {
     let not = |negated: bool| if negated { "NOT " } else { "" };
     let short = |subquery: &Subquery| match first_table(&subquery.subquery) {
@@ -51,7 +66,6 @@ fn shortened(part: Expr) -> Result<Transformed<Expr>> {
         None => "(SELECT ...)".to_owned(),
     };
     Ok(Transformed::yes(match part {
-        Expr::Cast(cast) => *cast.expr,
         Expr::Column(Column { relation: Some(table), name, .. }) => {
             ident(format!("{}.{name}", table.table()))
         }

@@ -4,6 +4,7 @@ mod join;
 mod label;
 mod spine;
 mod subquery;
+mod table;
 mod walk;
 
 use std::collections::HashMap;
@@ -20,7 +21,7 @@ use itertools::Itertools;
 
 use super::attempt::{attempt, can_fail, error_of, value_of};
 use super::{ROW_ID, row_id, trail};
-use crate::table_function::{all_columns, awaits_parameters};
+use crate::table_function::all_columns;
 use label::Label;
 
 #[derive(Debug)]
@@ -75,9 +76,10 @@ pub(super) struct Combinations {
     pub fans_out: bool,
 }
 
-/// `query` with its implicit casts written out, since they can fail too.
+/// `query` with its implicit casts written out, since they can fail too. A `$1` of no
+/// known type has to wait.
 pub(super) fn coerced(query: LogicalPlan) -> Result<LogicalPlan> {
-    match awaits_parameters(&query)? {
+    match query.get_parameter_types()?.values().any(Option::is_none) {
         true => Ok(query),
         false => TypeCoercion::new().analyze(query, &ConfigOptions::default()),
     }

@@ -97,8 +97,8 @@ fn way_out(obstacle: &LogicalPlan) -> &'static str {
              subquery in FROM, whose rows are then the input"
         }
         _ => {
-            "apply it to the result, or move it into a subquery in FROM (on a DataFrame, follow it \
-             with alias), whose rows are then the input"
+            "apply it to the result, or put it in an aliased subquery in FROM and the checks \
+             outside that, whose rows are then the input"
         }
     }
 }

@@ -15,6 +15,7 @@ use datafusion::optimizer::decorrelate_lateral_join::DecorrelateLateralJoin;
 use datafusion::optimizer::decorrelate_predicate_subquery::DecorrelatePredicateSubquery;
 use datafusion::optimizer::rewrite_set_comparison::RewriteSetComparison;
 use datafusion::optimizer::scalar_subquery_to_join::ScalarSubqueryToJoin;
+use datafusion::optimizer::simplify_expressions::{ExprSimplifier, SimplifyContext};
 use datafusion::optimizer::{OptimizerContext, OptimizerRule};
 
 use super::join::written_terms;
@@ -24,6 +25,10 @@ use super::{Funnel, Scope};
 impl Funnel {
     /// `expr`, which reads `scope`.
     pub(super) fn flat(&mut self, expr: Expr, scope: &Scope) -> Result<Expr> {
+        self.flat_with(expr, true, scope)
+    }
+
+    fn flat_with(&mut self, expr: Expr, heeds_nulls: bool, scope: &Scope) -> Result<Expr> {
         let replace = |part: Expr| {
             let flat = match part {
                 Expr::Column(column) => scope.exprs[scope.schema.index_of_column(&column)?].clone(),
@@ -32,7 +37,7 @@ impl Funnel {
                     let (table, terms) = self.semi_join(exists, scope)?;
                     negated_if(negated, self.mark(table, terms)?)
                 }
-                Expr::InSubquery(test) => self.is_in(test, false, scope)?,
+                Expr::InSubquery(test) => self.is_in(test, heeds_nulls, scope)?,
                 Expr::ScalarSubquery(ref subquery) if subquery.outer_ref_columns.is_empty() => {
                     self.compute(part)?
                 }
@@ -49,12 +54,16 @@ impl Funnel {
         expr.transform_down(replace).data()
     }
 
-    /// As [`Funnel::flat`], for a term of WHERE, in which IN can be NULL.
-    pub(super) fn flat_test(&mut self, test: Expr, scope: &Scope) -> Result<Expr> {
+    /// As [`Funnel::flat`], for a term of WHERE or ON.
+    pub(super) fn flat_test(&mut self, mut test: Expr, scope: &Scope) -> Result<Expr> {
+        if test.exists(|part| Ok(matches!(part, Expr::InSubquery(_))))? {
+            let context = SimplifyContext::builder().with_schema(Arc::clone(&scope.schema)).build();
+            test = ExprSimplifier::new(context).simplify(test)?;
+        }
         self.flat_logic(test, true, true, scope)
     }
 
-    /// Stock's NOT IN heeds NULLs only as a term of its own, once NOT is pushed inwards. Anywhere
+    /// Stock's NOT IN heeds NULLs only as a term of its own, once simplified. Anywhere
     /// else we may heed them only where that keeps the same rows.
     fn flat_logic(
         &mut self,
@@ -78,7 +87,7 @@ impl Funnel {
                 let heeds_nulls = is_term || is_positive != test.negated;
                 self.is_in(test, heeds_nulls, scope)
             }
-            other => self.flat(other, scope),
+            other => self.flat_with(other, false, scope),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{JoinType, Result};
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{
@@ -58,7 +58,8 @@ impl Funnel {
 
     fn add_test(&mut self, term: &Expr, scope: &Scope) -> Result<()> {
         let (test, labels) = unlabelled(term.clone())?;
-        let label = Label::given(labels).map_or_else(|| Label::of_test(&test), Ok)?;
+        let label =
+            Label::given(labels).map_or_else(|| Label::of_test(&test, &scope.schema), Ok)?;
         let test = self.flat_test(test, scope)?;
         let test = self.guarded(test)?;
         self.checks.push(Check { label, origin: self.origin_of([&test]), test });
@@ -70,8 +71,7 @@ impl Funnel {
         let mut items = Vec::new();
         for item in &projection.expr {
             let item = self.flat(unlabelled(item.clone())?.0, scope)?;
-            let is_inlined = !item.is_volatile() && node_count(&item)? <= MAX_INLINED_NODES;
-            items.push(if is_inlined { item } else { self.compute(item)? });
+            items.push(if is_inlined(&item) { item } else { self.compute(item)? });
         }
         // `*` may take a USING column from the joined table, where a dropped row has none.
         for SharedKey { own, joined, either } in &self.shared_keys {
@@ -123,11 +123,12 @@ fn reads_only(test: &Expr, join: &Join) -> bool {
         && test.column_refs().iter().all(|column| join.schema.has_column(column))
 }
 
-fn node_count(expr: &Expr) -> Result<usize> {
-    let mut count = 0;
-    expr.apply(|_| {
-        count += 1;
-        Ok(TreeNodeRecursion::Continue)
-    })?;
-    Ok(count)
+/// Whether `item` may be computed wherever it is read.
+pub(super) fn is_inlined(item: &Expr) -> bool {
+    let mut nodes = 0;
+    let is_large = item.exists(|_| {
+        nodes += 1;
+        Ok(nodes > MAX_INLINED_NODES)
+    });
+    !item.is_volatile() && is_large.is_ok_and(|is_large| !is_large)
 }

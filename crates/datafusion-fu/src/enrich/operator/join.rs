@@ -16,7 +16,7 @@ use datafusion::physical_plan::joins::utils::JoinFilter;
 use itertools::Itertools;
 
 use super::Chunks;
-use crate::kernels::{KeyIndex, NO_ROW};
+use crate::kernels::{KeyIndex, NO_ROW, take_or_null};
 
 #[derive(Debug)]
 pub(super) struct Join {
@@ -101,7 +101,7 @@ impl Indexed {
                 (Source::Table(index), _) if table.null_count() == count => {
                     new_null_array(self.table.column(index).data_type(), count)
                 }
-                (Source::Table(index), _) => take(self.table.column(index), &table, None)?,
+                (Source::Table(index), _) => take_or_null(self.table.column(index), &table)?,
                 (Source::Matched, _) => Arc::new(BooleanArray::new(found.clone(), nulls.clone())),
                 (Source::Mark, _) => Arc::new(BooleanArray::new(found.clone(), None)),
             })

@@ -16,6 +16,7 @@ use datafusion::logical_expr::{
 };
 
 use super::{OUTCOMES, Trails, label_list, labels_in, misuse};
+use crate::kernels::take_or_null;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(in crate::enrich) enum Reading {
@@ -91,7 +92,7 @@ impl ScalarUDFImpl for Read {
                 let mut stops = trails.first_stops();
                 let dropped = BooleanBuffer::collect_bool(stops.len(), |row| stops[row] < checks);
                 stops.iter_mut().for_each(|stop| *stop = (checks - 1).min(*stop));
-                take(&labels, &UInt32Array::new(stops.into(), Some(dropped.into())), None)?
+                take_or_null(&labels, &UInt32Array::new(stops.into(), Some(dropped.into())))?
             }
             Reading::Checks => list_checks(trails, &labels)?,
         }))

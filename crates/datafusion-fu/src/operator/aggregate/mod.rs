@@ -1,6 +1,8 @@
 //! GROUP BY for queries that use the pack, in one stage where stock has two and a shuffle.
 
+mod accumulators;
 mod layout;
+mod neighbours;
 mod run;
 mod table;
 
@@ -8,6 +10,8 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::InputOrderMode;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::projection::ProjectionExec;
@@ -16,6 +20,7 @@ use datafusion::physical_plan::udaf::AggregateFunctionExpr;
 use super::{Plan, ProbeExec, SplitExec};
 use crate::pack::PACK;
 use layout::Layout;
+use neighbours::Neighbours;
 
 /// The partial aggregation below `plan`, if that is the final one of a plain GROUP BY.
 pub(crate) fn first_stage(plan: &Plan) -> Option<&AggregateExec> {
@@ -43,7 +48,23 @@ pub(super) fn recognize(plan: &Plan, config: &ConfigOptions) -> Result<Option<Pl
         return Ok(None);
     }
     let inputs = vec![Arc::clone(first.input())];
-    Ok(Some(SplitExec::plan(Layout::new(first)?, inputs, plan.schema(), config)))
+    let layout = Layout::new(first)?;
+    Ok(Some(match are_together(first.group_expr().input_exprs(), first.input()) {
+        true => ProbeExec::plan(Arc::new(Neighbours(Arc::new(layout))), inputs, plan.schema()),
+        false => SplitExec::plan(layout, inputs, plan.schema(), config),
+    }))
+}
+
+/// Whether the rows of `input` that agree on `keys` are neighbours. Nothing will be put in
+/// between, since our operators give as many partitions as the session wants.
+fn are_together(keys: Vec<Arc<dyn PhysicalExpr>>, input: &Plan) -> bool {
+    let columns = keys.iter().map(|key| key.downcast_ref().map(Column::index));
+    let Some(columns) = columns.collect::<Option<Vec<_>>>() else { return false };
+    if let Some(projection) = input.downcast_ref::<ProjectionExec>() {
+        let below = columns.iter().map(|index| Arc::clone(&projection.expr()[*index].expr));
+        return are_together(below.collect(), projection.input());
+    }
+    input.downcast_ref::<SplitExec>().is_some_and(|ours| ours.keeps_together(&columns))
 }
 
 fn is_ours(aggregate: &AggregateFunctionExpr) -> bool {

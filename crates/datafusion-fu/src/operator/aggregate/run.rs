@@ -15,8 +15,9 @@ use datafusion::execution::SendableRecordBatchStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
+use super::accumulators::Scratch;
 use super::layout::Layout;
-use super::table::{Scratch, Table};
+use super::table::Table;
 use crate::operator::spill::Spill;
 use crate::operator::split::{BUCKETS, Splitter};
 use crate::operator::unnest::in_batches;

@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, Hash};
 use foldhash::fast::RandomState;
 
 const EMPTY: u32 = u32::MAX;
+const STEP: usize = 1024;
 
 /// Linear probing over 4-byte slots: less memory to pull into the cache than slots that hold keys.
 #[derive(Debug, Default)]
@@ -23,23 +24,39 @@ impl<K: Copy + Eq + Hash> Interner<K> {
                 self.reserve(self.keys.len());
             }
             let step;
-            (step, keys) = keys.split_at(keys.len().min(self.slots.len() / 2 - self.keys.len()));
-            let (slots, known, hasher) = (self.slots.as_mut_slice(), &mut self.keys, &self.hasher);
-            let mask = slots.len() - 1;
-            numbers.extend(step.iter().map(|key| {
-                let mut at = hasher.hash_one(key) as usize & mask;
-                loop {
-                    match known.get(slots[at] as usize) {
-                        Some(found) if found == key => return slots[at] as usize,
-                        Some(_) => at = (at + 1) & mask,
-                        None => {
-                            slots[at] = known.len() as u32;
-                            known.push(*key);
-                            return known.len() - 1;
-                        }
-                    }
-                }
-            }));
+            let room = self.slots.len() / 2 - self.keys.len();
+            (step, keys) = keys.split_at(keys.len().min(room).min(STEP));
+            self.intern_step(step, numbers);
+        }
+    }
+
+    /// Most keys are at their first slot. Those are found with no branch, so that the processor
+    /// overlaps their cache misses.
+    fn intern_step(&mut self, keys: &[K], numbers: &mut Vec<usize>) {
+        let (slots, known, hasher) = (self.slots.as_mut_slice(), &mut self.keys, &self.hasher);
+        let (mask, start) = (slots.len() - 1, numbers.len());
+        numbers.extend(keys.iter().map(|key| slots[hasher.hash_one(key) as usize & mask] as usize));
+        let numbers = &mut numbers[start..];
+
+        let (mut open, mut count) = ([0_u16; STEP], 0);
+        let (last, candidates) = match known.len().checked_sub(1) {
+            Some(last) => (last, known.as_slice()),
+            None => (0, keys),
+        };
+        for (row, (key, number)) in keys.iter().zip(&*numbers).enumerate() {
+            open[count % STEP] = row as u16;
+            count += usize::from((candidates[last.min(*number)] != *key) | (*number > last));
+        }
+        for row in open[..count].iter().map(|row| usize::from(*row)) {
+            let mut at = hasher.hash_one(keys[row]) as usize & mask;
+            while known.get(slots[at] as usize).is_some_and(|found| *found != keys[row]) {
+                at = (at + 1) & mask;
+            }
+            if slots[at] == EMPTY {
+                slots[at] = known.len() as u32;
+                known.push(keys[row]);
+            }
+            numbers[row] = slots[at] as usize;
         }
     }
 

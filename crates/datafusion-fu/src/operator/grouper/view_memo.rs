@@ -50,19 +50,17 @@ impl ViewMemo {
         match text.nulls().filter(|nulls| nulls.null_count() > 0) {
             None => self.views.intern(text.views(), groups),
             Some(nulls) => {
-                let views = text.views().iter().zip(nulls);
-                let views = views.map(|(view, valid)| if valid { *view } else { NULL_VIEW });
-                self.views.intern(&views.collect::<Vec<_>>(), groups);
+                let mut views = text.views().to_vec();
+                (!nulls.inner()).set_indices().for_each(|row| views[row] = NULL_VIEW);
+                self.views.intern(&views, groups);
             }
         }
         let known = self.group_of_view.len();
         if self.views.keys.len() > known {
-            let mut first_rows = Vec::new();
-            for (row, view) in groups.iter().enumerate() {
-                if *view == known + first_rows.len() {
-                    first_rows.push(row as u32);
-                }
-            }
+            let mut rows = groups.iter().zip(0..);
+            let first_row = |new| rows.find(|(view, _)| **view == new).map(|(_, row)| row);
+            let first_rows: Vec<u32> =
+                (known..self.views.keys.len()).filter_map(first_row).collect();
             self.paused = if first_rows.len() == groups.len() { PAUSE } else { 0 };
             let mut new_groups = Vec::new();
             stock.intern(&[take(keys, &UInt32Array::from(first_rows), None)?], &mut new_groups)?;

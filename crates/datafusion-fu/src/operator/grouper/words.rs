@@ -8,21 +8,33 @@ use datafusion::common::Result;
 use super::interner::Interner;
 use crate::kernels::key_words;
 
+/// Codes and flags need no hashing.
+const SMALL: u64 = 1 << 12;
+const UNKNOWN: u32 = u32::MAX;
+
 pub(super) struct WordKeys {
     data_type: DataType,
     pub interner: Interner<u64>,
     null_group: Option<usize>,
+    /// The group of each word below [`SMALL`] that was looked up here, else [`UNKNOWN`].
+    small: Vec<u32>,
 }
 
 impl WordKeys {
     pub fn new(data_type: &DataType) -> Self {
-        Self { data_type: data_type.clone(), interner: Interner::default(), null_group: None }
+        Self {
+            data_type: data_type.clone(),
+            interner: Interner::default(),
+            null_group: None,
+            small: Vec::new(),
+        }
     }
 
+    /// `groups` is empty.
     pub fn assign(&mut self, keys: &dyn Array, groups: &mut Vec<usize>) {
         let words = key_words(keys);
         let Some(nulls) = keys.nulls().filter(|nulls| nulls.null_count() > 0) else {
-            return self.interner.intern(&words, groups);
+            return self.intern(&words, groups);
         };
         let null_group = *self.null_group.get_or_insert_with(|| self.interner.skip_number(0));
         for (start, end) in nulls.valid_slices() {
@@ -32,12 +44,36 @@ impl WordKeys {
         groups.resize(words.len(), null_group);
     }
 
+    fn intern(&mut self, words: &[u64], groups: &mut Vec<usize>) {
+        let all_bits = |words: &[u64]| words.iter().fold(0, |bits, word| bits | word);
+        let Some(bits) = words
+            .first()
+            .filter(|word| **word < SMALL)
+            .map(|_| all_bits(words))
+            .filter(|bits| *bits < SMALL)
+        else {
+            return self.interner.intern(words, groups);
+        };
+        self.small.resize(self.small.len().max(bits as usize + 1), UNKNOWN);
+        let mut most = 0;
+        groups.extend(words.iter().map(|word| {
+            let group = self.small[*word as usize];
+            most = group.max(most);
+            group as usize
+        }));
+        if most == UNKNOWN {
+            groups.clear();
+            self.interner.intern(words, groups);
+            words.iter().zip(&*groups).for_each(|(w, g)| self.small[*w as usize] = *g as u32);
+        }
+    }
+
     pub fn len(&self) -> usize {
         self.interner.keys.len()
     }
 
     pub fn size(&self) -> usize {
-        self.interner.size()
+        self.interner.size() + self.small.capacity() * size_of::<u32>()
     }
 
     pub fn into_keys(self) -> Result<ArrayRef> {

@@ -139,5 +139,5 @@ async fn left_outer_join_shuffles_each_table_once() {
     let plan =
         explain(&ctx, &format!("SELECT * FROM left_outer_join(t, a, {narrow}, t, key => k)")).await;
     assert!((1..=4).contains(&plan.matches("partitioning=Hash").count()), "{plan}");
-    assert_eq!(plan.matches("Hash([__fu_key_1_1").count(), 1, "{plan}");
+    assert_eq!(plan.matches("Hash([__fu_key_2_1_first").count(), 1, "{plan}");
 }

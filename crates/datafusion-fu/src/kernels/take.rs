@@ -1,0 +1,34 @@
+//! `take` for indices of which many are NULL.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt32Array};
+use datafusion::arrow::buffer::BooleanBuffer;
+use datafusion::arrow::compute::{nullif, take};
+use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::error::ArrowError;
+
+/// As `take`, where a NULL index is in bounds too. That spares a branch on each row.
+pub(crate) fn take_or_null(
+    values: &dyn Array,
+    indices: &UInt32Array,
+) -> Result<ArrayRef, ArrowError> {
+    let rows = indices.values();
+    let bits = |bits: &BooleanBuffer| {
+        BooleanBuffer::collect_bool(rows.len(), |index| bits.value(rows[index] as usize))
+    };
+    let taken = match values.data_type() {
+        DataType::Boolean => {
+            let nulls = values.nulls().map(|nulls| bits(nulls.inner()).into());
+            Arc::new(BooleanArray::new(bits(values.as_boolean().values()), nulls))
+        }
+        fixed if fixed.is_primitive() || *fixed == DataType::Utf8View => {
+            take(values, &UInt32Array::new(rows.clone(), None), None)?
+        }
+        _ => return take(values, indices, None),
+    };
+    match indices.nulls() {
+        Some(nulls) => nullif(&taken, &BooleanArray::new(!nulls.inner(), None)),
+        None => Ok(taken),
+    }
+}
