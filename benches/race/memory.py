@@ -54,7 +54,7 @@ def main() -> int:
         if limited.status == 0:
             verdict = "ok" if agree(free.rows() + limited.rows(), 1e-9) else "WRONG"
         else:
-            verdict = "refused" if "Resources exhausted" in limited.output and name not in required else "FAILED"
+            verdict = "refused" if "out of memory" in limited.output and name not in required else "FAILED"
         if limited.mb >= MAX_MB or stop > MAX_CANCEL_S or leftovers:
             verdict = "OVER A LIMIT"
         failed |= verdict not in ("ok", "refused")

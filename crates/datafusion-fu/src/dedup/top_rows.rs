@@ -11,7 +11,7 @@ use datafusion::common::Result;
 
 use super::ranking::{Candidate, TIE_BREAK, gather, rank};
 use crate::equal::canonical;
-use crate::kernels::{order_words, without_unused_text};
+use crate::kernels::{order_words, warm, without_unused_text};
 
 /// Up to this `n`, a group's best words are kept current; past it, its bar moves only at pruning.
 const MAX_TRACKED: usize = 8;
@@ -74,6 +74,7 @@ impl TopRows {
             Some(first) => order_words(&canonical(first)?, TIE_BREAK),
             None => vec![0; groups.len()],
         };
+        warm(&self.best_words, groups.len());
         self.raise_bars(&words, groups);
 
         // Branch-free, since whether a row passes is as good as random.

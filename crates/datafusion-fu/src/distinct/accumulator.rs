@@ -118,6 +118,7 @@ impl GroupsAccumulator for CappedCount {
         group_count: usize,
     ) -> Result<()> {
         self.counter.grow_to(group_count);
+        self.counter.warm(groups.len());
         self.add(&values[0], groups, filter)
     }
 

@@ -1,7 +1,7 @@
 //! Counts the distinct byte strings of many groups, up to a cap.
 
 use super::pairs::Pairs;
-use crate::kernels::ByGroup;
+use crate::kernels::{ByGroup, warm};
 
 /// Up to this cap, a row of slots per group beats a hash set. The value that reaches it needs none.
 const MAX_SLOTTED_CAP: u64 = 9;
@@ -39,6 +39,14 @@ impl Counter {
         self.counts.resize(groups.max(self.counts.len()), 0);
         if let Seen::Slots(slots) = &mut self.seen {
             slots.resize(self.counts.len() * (self.cap as usize - 1), 0);
+        }
+    }
+
+    /// Readies the cache for this many rows.
+    pub fn warm(&self, rows: usize) {
+        warm(&self.counts, rows);
+        if let Seen::Slots(slots) = &self.seen {
+            warm(slots, rows);
         }
     }
 

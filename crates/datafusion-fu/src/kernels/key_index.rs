@@ -8,9 +8,12 @@ use datafusion::arrow::compute::SortOptions;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::common::{Result, exec_err};
 
+use super::prefetch::{gather, prefetch};
 use super::{is_word, key_words};
 
 pub(crate) const NO_ROW: u32 = u32::MAX;
+/// So that 32 bits number the slots.
+const MAX_ROWS: usize = 1 << 29;
 
 #[derive(Debug)]
 pub(crate) struct KeyIndex {
@@ -42,9 +45,9 @@ impl KeyIndex {
 
     /// With no `keys`, every row matches.
     pub fn new(keys: &[ArrayRef], rows: usize) -> Result<Self> {
-        if rows >= NO_ROW as usize {
+        if rows > MAX_ROWS {
             return exec_err!(
-                "a joined table holds at most {NO_ROW} rows; SET fu.operators = false"
+                "a joined table holds at most {MAX_ROWS} rows; SET fu.operators = false"
             );
         }
         let (words, nulls) = words_of(keys, rows)?;
@@ -72,8 +75,11 @@ impl KeyIndex {
                 Table::Dense { least, rows }
             }
             None => {
-                let (mut slots, hasher) = (vec![(0, NO_ROW); slot_count(rows)], Default::default());
+                let mut slots = vec![(0, NO_ROW); slot_count(rows)];
+                let hasher = foldhash::fast::RandomState::default();
                 for row in valid {
+                    let later = hasher.hash_one(words[row.saturating_sub(32)]) as usize;
+                    prefetch(&slots, later & (slots.len() - 1));
                     let is_same = |other: u32| are_equal(&comparators, row, other);
                     let at = find(&slots, &hasher, words[row], is_same);
                     slots[at].0 = words[row];
@@ -83,6 +89,14 @@ impl KeyIndex {
             }
         };
         Ok(Self { hashed, table, next })
+    }
+
+    pub fn size(&self) -> usize {
+        size_of_val(self.next.as_slice())
+            + match &self.table {
+                Table::Dense { rows, .. } => size_of_val(rows.as_slice()),
+                Table::Sparse { slots, .. } => size_of_val(slots.as_slice()),
+            }
     }
 
     pub fn is_unique(&self) -> bool {
@@ -100,10 +114,8 @@ impl KeyIndex {
         let mut found = match &self.table {
             Table::Dense { least, rows } => {
                 let last = rows.len() as u64 - 1;
-                words
-                    .iter()
-                    .map(|word| rows[word.wrapping_sub(*least).min(last) as usize])
-                    .collect()
+                let place = |word: &u64| word.wrapping_sub(*least).min(last) as u32;
+                gather(rows, &words.iter().map(place).collect::<Vec<_>>())
             }
             Table::Sparse { slots, hasher } => {
                 let mut found = find_words(slots, hasher, &words);
@@ -147,7 +159,7 @@ fn find_words(
 ) -> Vec<u32> {
     let mask = slots.len() - 1;
     let start = |word: &u64| hasher.hash_one(word) as usize;
-    let met: Vec<_> = words.iter().map(|word| slots[start(word) & mask]).collect();
+    let met = gather(slots, &words.iter().map(|w| (start(w) & mask) as u32).collect::<Vec<_>>());
     let (mut open, mut count) = (vec![0_u32; words.len() + 1], 0);
     for ((word, (held, row)), key) in words.iter().zip(&met).zip(0..) {
         open[count] = key;
@@ -157,6 +169,9 @@ fn find_words(
     let mut step = 0;
     while count > 0 {
         step += 1;
+        for key in &open[..count] {
+            prefetch(slots, start(&words[*key as usize]).wrapping_add(step) & mask);
+        }
         for index in 0..std::mem::take(&mut count) {
             let key = open[index];
             let word = &words[key as usize];

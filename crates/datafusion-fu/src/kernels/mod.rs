@@ -3,6 +3,7 @@
 mod by_group;
 mod key_index;
 mod order_words;
+mod prefetch;
 mod scatter;
 mod sort_bytes;
 mod take;
@@ -11,7 +12,8 @@ mod views;
 pub(crate) use by_group::ByGroup;
 pub(crate) use key_index::{KeyIndex, NO_ROW};
 pub(crate) use order_words::{is_word, key_words, native_values, order_words, words_are_exact};
+pub(crate) use prefetch::{warm, warm_text};
 pub(crate) use scatter::Scatter;
 pub(crate) use sort_bytes::sort_bytes;
 pub(crate) use take::take_or_null;
-pub(crate) use views::{with_text_in_order, without_unused_text};
+pub(crate) use views::without_unused_text;

@@ -16,6 +16,10 @@ use datafusion::arrow::error::ArrowError;
 use datafusion::arrow::util::bit_util::unset_bit;
 
 use super::native_values;
+use super::prefetch::prefetch;
+
+/// The processor cannot follow so many runs on its own.
+const AHEAD_BYTES: usize = 64;
 
 /// A permutation of rows. It reads in order and writes at random, which beats `take` when the
 /// places form a few hundred ascending runs, as they do when rows are split by hash.
@@ -67,6 +71,7 @@ impl Scatter {
         let mut moved = vec![T::default(); self.places.len()];
         for (array, places) in self.pieces(arrays) {
             for (value, place) in native_values::<T>(array).iter().zip(places) {
+                prefetch(&moved, *place as usize + AHEAD_BYTES / size_of::<T>());
                 moved[*place as usize] = *value;
             }
         }
@@ -88,6 +93,7 @@ impl Scatter {
             };
             let indices: Vec<u128> = array.data_buffers().iter().map(new_index).collect();
             for (view, place) in array.views().iter().zip(places) {
+                prefetch(&moved, *place as usize + AHEAD_BYTES / size_of::<u128>());
                 moved[*place as usize] = match *view as u32 <= MAX_INLINE_VIEW_LEN {
                     true => *view,
                     false => match indices.get((view >> 64) as u32 as usize) {

@@ -2,11 +2,16 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt32Array};
+use datafusion::arrow::array::{
+    Array, ArrayData, ArrayRef, AsArray, BooleanArray, UInt32Array, make_array,
+};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::{nullif, take};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::error::ArrowError;
+
+use super::native_values;
+use super::prefetch::{gather, warm};
 
 /// As `take`, where a NULL index is in bounds too. That spares a branch on each row.
 pub(crate) fn take_or_null(
@@ -15,12 +20,18 @@ pub(crate) fn take_or_null(
 ) -> Result<ArrayRef, ArrowError> {
     let rows = indices.values();
     let bits = |bits: &BooleanBuffer| {
+        warm(bits.values(), rows.len());
         BooleanBuffer::collect_bool(rows.len(), |index| bits.value(rows[index] as usize))
     };
     let taken = match values.data_type() {
         DataType::Boolean => {
             let nulls = values.nulls().map(|nulls| bits(nulls.inner()).into());
             Arc::new(BooleanArray::new(bits(values.as_boolean().values()), nulls))
+        }
+        wide if wide.primitive_width() == Some(8) && values.null_count() == 0 => {
+            let taken = gather(&native_values::<u64>(values), rows);
+            let data = ArrayData::builder(wide.clone()).len(rows.len()).add_buffer(taken.into());
+            make_array(data.build()?)
         }
         fixed if fixed.is_primitive() || *fixed == DataType::Utf8View => {
             take(values, &UInt32Array::new(rows.clone(), None), None)?

@@ -6,9 +6,8 @@ use datafusion::arrow::array::{ArrayRef, AsArray, make_array};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::error::ArrowError;
 
+use super::warm_text;
 use crate::types::contains;
-
-const CACHED_BYTES: usize = 1 << 18;
 
 /// `array` with its views, at any depth, pointing into buffers of their own.
 ///
@@ -16,7 +15,10 @@ const CACHED_BYTES: usize = 1 << 18;
 pub(crate) fn without_unused_text(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
     let is_view = |t: &DataType| matches!(t, DataType::Utf8View | DataType::BinaryView);
     Ok(match array.data_type() {
-        DataType::Utf8View => Arc::new(array.as_string_view().gc()),
+        DataType::Utf8View => {
+            warm_text(array);
+            Arc::new(array.as_string_view().gc())
+        }
         DataType::BinaryView => Arc::new(array.as_binary_view().gc()),
         nested if contains(nested, &is_view) => {
             let data = array.to_data();
@@ -28,16 +30,4 @@ pub(crate) fn without_unused_text(array: &ArrayRef) -> Result<ArrayRef, ArrowErr
         }
         _ => Arc::clone(array),
     })
-}
-
-/// `array` with its text in the order of its rows, unless that would repeat much of it.
-///
-/// After a shuffle, reading each row's text where it was costs a cache miss.
-pub(crate) fn with_text_in_order(array: &ArrayRef) -> ArrayRef {
-    let Some(text) = array.as_string_view_opt() else { return Arc::clone(array) };
-    let held: usize = text.data_buffers().iter().map(|buffer| buffer.len()).sum();
-    match held > CACHED_BYTES && text.total_buffer_bytes_used() <= 2 * held {
-        true => Arc::new(text.gc()),
-        false => Arc::clone(array),
-    }
 }

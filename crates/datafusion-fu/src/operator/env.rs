@@ -25,6 +25,7 @@ pub(crate) struct Env {
 impl Env {
     pub(super) fn new(
         name: &'static str,
+        can_spill: bool,
         schema: SchemaRef,
         metrics: &ExecutionPlanMetricsSet,
         context: &Arc<TaskContext>,
@@ -33,7 +34,7 @@ impl Env {
             name,
             schema,
             compute: MetricBuilder::new(metrics).elapsed_compute(0),
-            budget: Budget::new(name, context.memory_pool()),
+            budget: Budget::new(name, can_spill, context.memory_pool()),
             spills: SpillMetrics::new(metrics, 0),
             context: Arc::clone(context),
         })

@@ -118,7 +118,7 @@ impl SplitExec {
 
     fn start(&self, context: Arc<TaskContext>) -> Result<BoxFuture<'static, Result<Arc<Output>>>> {
         let Recipe { operator, schema, .. } = self.recipe.clone();
-        let env = Env::new(operator.name(), schema, &self.metrics, &context);
+        let env = Env::new(operator.name(), true, schema, &self.metrics, &context);
         let (run, inputs) = (operator.start(env)?, self.inputs.clone());
         let drain_inputs = async move {
             let mut tasks = Vec::new();

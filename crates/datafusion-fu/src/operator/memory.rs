@@ -9,8 +9,8 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReser
 pub(super) struct Budget(Arc<MemoryReservation>);
 
 impl Budget {
-    pub fn new(name: &str, pool: &Arc<dyn MemoryPool>) -> Self {
-        Self(Arc::new(MemoryConsumer::new(name).with_can_spill(true).register(pool)))
+    pub fn new(name: &str, can_spill: bool, pool: &Arc<dyn MemoryPool>) -> Self {
+        Self(Arc::new(MemoryConsumer::new(name).with_can_spill(can_spill).register(pool)))
     }
 
     pub fn claim(&self) -> Claim {

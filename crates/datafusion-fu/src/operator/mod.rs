@@ -2,7 +2,7 @@
 //!
 //! All of them split their input by a hash of the key into buckets that fit the CPU's cache, and
 //! then work on one bucket at a time. Buckets go to disk when the memory pool runs out, and one that
-//! is too large to load is handed to stock operators, which can spill it further.
+//! is too large to load is sorted or aggregated on disk.
 
 mod aggregate;
 mod env;
@@ -11,6 +11,7 @@ mod grouper;
 mod meeting;
 mod memory;
 mod probe;
+mod sort;
 mod spill;
 mod split;
 mod stock;
@@ -31,9 +32,10 @@ pub(crate) use exec::{Batches, Operator, Run, SplitExec};
 pub(crate) use grouper::Grouper;
 pub(crate) use memory::Claim;
 pub(crate) use probe::{Lookup, Probe, ProbeExec};
+pub(crate) use sort::sorted;
 pub(crate) use spill::Spill;
 pub(crate) use split::{BUCKETS, Part, parts_of};
-pub(crate) use stock::{Plan, sorted, source};
+pub(crate) use stock::Plan;
 pub(crate) use store::Store;
 pub(crate) use unnest::unnested_input;
 

@@ -33,6 +33,11 @@ pub(crate) trait Lookup: Debug + Display + Send + Sync {
     fn name(&self) -> &'static str;
     fn expressions(&self) -> Vec<Arc<dyn PhysicalExpr>>;
 
+    /// A fair pool holds those that can spill to an equal share.
+    fn can_spill(&self) -> bool {
+        false
+    }
+
     /// A dynamic filter for the scan of the streamed input, which [`Lookup::build`] fills in.
     fn scan_filter(&self) -> Option<Arc<dyn PhysicalExpr>> {
         None
@@ -132,7 +137,8 @@ impl ExecutionPlan for ProbeExec {
     ) -> Result<SendableRecordBatchStream> {
         let partitions = self.properties.partitioning.partition_count();
         let built = self.meeting.join(partition, partitions, || {
-            let env = Env::new(self.lookup.name(), self.schema(), &self.metrics, &context);
+            let (name, can_spill) = (self.lookup.name(), self.lookup.can_spill());
+            let env = Env::new(name, can_spill, self.schema(), &self.metrics, &context);
             Ok(Arc::clone(&self.lookup).build(self.inputs[1..].to_vec(), env).boxed())
         })?;
         // Nothing polls the input, and so no file is opened, until the scan's filter is known.

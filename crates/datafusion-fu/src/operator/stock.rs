@@ -5,9 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::{StreamExt, stream};
@@ -21,14 +19,6 @@ pub(crate) type Plan = Arc<dyn ExecutionPlan>;
 pub(crate) fn source(schema: SchemaRef, batches: Batches) -> Result<Plan> {
     let once = Once { schema: Arc::clone(&schema), batches: Mutex::new(Some(batches)) };
     Ok(Arc::new(StreamingTableExec::try_new(schema, vec![Arc::new(once)], None, [], false, None)?))
-}
-
-/// `input` through stock's external sort.
-pub(crate) fn sorted(input: Plan, order: impl IntoIterator<Item = PhysicalSortExpr>) -> Plan {
-    match LexOrdering::new(order) {
-        Some(order) => Arc::new(SortExec::new(order, input)),
-        None => input,
-    }
 }
 
 struct Once {

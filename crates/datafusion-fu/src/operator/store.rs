@@ -14,9 +14,8 @@ use super::memory::Claim;
 use super::spill::Spill;
 use super::split::{BUCKETS, Chunk, Splitter};
 use super::{Batches, Env, Part};
-use crate::kernels::with_text_in_order;
 
-const CHUNK_ROWS: usize = 1 << 18;
+const CHUNK_ROWS: usize = 1 << 19;
 /// A part past either limit is not loaded: it would overflow 32-bit offsets, or be too slow to cancel.
 const MAX_PART_BYTES: usize = 1 << 30;
 const MAX_PART_ROWS: usize = 1 << 22;
@@ -62,10 +61,6 @@ impl Writer<'_> {
         let _timer = self.store.env.compute.timer();
         let Some(mut chunk) = self.splitter.finish(&self.store.env.budget)? else { return Ok(()) };
         let has_spilled = self.store.tables.iter().any(|table| table.spill.is_used());
-        if !has_spilled {
-            let columns = chunk.rows.columns().iter().map(with_text_in_order).collect();
-            chunk.rows = RecordBatch::try_new(chunk.rows.schema(), columns)?;
-        }
         let bytes = get_record_batch_memory_size(&chunk.rows);
         if has_spilled || !chunk.claim.try_resize(bytes) {
             return self.table.write(&chunk);

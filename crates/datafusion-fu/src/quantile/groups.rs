@@ -6,6 +6,7 @@
 use super::histogram::Histogram;
 use super::key::Scale;
 use super::sketch::{Contents, Sketch};
+use crate::kernels::warm;
 
 const MAX_LOGGED: u32 = 64;
 const FIRST_SKETCH: u32 = MAX_LOGGED + 1;
@@ -57,6 +58,7 @@ impl<S: Scale> Groups<S> {
 
     /// Adds each key to the group beside it.
     pub fn add_rows(&mut self, groups: &[usize], keys: &[S::Key]) {
+        warm(&self.slots, groups.len());
         let mut rows = groups.iter().zip(keys);
         loop {
             // Borrowed apart from `self`, so that the hot loop keeps them in registers.

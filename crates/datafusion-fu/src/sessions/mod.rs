@@ -7,6 +7,7 @@ mod docs;
 mod id;
 mod job;
 mod operator;
+mod sorted;
 mod spans;
 mod window;
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::array::{Array, ArrayRef, Int64Array, RecordBatch, UInt32Array};
+use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array};
 use datafusion::arrow::compute::{SortOptions, take};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
@@ -16,18 +16,18 @@ use datafusion::physical_expr::{PhysicalExpr, PhysicalSortExpr};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowUDFExpr};
-use datafusion::physical_plan::{ExecutionPlan, InputOrderMode};
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
 use super::clock::Clock;
-use super::cutter::{Cutter, Output};
+use super::cutter::Output;
+use super::sorted::SortedEvents;
 use super::window::{NAME, SessionWindow};
 use crate::constant;
 use crate::equal::{canonical, is_canonical};
 use crate::kernels::{ByGroup, order_words, without_unused_text, words_are_exact};
 use crate::operator::{
-    Batches, Env, Grouper, Operator, Part, Plan, Run, SplitExec, Store, parts_of, sorted, source,
+    Batches, Env, Grouper, Operator, Part, Plan, Run, SplitExec, Store, parts_of, sorted,
 };
 
 pub(super) fn recognize(plan: &Plan, config: &ConfigOptions) -> Result<Option<Plan>> {
@@ -152,27 +152,35 @@ impl SessionRun {
     /// For a part that is too large to load, as when one key has most of the rows.
     fn cut_on_disk(&self, part: &Part) -> Result<Batches> {
         let operator = &self.operator;
-        let rows = source(Arc::clone(&operator.input_schema), self.store.stream(0, part)?)?;
         let by_key = operator.keys.iter().cloned().map(PhysicalSortExpr::new_default);
-        let rows = sorted(rows, by_key.chain(operator.windows[0].order_by().iter().cloned()));
-        let window = BoundedWindowAggExec::try_new(
-            operator.windows.clone(),
-            rows,
-            InputOrderMode::Sorted,
-            false,
-        )?;
-        Ok(window.execute(0, Arc::clone(&self.env.context))?.boxed())
+        let order = by_key.chain(operator.windows[0].order_by().iter().cloned());
+        let rows = self.store.stream(0, part)?;
+        let rows = sorted(Arc::clone(&operator.input_schema), rows, order, &self.env);
+        let (operator, schema) = (Arc::clone(operator), Arc::clone(&self.env.schema));
+        let mut sorted = SortedEvents::new(operator.clock);
+        // Stock's window would keep the text of every row that it has seen.
+        let cut = move |rows: Result<RecordBatch>| {
+            let rows = rows?;
+            let (keys, times) = operator.keys_and_times(&rows)?;
+            let added = sorted.cut(&keys, &times, &operator.outputs)?;
+            Ok(RecordBatch::try_new(Arc::clone(&schema), [rows.columns(), &added].concat())?)
+        };
+        Ok(rows.map(cut).boxed())
     }
 }
 
 impl SessionOperator {
-    /// An order of `rows` by key and time, and the window's columns in that order.
-    fn cut(&self, rows: &RecordBatch) -> Result<(UInt32Array, Vec<ArrayRef>)> {
+    fn keys_and_times(&self, rows: &RecordBatch) -> Result<(Vec<ArrayRef>, ArrayRef)> {
         let column =
             |expr: &Arc<dyn PhysicalExpr>| expr.evaluate(rows)?.into_array(rows.num_rows());
-        let keys: Vec<_> = self.keys.iter().map(|key| canonical(&column(key)?)).try_collect()?;
+        let keys = self.keys.iter().map(|key| canonical(&column(key)?)).try_collect()?;
+        Ok((keys, column(&self.time)?))
+    }
+
+    /// An order of `rows` by key and time, and the window's columns in that order.
+    fn cut(&self, rows: &RecordBatch) -> Result<(UInt32Array, Vec<ArrayRef>)> {
+        let (keys, times) = self.keys_and_times(rows)?;
         let (groups, group_count) = Grouper::number(&keys)?;
-        let times = column(&self.time)?;
         let words = order_words(&times, SortOptions::default());
         let events = groups.iter().copied().zip(words.iter().copied().zip(0_u32..));
         let mut by_key = ByGroup::new(group_count, events);
@@ -186,21 +194,8 @@ impl SessionOperator {
         let order = UInt32Array::from_iter_values(by_key.items.iter().map(|(_, row)| *row));
 
         let times = take(&times, &order, None)?;
-        let (ticks, nulls) = (self.clock.ticks(&times)?, times.nulls());
-        let (mut numbers, mut starts) = (vec![0; ticks.len()], vec![0; ticks.len()]);
-        for bounds in by_key.bounds.windows(2) {
-            let (mut cutter, mut start) = (Cutter::default(), 0);
-            for row in (bounds[0]..bounds[1]).filter(|row| nulls.is_none_or(|n| n.is_valid(*row))) {
-                start = if cutter.advance(&self.clock, ticks[row]) { row as u32 } else { start };
-                (numbers[row], starts[row]) = (cutter.number, start);
-            }
-        }
-        let numbers: ArrayRef = Arc::new(Int64Array::new(numbers.into(), nulls.cloned()));
-        let starts = UInt32Array::new(starts.into(), nulls.cloned());
-        let added = self.outputs.iter().map(|output| match output {
-            Output::Number => Ok(Arc::clone(&numbers)),
-            Output::Start => take(&times, &starts, None),
-        });
-        Ok((order, added.try_collect()?))
+        let added =
+            SortedEvents::new(self.clock).cut_keys(&by_key.bounds, &times, &self.outputs)?;
+        Ok((order, added))
     }
 }

@@ -164,7 +164,7 @@ async fn small_pools_change_no_answer() {
             ),
         ] {
             let stock = Setup { operators: false, ..Setup::default() }.context();
-            let tight = Setup::tight(4_000_000).await;
+            let tight = Setup::tight(4_000_000);
             let (rows, spilled) = sorted_rows_and_spills(&tight, &sql).await;
             assert_eq!(rows, sorted_rows(&stock, &sql).await, "{sql}");
             assert!(spilled > 0, "{sql}");

@@ -34,16 +34,18 @@ async fn small_pools_change_no_answer() {
     let jobs = [
         "SELECT count(*), sum(ts), max(note) FROM dedup(EVENTS, key => k, latest => ts, n => 2)",
         "SELECT count(*), sum(session_number * ts), max(note) FROM sessionize(EVENTS, key => k, time => ts, gap => 0)",
+        "SELECT sum(session_number), sum(session_start * ts) FROM sessionize(EVENTS, key => k, time => nullif(ts + ts / 700, 9), gap => 1)",
         "SELECT count(*), sum(session_end), max(events) FROM sessions(EVENTS, key => k, time => ts, gap => 9000)",
         "SELECT count(*), sum(n) FROM (SELECT session_count(ts, 3) AS n FROM EVENTS GROUP BY k)",
         "SELECT sum(n), sum(m) FROM (SELECT count_distinct_up_to(note, 50) AS n, streaming_median(ts) AS m FROM EVENTS GROUP BY k)",
     ];
     let keys = ["v", "arrow_cast('a key made of text ' || (v % 20000), 'Utf8View')", "v / 100000"];
     for (key, is_one_key) in keys.into_iter().zip([false, false, true]) {
-        for (job, holds_every_row) in jobs.into_iter().zip([false, true, true, false, false]) {
+        for (job, holds_every_row) in jobs.into_iter().zip([false, true, true, true, false, false])
+        {
             let sql = job.replace("EVENTS", &events(40_000, key));
             let stock = Setup { operators: false, ..Setup::default() }.context();
-            let tight = Setup::tight(1_500_000).await;
+            let tight = Setup::tight(1_500_000);
             let (rows, spilled) = sorted_rows_and_spills(&tight, &sql).await;
             assert_eq!(rows, sorted_rows(&stock, &sql).await, "{sql}");
             assert!(

@@ -83,7 +83,7 @@ async fn few_keys_skip_row_groups() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_list_larger_than_memory_spills() {
-    let ctx = Setup::tight(1_000_000).await;
+    let ctx = Setup::tight(1_000_000);
     let sql = "SELECT count(*), sum(value) FROM sample_by_keys(range(100000), range(0, 300000, 3), key => value)";
     assert!(explain(&ctx, sql).await.contains("FuSampleExec"));
     let (rows, spilled) = sorted_rows_and_spills(&ctx, sql).await;

@@ -19,7 +19,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::comparison::Comparison;
 use super::pairing::{Pair, Tally};
-use crate::operator::{Batches, Env, Spill, sorted, source};
+use crate::operator::{Batches, Env, Spill, sorted};
 
 const SORT_KEYS: [&str; 3] = ["key", "values", "others"];
 
@@ -30,7 +30,7 @@ pub(super) async fn pair(
     [old, new]: [Batches; 2],
     env: Arc<Env>,
 ) -> Result<(Pairs, Tally)> {
-    let sides = [sort(&comparison, 0, old, &env)?, sort(&comparison, 1, new, &env)?];
+    let sides = [sort(&comparison, 0, old, &env), sort(&comparison, 1, new, &env)];
     let empty = sides.each_ref().map(|side| side.rows.clone());
     let (mut merge, left_over) = (Merge { sides, width: 2 }, Spill::new(env));
     let (mut tally, mut key, mut counts) = (Tally::default(), None, [0_usize; 2]);
@@ -75,7 +75,7 @@ pub(super) async fn pair(
 }
 
 /// One side in order, as its [`SORT_KEYS`] and then the row.
-fn sort(comparison: &Arc<Comparison>, side: usize, rows: Batches, env: &Env) -> Result<Cursor> {
+fn sort(comparison: &Arc<Comparison>, side: usize, rows: Batches, env: &Arc<Env>) -> Cursor {
     let fields = SORT_KEYS.map(|name| Field::new(name, DataType::LargeBinary, false));
     let row = Field::new_struct("row", comparison.sides[side].clone(), false);
     let schema = Arc::new(Schema::new(fields.into_iter().chain([row]).collect::<Vec<_>>()));
@@ -89,9 +89,8 @@ fn sort(comparison: &Arc<Comparison>, side: usize, rows: Batches, env: &Env) -> 
     let order = SORT_KEYS.iter().enumerate();
     let order = order
         .map(|(index, name)| PhysicalSortExpr::new_default(Arc::new(Column::new(name, index))));
-    let plan = sorted(source(Arc::clone(&schema), keyed.boxed())?, order);
-    let batches = plan.execute(0, Arc::clone(&env.context))?.boxed().fuse();
-    Ok(Cursor { batches, rows: RecordBatch::new_empty(schema) })
+    let batches = sorted(Arc::clone(&schema), keyed.boxed(), order, env).fuse();
+    Cursor { batches, rows: RecordBatch::new_empty(schema) }
 }
 
 struct Cursor {

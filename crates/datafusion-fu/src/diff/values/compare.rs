@@ -6,9 +6,11 @@ use datafusion::arrow::array::{
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::kernels::cmp::distinct;
 use datafusion::arrow::compute::{SortOptions, take};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 
 use super::common::{Common, child_path};
+use crate::kernels::warm_text;
 
 /// The rows at which one field differs.
 #[derive(Debug)]
@@ -16,6 +18,9 @@ pub(crate) struct Difference {
     pub path: String,
     pub rows: BooleanBuffer,
 }
+
+/// The rows whose text is pulled into the cache at a time.
+const TEXT_STEP: usize = 512;
 
 fn valid_rows(array: &dyn Array) -> BooleanBuffer {
     array.logical_nulls().map_or_else(|| BooleanBuffer::new_set(array.len()), |n| n.into_inner())
@@ -67,6 +72,15 @@ impl Common {
 }
 
 fn leaves_differ(old: &ArrayRef, new: &ArrayRef) -> Result<BooleanBuffer> {
+    if old.data_type() == &DataType::Utf8View {
+        let mut differ = BooleanBufferBuilder::new(old.len());
+        for start in (0..old.len()).step_by(TEXT_STEP) {
+            let sides = [old, new].map(|side| side.slice(start, TEXT_STEP.min(side.len() - start)));
+            sides.iter().for_each(|side| warm_text(side));
+            differ.append_buffer(distinct(&sides[0], &sides[1])?.values());
+        }
+        return Ok(differ.finish());
+    }
     if !old.data_type().is_nested() {
         return Ok(distinct(old, new)?.into_parts().0);
     }

@@ -104,10 +104,11 @@ async fn load(join: &Arc<Join>, table: Plan, env: &Env) -> Result<(Arc<Indexed>,
     }
     let _timer = env.compute.timer();
     let table = concat_batches(&schema, &std::mem::take(&mut batches))?;
-    let bytes = get_record_batch_memory_size(&table) + KeyIndex::bytes_for(table.num_rows());
-    env.require(&mut claim, bytes, WHAT)?;
+    let bytes = get_record_batch_memory_size(&table);
+    env.require(&mut claim, bytes + KeyIndex::bytes_for(table.num_rows()), WHAT)?;
     let keys = evaluate_expressions_to_arrays(&join.table_keys, &table)?;
     let index = KeyIndex::new(&keys, table.num_rows())?;
+    env.require(&mut claim, bytes + index.size(), WHAT)?;
     let indexed = Indexed { join: Arc::clone(join), table, index, batch_size: env.batch_size() };
     Ok((Arc::new(indexed), claim))
 }

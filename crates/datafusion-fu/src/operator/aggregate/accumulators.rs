@@ -72,12 +72,8 @@ impl Accumulators {
         Ok(())
     }
 
-    pub fn states(&mut self) -> Result<Vec<ArrayRef>> {
-        self.each
-            .iter_mut()
-            .map(|accumulator| accumulator.state(EmitTo::All))
-            .flatten_ok()
-            .collect()
+    pub fn states(&mut self, groups: EmitTo) -> Result<Vec<ArrayRef>> {
+        self.each.iter_mut().map(|accumulator| accumulator.state(groups)).flatten_ok().collect()
     }
 
     pub fn results(&mut self, groups: EmitTo) -> Result<Vec<ArrayRef>> {

@@ -15,7 +15,8 @@ use datafusion::physical_plan::udaf::AggregateFunctionExpr;
 use itertools::Itertools;
 
 use super::run::AggregateRun;
-use crate::operator::{Batches, Env, Operator, Plan, Run, source};
+use crate::operator::stock::source;
+use crate::operator::{Batches, Env, Operator, Plan, Run};
 
 #[derive(Debug)]
 pub(super) enum Argument {

@@ -26,7 +26,7 @@ use crate::operator::{Batches, Env, Grouper, Part, Run, parts_of};
 /// Up to this many groups, splitting costs more than the cache misses that it saves.
 const MAX_LOCAL_GROUPS: usize = 1 << 17;
 /// A run pulls every table through the cache once, so it should have about a row per group.
-const RUN_ROWS: std::ops::RangeInclusive<usize> = 1 << 18..=1 << 21;
+const RUN_ROWS: std::ops::RangeInclusive<usize> = 1 << 18..=1 << 20;
 
 type Feed = fn(&mut Table, &RecordBatch, &mut Scratch) -> Result<()>;
 
@@ -79,13 +79,9 @@ impl AggregateRun {
                 break false;
             }
         };
-        if table.group_count() > 0 {
-            let mut splitter = Splitter::new(&self.env.budget);
-            let (states, _claim) = {
-                let _timer = self.env.compute.timer();
-                table.into_states()?
-            };
-            self.stage(states, &mut splitter)?;
+        let mut splitter = Splitter::new(&self.env.budget);
+        for states in table.into_states()? {
+            self.stage(states?, &mut splitter)?;
             self.distribute(&mut splitter, Table::merge, scratch).await?;
         }
         Ok(ended)
@@ -154,8 +150,7 @@ impl AggregateRun {
     fn spill_table(&self, bucket: usize, table: Option<Table>) -> Result<()> {
         let Some(table) = table else { return Ok(()) };
         self.group_count.fetch_sub(table.group_count(), Relaxed);
-        let (states, _claim) = table.into_states()?;
-        self.spill.write(bucket, &states)
+        table.into_states()?.try_for_each(|states| self.spill.write(bucket, &states?))
     }
 
     async fn spill_tables(&self) -> Result<()> {

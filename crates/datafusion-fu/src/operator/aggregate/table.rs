@@ -13,6 +13,9 @@ use crate::operator::{Claim, Grouper};
 
 /// Rows per call of an accumulator: their group numbers stay in the cache.
 const STEP: usize = 16_384;
+const PIECE_BYTES: usize = 12 << 20;
+/// Each piece moves the groups that remain.
+const MAX_PIECES: usize = 12;
 
 pub(super) struct Table {
     layout: Arc<Layout>,
@@ -31,10 +34,11 @@ impl Table {
         self.grouper.group_count()
     }
 
-    /// Whether the pool has room for the table as it now is.
+    /// Whether the pool has room for the table as it now is. Hundreds of tables that grow in step
+    /// leave the allocator with as much again in blocks that they have outgrown.
     #[must_use]
     pub fn try_reserve(&mut self) -> bool {
-        self.claim.try_resize(self.grouper.size() + self.accumulators.size())
+        self.claim.try_resize(2 * (self.grouper.size() + self.accumulators.size()))
     }
 
     /// Adds rows of the layout's carried columns.
@@ -54,9 +58,19 @@ impl Table {
         self.accumulators.merge(states, &scratch.groups, self.grouper.group_count())
     }
 
-    pub fn into_states(mut self) -> Result<(RecordBatch, Claim)> {
-        let columns = [self.grouper.into_keys()?, self.accumulators.states()?].concat();
-        Ok((RecordBatch::try_new(Arc::clone(&self.layout.state_schema), columns)?, self.claim))
+    /// Large states come in pieces, so that they are never held twice.
+    pub fn into_states(self) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
+        let (count, Self { layout, grouper, mut accumulators, claim }) = (self.group_count(), self);
+        let keys = grouper.into_keys()?;
+        let pieces = (accumulators.size() / PIECE_BYTES).clamp(1, MAX_PIECES);
+        let step = count.div_ceil(pieces).max(1);
+        Ok((0..count).step_by(step).map(move |start| {
+            let (_held, length) = (&claim, step.min(count - start));
+            let groups = if start + step < count { EmitTo::First(step) } else { EmitTo::All };
+            let keys = keys.iter().map(|key| key.slice(start, length));
+            let columns = keys.chain(accumulators.states(groups)?).collect();
+            Ok(RecordBatch::try_new(Arc::clone(&layout.state_schema), columns)?)
+        }))
     }
 
     pub fn into_results(mut self, schema: SchemaRef) -> Result<(RecordBatch, Claim)> {

@@ -4,6 +4,8 @@ use std::hash::{BuildHasher, Hash};
 
 use foldhash::fast::RandomState;
 
+use crate::kernels::warm;
+
 const EMPTY: u32 = u32::MAX;
 const STEP: usize = 1024;
 
@@ -18,6 +20,8 @@ pub(super) struct Interner<K> {
 impl<K: Copy + Eq + Hash> Interner<K> {
     /// Appends the number of each of `keys` to `numbers`.
     pub fn intern(&mut self, mut keys: &[K], numbers: &mut Vec<usize>) {
+        warm(&self.slots, keys.len());
+        warm(&self.keys, keys.len());
         while !keys.is_empty() {
             // Growing between steps, never within one, keeps the inner loop short.
             if 8 * self.keys.len() >= 3 * self.slots.len() {

@@ -13,7 +13,7 @@ use datafusion::logical_expr::EmitTo;
 use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
 
-use crate::kernels::is_word;
+use crate::kernels::{is_word, warm_text};
 use view_memo::ViewMemo;
 use words::WordKeys;
 
@@ -67,7 +67,10 @@ impl Grouper {
         match &mut self.0 {
             Kind::Words(words) => words.assign(&keys[0], groups),
             Kind::Stock(stock, Some(memo)) => memo.assign(&keys[0], stock.as_mut(), groups)?,
-            Kind::Stock(stock, None) => stock.intern(keys, groups)?,
+            Kind::Stock(stock, None) => {
+                keys.iter().for_each(|key| warm_text(key));
+                stock.intern(keys, groups)?;
+            }
         }
         Ok(())
     }

@@ -45,15 +45,14 @@ impl WordKeys {
     }
 
     fn intern(&mut self, words: &[u64], groups: &mut Vec<usize>) {
-        let all_bits = |words: &[u64]| words.iter().fold(0, |bits, word| bits | word);
-        let Some(bits) = words
-            .first()
-            .filter(|word| **word < SMALL)
-            .map(|_| all_bits(words))
-            .filter(|bits| *bits < SMALL)
-        else {
-            return self.interner.intern(words, groups);
+        let limit = SMALL.min(words.len() as u64);
+        let bits = match words.first() {
+            Some(first) if *first < limit => words.iter().fold(0, |bits, word| bits | word),
+            _ => u64::MAX,
         };
+        if bits >= limit {
+            return self.interner.intern(words, groups);
+        }
         self.small.resize(self.small.len().max(bits as usize + 1), UNKNOWN);
         let mut most = 0;
         groups.extend(words.iter().map(|word| {

@@ -68,6 +68,10 @@ impl Lookup for SemiJoin {
         [self.keys.as_slice(), &self.list_keys].concat()
     }
 
+    fn can_spill(&self) -> bool {
+        true
+    }
+
     fn scan_filter(&self) -> Option<Arc<dyn PhysicalExpr>> {
         self.filter.clone().map(|filter| filter as _)
     }

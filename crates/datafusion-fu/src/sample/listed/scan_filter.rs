@@ -87,11 +87,12 @@ fn ranges(key: &Test, sorted: &ArrayRef, as_stored: &ArrayRef) -> Result<Test> {
     let bound = |operator, row| -> Result<Test> {
         Ok(binary(Arc::clone(key), operator, lit(ScalarValue::try_from_array(as_stored, row)?)))
     };
-    bounds.tuple_windows().try_fold(lit(false), |any, (start, end)| {
-        let range =
-            binary(bound(Operator::GtEq, start)?, Operator::And, bound(Operator::LtEq, end - 1)?);
-        Ok(binary(any, Operator::Or, range))
-    })
+    let range = |(start, end)| -> Result<Test> {
+        Ok(binary(bound(Operator::GtEq, start)?, Operator::And, bound(Operator::LtEq, end - 1)?))
+    };
+    let ranges: Vec<_> = bounds.tuple_windows().map(range).try_collect()?;
+    // Stock works out the types below each OR for every batch, so a chain would be slow.
+    Ok(ranges.into_iter().tree_reduce(|a, b| binary(a, Operator::Or, b)).unwrap_or(lit(false)))
 }
 
 fn binary(left: Test, operator: Operator, right: Test) -> Test {

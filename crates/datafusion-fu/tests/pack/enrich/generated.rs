@@ -79,7 +79,7 @@ async fn attempt(ctx: &SessionContext, sql: &str) -> datafusion::error::Result<V
 
 #[tokio::test]
 async fn each_row_gets_the_reason_that_a_naive_interpreter_gives() {
-    let cases = std::env::var("CASES").map_or(80, |cases| cases.parse().unwrap());
+    let cases = std::env::var("CASES").map_or(100, |cases| cases.parse().unwrap());
     let (mut failing, mut with_kept_rows) = (0, 0);
     for seed in 0..cases {
         let mut rng = StdRng::seed_from_u64(seed);

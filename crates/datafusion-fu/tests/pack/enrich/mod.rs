@@ -56,7 +56,7 @@ async fn where_kept_and_check_cost_nothing() {
 
 #[tokio::test]
 async fn fan_out_needs_no_memory_of_its_own() {
-    let ctx = Setup::tight(4 << 20).await;
+    let ctx = Setup::tight(4 << 20);
     let sql = "SELECT count(*), count(dropped_by), sum(w) FROM enrich((\
         SELECT t.value AS v, a.value AS w FROM range(200) t JOIN range(9000) a ON a.value % 2 = t.value % 4 \
         WHERE a.value < 0))";

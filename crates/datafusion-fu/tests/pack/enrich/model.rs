@@ -217,7 +217,7 @@ impl Query {
         let values: Vec<_> =
             tests.iter().flat_map(|t| t.values()).chain(keys).chain([item]).collect();
         for guard in values.into_iter().filter_map(Value::guard) {
-            if rng.random_bool(0.9) {
+            if rng.random_bool(0.7) {
                 tests.insert(rng.random_range(0..=tests.len()), guard);
             }
         }

@@ -71,16 +71,8 @@ impl Setup {
     }
 
     /// A session whose pool has this many bytes.
-    pub async fn tight(bytes: usize) -> SessionContext {
-        let ctx = Self { partitions: 2, batch_size: 512, memory: Some(bytes), ..Self::default() }
-            .context();
-        // Stock's sort, which takes over a huge key, has defaults for far larger pools.
-        for setting in
-            ["sort_spill_reservation_bytes = 100000", "sort_in_place_threshold_bytes = 1"]
-        {
-            query(&ctx, &format!("SET datafusion.execution.{setting}")).await;
-        }
-        ctx
+    pub fn tight(bytes: usize) -> SessionContext {
+        Self { partitions: 2, batch_size: 512, memory: Some(bytes), ..Self::default() }.context()
     }
 
     /// Steers stock aggregation of `t` by `k` down one of its paths: plain, passing rows on as

@@ -1,0 +1,57 @@
+//! Asks for memory before it is needed. A random read from a large table then takes half as long.
+
+use datafusion::arrow::array::{Array, AsArray, ByteView, MAX_INLINE_VIEW_LEN};
+
+const LINE: usize = 64;
+/// Enough reads in flight to hide the wait for main memory.
+const AHEAD: usize = 64;
+
+/// `index` may be out of bounds.
+#[inline(always)]
+pub(crate) fn prefetch<T>(table: &[T], index: usize) {
+    let address = table.as_ptr().wrapping_add(index);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE, and a prefetch reads nothing and never faults.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
+/// Pulls in all of `table`, if that is cheaper than this many random `reads` of it.
+pub(crate) fn warm<T>(table: &[T], reads: usize) {
+    let lines = size_of_val(table) / LINE;
+    if lines <= reads {
+        let step = (LINE / size_of::<T>()).max(1);
+        (0..table.len()).step_by(step).for_each(|index| prefetch(table, index));
+    }
+}
+
+/// The items of `table` at `indices`.
+pub(crate) fn gather<T: Copy>(table: &[T], indices: &[u32]) -> Vec<T> {
+    let mut ahead = indices.iter().skip(AHEAD);
+    let item = |index: &u32| {
+        if let Some(later) = ahead.next() {
+            prefetch(table, *later as usize);
+        }
+        table[*index as usize]
+    };
+    indices.iter().map(item).collect()
+}
+
+/// Pulls in the text of a batch of string views, which after a shuffle lies anywhere.
+pub(crate) fn warm_text(array: &dyn Array) {
+    let Some(text) = array.as_string_view_opt().filter(|text| text.len() <= 1 << 14) else {
+        return;
+    };
+    for view in text.views().iter().map(|view| ByteView::from(*view)) {
+        if view.length > MAX_INLINE_VIEW_LEN
+            && let Some(buffer) = text.data_buffers().get(view.buffer_index as usize)
+        {
+            prefetch(buffer, view.offset as usize);
+            prefetch(buffer, view.offset as usize + LINE.min(view.length as usize) - 1);
+        }
+    }
+}
