@@ -51,8 +51,8 @@ fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
         .build()?;
     interrupt::watch()?;
     let outcome = dispatch(&runtime, arguments);
-    // Cancelled tasks get a moment to delete their spill files.
-    runtime.shutdown_timeout(Duration::from_millis(500));
+    // Cancelled tasks get time to delete their spill files, which for gigabytes takes a while.
+    runtime.shutdown_timeout(Duration::from_secs(5));
     outcome
 }
 

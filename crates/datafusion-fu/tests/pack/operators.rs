@@ -29,6 +29,16 @@ async fn many_groups_are_split_across_threads() {
     assert_eq!(sorted_rows(&ctx, &sql).await, [format!("200000 | 199999 | 300000 | {sum}")]);
 }
 
+#[tokio::test]
+async fn sorted_keys_pass_through_several_tables() {
+    let ctx = Setup::default().context();
+    let events = "(SELECT value / 9 % 140000 AS k, value AS ts FROM range(1300005))";
+    let sql = format!("SELECT count(*), sum(ts) FROM dedup({events}, key => k, latest => ts)");
+    // The keys come round again, and each ends on its ninth row.
+    let sum: i64 = (4445..144_445).map(|run| 9 * run + 8).sum();
+    assert_eq!(sorted_rows(&ctx, &sql).await, [format!("140000 | {sum}")]);
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn small_pools_change_no_answer() {
     let jobs = [

@@ -28,6 +28,16 @@ const MAX_LOCAL_GROUPS: usize = 1 << 17;
 /// A run pulls every table through the cache once, so it should have about a row per group.
 const RUN_ROWS: std::ops::RangeInclusive<usize> = 1 << 18..=1 << 20;
 
+/// Rows per group from which a thread's own table pays, as with sorted input or a hot key.
+const GOOD_REDUCTION: usize = 8;
+
+/// Where the rest of a thread's input goes.
+enum Next {
+    OwnTable,
+    Runs,
+    End,
+}
+
 type Feed = fn(&mut Table, &RecordBatch, &mut Scratch) -> Result<()>;
 
 pub(super) struct AggregateRun {
@@ -63,20 +73,28 @@ impl AggregateRun {
         splitter.push(rows, &keys)
     }
 
-    /// Whether the input has ended.
+    /// Fills one table of the thread's own, and hands its groups on.
     async fn consume_locally(
         &self,
         input: &mut SendableRecordBatchStream,
         scratch: &mut Scratch,
-    ) -> Result<bool> {
+    ) -> Result<Next> {
         let grouper = Grouper::for_scanned(&self.layout.key_schema)?;
         let mut table = Table::new(&self.layout, grouper, self.env.budget.claim())?;
-        let ended = loop {
-            let Some(rows) = self.next_rows(input).await? else { break true };
+        let mut seen = 0;
+        let next = loop {
+            let Some(rows) = self.next_rows(input).await? else { break Next::End };
             let _timer = self.env.compute.timer();
             table.update(&rows, scratch)?;
-            if !table.try_reserve() || table.group_count() > MAX_LOCAL_GROUPS {
-                break false;
+            seen += rows.num_rows();
+            let groups = table.group_count();
+            // Keys that have hardly repeated by now will overflow the table.
+            let will_overflow = groups > MAX_LOCAL_GROUPS / 4 && seen < groups + groups / 8;
+            if !table.try_reserve() || will_overflow {
+                break Next::Runs;
+            }
+            if groups > MAX_LOCAL_GROUPS {
+                break if seen >= GOOD_REDUCTION * groups { Next::OwnTable } else { Next::Runs };
             }
         };
         let mut splitter = Splitter::new(&self.env.budget);
@@ -84,7 +102,7 @@ impl AggregateRun {
             self.stage(states?, &mut splitter)?;
             self.distribute(&mut splitter, Table::merge, scratch).await?;
         }
-        Ok(ended)
+        Ok(next)
     }
 
     async fn consume_in_runs(
@@ -181,10 +199,13 @@ impl AggregateRun {
 impl Run for AggregateRun {
     async fn consume(&self, _: usize, mut input: SendableRecordBatchStream) -> Result<()> {
         let mut scratch = Scratch::default();
-        if !self.consume_locally(&mut input, &mut scratch).await? {
-            self.consume_in_runs(&mut input, &mut scratch).await?;
+        loop {
+            match self.consume_locally(&mut input, &mut scratch).await? {
+                Next::OwnTable => {}
+                Next::Runs => return self.consume_in_runs(&mut input, &mut scratch).await,
+                Next::End => return Ok(()),
+            }
         }
-        Ok(())
     }
 
     async fn parts(&self) -> Result<Vec<Part>> {

@@ -17,6 +17,9 @@ use crate::kernels::{is_word, warm_text};
 use view_memo::ViewMemo;
 use words::WordKeys;
 
+/// The rows whose text is pulled into the cache at a time.
+const WARM_ROWS: usize = 2048;
+
 pub(crate) struct Grouper(Kind);
 
 enum Kind {
@@ -68,8 +71,14 @@ impl Grouper {
             Kind::Words(words) => words.assign(&keys[0], groups),
             Kind::Stock(stock, Some(memo)) => memo.assign(&keys[0], stock.as_mut(), groups)?,
             Kind::Stock(stock, None) => {
-                keys.iter().for_each(|key| warm_text(key));
-                stock.intern(keys, groups)?;
+                let (rows, mut more) = (keys[0].len(), Vec::new());
+                for start in (0..rows).step_by(WARM_ROWS) {
+                    let slice = |key: &ArrayRef| key.slice(start, WARM_ROWS.min(rows - start));
+                    let keys: Vec<_> = keys.iter().map(slice).collect();
+                    keys.iter().for_each(|key| warm_text(key));
+                    stock.intern(&keys, &mut more)?;
+                    groups.append(&mut more);
+                }
             }
         }
         Ok(())
