@@ -31,3 +31,8 @@ WITH routes AS (SELECT tailnum, sched_ts, id, carrier, origin, dest FROM flights
 SELECT * FROM diff_summary(dedup(routes, key => tailnum, earliest => (sched_ts, id)),
                            dedup(routes, key => tailnum, latest => (sched_ts, id)),
                            key => tailnum, ignore => (sched_ts, id));
+
+\echo enrich_summary: which join or filter drops how many flights
+SELECT label, rows_in, dropped FROM enrich_summary((
+  SELECT f.id FROM flights f JOIN 'examples/data/planes.parquet' p ON p.tailnum = f.tailnum
+  WHERE p.year >= 2000 AND check('on time', f.arr_delay <= 15)));

@@ -70,7 +70,8 @@ async fn is_exact_up_to_2048_distinct_values() {
 
 #[tokio::test]
 async fn is_close_bounded_and_repeatable_on_many_values() {
-    let shapes: [(fn(f64) -> f64, DataType); 5] = [
+    type Shape = fn(f64) -> f64;
+    let shapes: [(Shape, DataType); 5] = [
         (|u| u * 200.0 - 100.0, DataType::Float64),
         (|u| 1e9 + u, DataType::Float64),
         (|u| if u < 0.001 { f64::INFINITY } else { -u.ln() }, DataType::Float32),
