@@ -1,6 +1,6 @@
 //! The function pack that Apache DataFusion lacks: keep the latest row per key, cut sessions,
 //! sample by key, diff tables, count distinct values up to a cap, take repeatable quantiles, and
-//! see why a row was filtered out.
+//! see why a row was filtered out. [`reference`] lists these and the rest of Apache DataFu.
 //!
 //! One call adds it to a session:
 //!
@@ -24,28 +24,40 @@
 #![warn(missing_docs)]
 
 mod aggregate;
+mod assert;
 mod collect;
 mod constant;
 mod dataframe;
 mod dedup;
+mod dice;
 mod diff;
 mod distinct;
 mod enrich;
 mod equal;
+mod function;
+mod geo;
+mod hashing;
 mod install;
+mod keep;
 mod kernels;
 mod key_bytes;
+mod lists;
 mod operator;
 mod options;
 mod pack;
+mod pagerank;
+mod probability;
 mod quantile;
+mod range_join;
 pub mod reference;
 mod sample;
 mod sessions;
 #[cfg(feature = "sqllogictest")]
 pub mod sqllogictest;
+mod statistics;
 mod suggest;
 mod table_function;
+mod text;
 mod types;
 mod unbounded;
 mod units;

@@ -25,7 +25,11 @@ pub(crate) const REWRITE_DISTINCT_CAP: Switch = Switch {
     key: "rewrite_distinct_cap",
     description: "Stop count(DISTINCT x) early where it is only compared with constants",
 };
-const SWITCHES: &[Switch] = &[OPERATORS, REWRITE_DEDUP, REWRITE_DISTINCT_CAP];
+pub(crate) const REWRITE_RANGE_JOIN: Switch = Switch {
+    key: "rewrite_range_join",
+    description: "Run JOIN ON p BETWEEN lo AND hi with an index, not a nested loop",
+};
+const SWITCHES: &[Switch] = &[OPERATORS, REWRITE_DEDUP, REWRITE_DISTINCT_CAP, REWRITE_RANGE_JOIN];
 
 impl Switch {
     pub fn is_on(self, config: &ConfigOptions) -> bool {

@@ -45,5 +45,13 @@ pub(crate) static PACK: LazyLock<Pack> = LazyLock::new(|| {
     crate::sample::add_to(&mut pack);
     crate::diff::add_to(&mut pack);
     crate::enrich::add_to(&mut pack);
+    crate::lists::add_to(&mut pack);
+    crate::statistics::add_to(&mut pack);
+    crate::pagerank::add_to(&mut pack);
+    crate::range_join::add_to(&mut pack);
+    crate::text::add_to(&mut pack);
+    crate::hashing::add_to(&mut pack);
+    crate::geo::add_to(&mut pack);
+    crate::assert::add_to(&mut pack);
     pack
 });

@@ -1,6 +1,7 @@
 //! Questions about Arrow types.
 
 use datafusion::arrow::datatypes::{DataType, FieldRef};
+use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
 
 /// Whether `test` holds for `data_type` or for a type inside it.
 pub(crate) fn contains(data_type: &DataType, test: &dyn Fn(&DataType) -> bool) -> bool {
@@ -37,4 +38,10 @@ pub(crate) fn item_of(data_type: &DataType) -> Option<&DataType> {
         | FixedSizeList(item, _) => Some(item.data_type()),
         _ => None,
     }
+}
+
+/// The type in which keys of two types are compared. Text never compares with anything else.
+pub(crate) fn common_key_type(a: &DataType, b: &DataType) -> Option<DataType> {
+    let are_alike = a.is_null() || b.is_null() || a.is_string() == b.is_string();
+    comparison_coercion(a, b).filter(|_| are_alike)
 }

@@ -5,21 +5,17 @@
 
 use std::sync::{Arc, LazyLock};
 
-use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, ListArray, StructArray, UInt64Array,
-};
-use datafusion::arrow::buffer::OffsetBuffer;
+use datafusion::arrow::array::{ArrayRef, StructArray, UInt64Array};
 use datafusion::arrow::compute::SortOptions;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields};
-use datafusion::common::{Result, ScalarValue, exec_err, internal_err, plan_datafusion_err};
+use datafusion::common::{Result, ScalarValue, internal_err, plan_datafusion_err};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, GroupsAccumulator, Signature, Volatility,
+    Accumulator, AggregateUDF, AggregateUDFImpl, GroupsAccumulator, Signature, Volatility,
 };
 
-use super::top_rows::TopRows;
-use crate::aggregate::selected_rows;
 use crate::constant;
+use crate::keep::{Kept, ManyGroups, OneGroup, Recipe, Rows, TopRows, state_type};
 
 const NAME: &str = "fu_top_rows";
 const CONSTANTS: usize = 2;
@@ -58,10 +54,6 @@ fn row_fields(arguments: &[FieldRef]) -> Fields {
     [Field::new("number", DataType::UInt64, false)].into_iter().chain(columns).collect()
 }
 
-fn row_item(fields: Fields) -> FieldRef {
-    Arc::new(Field::new_list_field(DataType::Struct(fields), true))
-}
-
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct TopRowsFunction(Signature);
 
@@ -79,17 +71,20 @@ impl AggregateUDFImpl for TopRowsFunction {
     }
 
     fn return_field(&self, arguments: &[FieldRef]) -> Result<FieldRef> {
-        Ok(Arc::new(Field::new(NAME, DataType::List(row_item(row_fields(arguments))), true)))
+        Ok(Arc::new(Field::new(
+            NAME,
+            DataType::new_list(DataType::Struct(row_fields(arguments)), true),
+            true,
+        )))
     }
 
     fn state_fields(&self, call: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        Ok(vec![Arc::new(
-            Field::clone(&call.return_field).with_name(format!("{}[rows]", call.name)),
-        )])
+        let state = state_type(&kept_types(call.input_fields));
+        Ok(vec![Arc::new(Field::new(format!("{}[rows]", call.name), state, true))])
     }
 
     fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        Ok(Box::new(OneGroup(Groups::new(&call)?)))
+        Ok(Box::new(OneGroup::new(groups(&call)?)))
     }
 
     fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
@@ -100,122 +95,28 @@ impl AggregateUDFImpl for TopRowsFunction {
         &self,
         call: AccumulatorArgs,
     ) -> Result<Box<dyn GroupsAccumulator>> {
-        Ok(Box::new(Groups::new(&call)?))
+        Ok(Box::new(groups(&call)?))
     }
 }
 
-#[derive(Debug)]
-struct Groups {
-    top: TopRows,
-    fields: Fields,
+fn kept_types(arguments: &[FieldRef]) -> Vec<DataType> {
+    arguments.iter().skip(CONSTANTS).map(|field| field.data_type().clone()).collect()
 }
 
-impl Groups {
-    fn new(call: &AccumulatorArgs) -> Result<Self> {
-        let misuse = || plan_datafusion_err!("{NAME} is internal to datafusion-fu");
-        let [n, directions, columns @ ..] = call.exprs else { return Err(misuse()) };
-        let n =
-            constant::at_least_one("dedup", "n", &constant::physical("dedup", "n", n, "n => 3")?)?;
-        let directions =
-            read_directions(&constant::physical(NAME, "directions", directions, "'d'")?);
-        let directions = directions.filter(|d| d.len() <= columns.len()).ok_or_else(misuse)?;
-        let fields = row_fields(call.expr_fields);
-        let types = fields.iter().skip(1).map(|field| field.data_type().clone()).collect();
-        let n = usize::try_from(n).unwrap_or(usize::MAX);
-        Ok(Self { top: TopRows::new(n, directions, types), fields })
-    }
-
-    fn lists(&self, lengths: &[usize], columns: Vec<ArrayRef>) -> Result<ArrayRef> {
-        if i32::try_from(lengths.iter().sum::<usize>()).is_err() {
-            return exec_err!("dedup: a partition can keep at most 2^31 rows; use more partitions");
-        }
-        let offsets = OffsetBuffer::from_lengths(lengths.iter().copied());
-        let numbers = UInt64Array::from_iter_values(lengths.iter().flat_map(|n| 1..*n as u64 + 1));
-        let columns = [Arc::new(numbers) as ArrayRef].into_iter().chain(columns).collect();
-        let rows = Arc::new(StructArray::try_new(self.fields.clone(), columns, None)?);
-        Ok(Arc::new(ListArray::try_new(row_item(self.fields.clone()), offsets, rows, None)?))
-    }
-}
-
-impl GroupsAccumulator for Groups {
-    fn update_batch(
-        &mut self,
-        values: &[ArrayRef],
-        groups: &[usize],
-        filter: Option<&BooleanArray>,
-        group_count: usize,
-    ) -> Result<()> {
-        if selected_rows(None, filter).is_some() {
-            return internal_err!("{NAME} takes no FILTER");
-        }
-        self.top.offer(&values[CONSTANTS..], groups, group_count)
-    }
-
-    fn merge_batch(
-        &mut self,
-        states: &[ArrayRef],
-        groups: &[usize],
-        group_count: usize,
-    ) -> Result<()> {
-        let lists = states[0].as_list::<i32>();
-        let lengths = lists.offsets().lengths();
-        let groups =
-            groups.iter().zip(lengths).flat_map(|(group, n)| std::iter::repeat_n(*group, n));
-        let groups: Vec<usize> = groups.collect();
-        let rows = lists.values().slice(lists.offsets()[0] as usize, groups.len());
-        self.top.offer(&rows.as_struct().columns()[1..], &groups, group_count)
-    }
-
-    fn evaluate(&mut self, emit_to: EmitTo) -> Result<ArrayRef> {
-        let groups = match emit_to {
-            EmitTo::All => self.top.group_count(),
-            EmitTo::First(groups) => groups,
-        };
-        let (lengths, columns) = self.top.take_first(groups)?;
-        self.lists(&lengths, columns)
-    }
-
-    fn state(&mut self, emit_to: EmitTo) -> Result<Vec<ArrayRef>> {
-        Ok(vec![self.evaluate(emit_to)?])
-    }
-
-    fn convert_to_state(
-        &self,
-        values: &[ArrayRef],
-        _: Option<&BooleanArray>,
-    ) -> Result<Vec<ArrayRef>> {
-        Ok(vec![self.lists(&vec![1; values[0].len()], values[CONSTANTS..].to_vec())?])
-    }
-
-    fn size(&self) -> usize {
-        self.top.size()
-    }
-}
-
-/// For a plan whose constant key the optimizer removed.
-#[derive(Debug)]
-struct OneGroup(Groups);
-
-impl Accumulator for OneGroup {
-    fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        self.0.update_batch(values, &vec![0; values[0].len()], None, 1)
-    }
-
-    fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
-        self.0.merge_batch(states, &vec![0; states[0].len()], 1)
-    }
-
-    fn evaluate(&mut self) -> Result<ScalarValue> {
-        let rows = self.0.evaluate(EmitTo::First(1))?;
-        self.merge_batch(&[Arc::clone(&rows)])?;
-        ScalarValue::try_from_array(&rows, 0)
-    }
-
-    fn state(&mut self) -> Result<Vec<ScalarValue>> {
-        Ok(vec![self.evaluate()?])
-    }
-
-    fn size(&self) -> usize {
-        self.0.size()
-    }
+fn groups(call: &AccumulatorArgs) -> Result<ManyGroups> {
+    let misuse = || plan_datafusion_err!("{NAME} is internal to datafusion-fu");
+    let [n, directions, columns @ ..] = call.exprs else { return Err(misuse()) };
+    let n = constant::at_least_one("dedup", "n", &constant::physical("dedup", "n", n, "n => 3")?)?;
+    let directions = read_directions(&constant::physical(NAME, "directions", directions, "'d'")?);
+    let directions = directions.filter(|d| d.len() <= columns.len()).ok_or_else(misuse)?;
+    let (fields, types) = (row_fields(call.expr_fields), kept_types(call.expr_fields));
+    let numbered = move |kept: &Kept| {
+        let numbers = kept.offsets.lengths().flat_map(|n| 1..n as u64 + 1);
+        let numbers: ArrayRef = Arc::new(UInt64Array::from_iter_values(numbers));
+        let columns = [numbers].into_iter().chain(kept.columns.iter().cloned()).collect();
+        kept.lists(Arc::new(StructArray::try_new(fields.clone(), columns, None)?))
+    };
+    let top = TopRows::new(usize::try_from(n).unwrap_or(usize::MAX), directions, types.clone());
+    let rows = |arguments: &[ArrayRef]| Ok(Rows::all(arguments[CONSTANTS..].to_vec()));
+    Ok(ManyGroups::new(Recipe::new(rows, top, numbered), &types))
 }

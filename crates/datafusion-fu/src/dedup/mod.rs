@@ -2,9 +2,7 @@
 
 mod accumulator;
 mod job;
-mod ranking;
 mod rewrite;
-mod top_rows;
 
 use std::sync::Arc;
 

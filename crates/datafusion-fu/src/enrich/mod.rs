@@ -23,7 +23,7 @@ use furthest::Keep;
 use crate::pack::{Pack, Place};
 use crate::table_function::TableFunction;
 
-const ROW_ID: &str = "__fu_row";
+pub(crate) const ROW_ID: &str = "__fu_row";
 /// The start of the name of a column that is true in every row of a joined table.
 const MATCHED: &str = "__fu_matched";
 

@@ -1,20 +1,22 @@
 //! Rewrites arrays so that equal values have equal bits.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, FixedSizeListArray, GenericListArray, ListArray, MapArray,
     OffsetSizeTrait, StructArray, UInt32Array, UnionArray, make_comparator,
 };
-use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::compute::{SortOptions, cast, take};
 use datafusion::arrow::datatypes::{
-    ArrowNativeType, ArrowPrimitiveType, DataType, Field, FieldRef, Fields, Float16Type,
-    Float32Type, Float64Type, UnionFields,
+    ArrowPrimitiveType, DataType, Field, FieldRef, Fields, Float16Type, Float32Type, Float64Type,
+    UnionFields,
 };
 use datafusion::common::Result;
 use half::f16;
 
+use crate::kernels::covered;
+use crate::kernels::ranges;
 use crate::types::contains;
 
 /// Whether equal values of this type can still be told apart, as 0.0 and -0.0 can.
@@ -122,18 +124,6 @@ pub(crate) fn canonical(array: &ArrayRef) -> Result<ArrayRef> {
     })
 }
 
-/// The part of `values` that `offsets` covers, with offsets into it: a slice of a list keeps all
-/// the values of its parent, and should not pay for them.
-pub(crate) fn covered<O: OffsetSizeTrait>(
-    offsets: &[O],
-    values: &dyn Array,
-) -> (OffsetBuffer<O>, ArrayRef) {
-    let (first, last) = (offsets[0], offsets[offsets.len() - 1]);
-    let offsets = offsets.iter().map(|offset| *offset - first).collect();
-    let values = values.slice(first.as_usize(), (last - first).as_usize());
-    (OffsetBuffer::new(offsets), values)
-}
-
 fn list<O: OffsetSizeTrait>(list: &GenericListArray<O>, item: &FieldRef) -> Result<ArrayRef> {
     let (offsets, values) = covered(list.offsets(), list.values());
     let (item, nulls) = (canonical_field(item), list.nulls().cloned());
@@ -149,11 +139,22 @@ fn sorted_entries(map: &MapArray, entry: &FieldRef) -> Result<ArrayRef> {
 
 /// `values`, with each range between two `offsets` sorted.
 pub(crate) fn sorted_within(offsets: &[i32], values: &dyn Array) -> Result<ArrayRef> {
-    let compare = make_comparator(values, values, SortOptions::default())?;
-    let mut order: Vec<u32> = (0..values.len() as u32).collect();
-    for bounds in offsets.windows(2) {
-        order[bounds[0].as_usize()..bounds[1].as_usize()]
-            .sort_unstable_by(|a, b| compare(*a as usize, *b as usize));
-    }
+    let order = order_within(offsets, &[(values, SortOptions::default())])?;
     Ok(take(values, &UInt32Array::from(order), None)?)
+}
+
+/// The rows of `keys`, with each range between two `offsets` in their order.
+pub(crate) fn order_within(
+    offsets: &[i32],
+    keys: &[(&dyn Array, SortOptions)],
+) -> Result<Vec<u32>> {
+    let by = keys.iter().map(|(key, options)| make_comparator(*key, *key, *options));
+    let by = by.collect::<Result<Vec<_>, _>>()?;
+    let compare = |a: &u32, b: &u32| {
+        let mut orders = by.iter().map(|by| by(*a as usize, *b as usize));
+        orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+    };
+    let mut order: Vec<u32> = (0..keys[0].0.len() as u32).collect();
+    ranges(offsets).for_each(|rows| order[rows].sort_unstable_by(compare));
+    Ok(order)
 }

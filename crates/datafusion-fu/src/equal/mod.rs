@@ -3,9 +3,13 @@
 
 mod canonical;
 mod function;
+mod numbering;
 
-pub(crate) use canonical::{canonical, canonical_type, covered, has_lookalikes, sorted_within};
+pub(crate) use canonical::{
+    canonical, canonical_type, has_lookalikes, order_within, sorted_within,
+};
 pub(crate) use function::{canonical_expr, is_canonical};
+pub(crate) use numbering::Numbering;
 
 use crate::pack::Pack;
 

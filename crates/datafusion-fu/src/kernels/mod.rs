@@ -2,7 +2,9 @@
 
 mod by_group;
 mod key_index;
+mod nested;
 mod order_words;
+mod plain;
 mod prefetch;
 mod scatter;
 mod sort_bytes;
@@ -11,7 +13,12 @@ mod views;
 
 pub(crate) use by_group::ByGroup;
 pub(crate) use key_index::{KeyIndex, NO_ROW};
+pub(crate) use nested::{
+    Lists, covered, list_of, list_type, lists_with, map_type, maps_with, offsets_of, owners,
+    ranges, record_of, record_type,
+};
 pub(crate) use order_words::{is_word, key_words, native_values, order_words, words_are_exact};
+pub(crate) use plain::{doubles, joined, longs, picked, strict_cast, texts, unpacked};
 pub(crate) use prefetch::{warm, warm_text};
 pub(crate) use scatter::Scatter;
 pub(crate) use sort_bytes::sort_bytes;

@@ -26,10 +26,11 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlanProperties;
 
-pub(crate) use aggregate::first_stage;
+pub(crate) use aggregate::{first_stage, whole_input_stage};
 pub(crate) use env::Env;
 pub(crate) use exec::{Batches, Operator, Run, SplitExec};
 pub(crate) use grouper::Grouper;
+pub(crate) use meeting::in_parallel;
 pub(crate) use memory::Claim;
 pub(crate) use probe::{Lookup, Probe, ProbeExec};
 pub(crate) use sort::sorted;

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Debug, Display};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
@@ -22,7 +23,7 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
     PlanProperties,
 };
-use futures::{FutureExt, TryFutureExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use super::meeting::Meeting;
 use super::{Batches, Env, Plan};
@@ -49,6 +50,11 @@ pub(crate) trait Lookup: Debug + Display + Send + Sync {
 /// What a [`Lookup`] made of its tables, shared by all partitions.
 pub(crate) trait Probe: Send + Sync {
     fn probe(self: Arc<Self>, input: SendableRecordBatchStream) -> Batches;
+
+    /// What one partition gives once all have been probed to their end.
+    fn leftovers(self: Arc<Self>) -> Batches {
+        stream::empty().boxed()
+    }
 }
 
 pub(crate) struct ProbeExec {
@@ -57,7 +63,8 @@ pub(crate) struct ProbeExec {
     inputs: Vec<Plan>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
-    meeting: Meeting<Arc<dyn Probe>>,
+    /// With the number of partitions that have yet to end.
+    meeting: Meeting<(Arc<dyn Probe>, Arc<AtomicUsize>)>,
 }
 
 impl ProbeExec {
@@ -139,12 +146,19 @@ impl ExecutionPlan for ProbeExec {
         let built = self.meeting.join(partition, partitions, || {
             let (name, can_spill) = (self.lookup.name(), self.lookup.can_spill());
             let env = Env::new(name, can_spill, self.schema(), &self.metrics, &context);
-            Ok(Arc::clone(&self.lookup).build(self.inputs[1..].to_vec(), env).boxed())
+            let built = Arc::clone(&self.lookup).build(self.inputs[1..].to_vec(), env);
+            Ok(built.map_ok(move |built| (built, Arc::new(partitions.into()))).boxed())
         })?;
         // Nothing polls the input, and so no file is opened, until the scan's filter is known.
         let input = self.inputs[0].execute(partition, context)?;
         let metrics = BaselineMetrics::new(&self.metrics, partition);
-        let batches = built.map_ok(|built| built.probe(input)).try_flatten_stream();
+        let probe = |(built, running): (Arc<dyn Probe>, Arc<AtomicUsize>)| {
+            let own = Arc::clone(&built).probe(input);
+            let is_last = move || running.fetch_sub(1, Ordering::AcqRel) == 1;
+            let rest = async move { stream::iter(is_last().then(|| built.leftovers())).flatten() };
+            own.chain(rest.flatten_stream())
+        };
+        let batches = built.map_ok(probe).try_flatten_stream();
         let batches = batches.map_ok(move |batch| batch.record_output(&metrics));
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
 use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::Result;
@@ -13,7 +13,8 @@ use datafusion::physical_plan::unnest::UnnestExec;
 use itertools::Itertools;
 
 use super::{Plan, SplitExec};
-use crate::equal::covered;
+use crate::kernels::covered;
+use crate::kernels::owners;
 
 #[derive(Debug)]
 pub(super) struct Unnest {
@@ -55,11 +56,8 @@ impl Unnest {
     pub fn apply(&self, batch: &RecordBatch, batch_size: usize) -> Result<Vec<RecordBatch>> {
         let lists = batch.column(self.list).as_list::<i32>();
         let (offsets, items) = covered(lists.offsets(), lists.values());
-        let owners = (self.columns.len() > 1 && offsets.lengths().any(|n| n != 1)).then(|| {
-            let owners =
-                offsets.lengths().zip(0..).flat_map(|(n, row)| std::iter::repeat_n(row, n));
-            UInt32Array::from_iter_values(owners)
-        });
+        let owners =
+            (self.columns.len() > 1 && offsets.lengths().any(|n| n != 1)).then(|| owners(&offsets));
         let column = |index: &usize| -> Result<ArrayRef> {
             Ok(match &owners {
                 _ if *index == self.list => Arc::clone(&items),
@@ -73,7 +71,7 @@ impl Unnest {
     }
 }
 
-pub(crate) fn in_batches(rows: RecordBatch, size: usize) -> impl Iterator<Item = RecordBatch> {
+pub(super) fn in_batches(rows: RecordBatch, size: usize) -> impl Iterator<Item = RecordBatch> {
     let count = rows.num_rows();
     (0..count).step_by(size).map(move |start| rows.slice(start, size.min(count - start)))
 }

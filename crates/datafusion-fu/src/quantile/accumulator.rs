@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, LargeBinaryArray};
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, LargeBinaryArray, LargeBinaryBuilder,
+};
 use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer, ScalarBuffer};
 use datafusion::arrow::compute::cast;
 use datafusion::common::{Result, ScalarValue, exec_datafusion_err, exec_err};
@@ -13,6 +15,7 @@ use super::column::Column;
 use super::groups::{Groups, MAX_GROUPS};
 use super::key::Key;
 use super::sketch::{Ordered, Part, Sketch};
+use super::stored::format;
 use crate::aggregate::selected_rows;
 
 /// The key of every row, and which rows count unless all do.
@@ -90,16 +93,18 @@ impl<S: Column> Accumulator for OneGroup<S> {
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
         let mut bytes = Vec::new();
-        match self.ordered.get_or_insert_with(|| Ordered::new(std::mem::take(&mut self.filling))) {
-            Ordered::Raw(keys) => Key::write(keys, &mut bytes),
-            Ordered::Counted(histogram) => histogram.write(&mut bytes),
-        }
+        let ordered =
+            self.ordered.get_or_insert_with(|| Ordered::new(std::mem::take(&mut self.filling)));
+        ordered.contents().write(&mut bytes);
         Ok(vec![ScalarValue::LargeBinary(Some(bytes))])
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
         let ordered =
             self.ordered.get_or_insert_with(|| Ordered::new(std::mem::take(&mut self.filling)));
+        if let Some(tag) = self.question.shape.stored_as {
+            return Ok(ScalarValue::LargeBinary(format::write(tag, ordered.contents())));
+        }
         let mut answers = Answers::<S>::new(&self.question, 1);
         let estimates = self.question.ps.iter().filter_map(|p| ordered.quantile(*p));
         let found = estimates.map(|estimate| answers.push(estimate)).count();
@@ -175,6 +180,12 @@ impl<S: Column> GroupsAccumulator for ManyGroups<S> {
 
     fn evaluate(&mut self, emit_to: EmitTo) -> Result<ArrayRef> {
         let count = self.count(emit_to);
+        if let Some(tag) = self.question.shape.stored_as {
+            let mut sketches = LargeBinaryBuilder::new();
+            self.groups
+                .drain(count, &mut |contents| sketches.append_option(format::write(tag, contents)));
+            return Ok(Arc::new(sketches.finish()));
+        }
         let mut answers = Answers::<S>::new(&self.question, count);
         self.groups.drain(count, &mut |contents| {
             let found = contents.quantiles(&self.question.ps, |estimate| answers.push(estimate));

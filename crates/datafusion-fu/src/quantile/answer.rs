@@ -9,7 +9,8 @@ use datafusion::common::{Result, exec_err};
 
 use super::column::Column;
 use super::histogram::Estimate;
-use super::rank::Probability;
+use super::stored::format::Tag;
+use crate::probability::Probability;
 
 /// The form of a call's result.
 #[derive(Debug, Clone)]
@@ -20,11 +21,14 @@ pub(super) struct Shape {
     pub is_bounds: bool,
     /// Whether `p` is a list, which makes the result one.
     pub is_list: bool,
+    /// Set if the result is the sketch itself.
+    pub stored_as: Option<Tag>,
 }
 
 impl Shape {
     pub fn result_type(&self) -> DataType {
         let one = match self.is_bounds {
+            _ if self.stored_as.is_some() => DataType::LargeBinary,
             true => DataType::Struct(self.bounds_fields()),
             false => self.value_type.clone(),
         };

@@ -104,3 +104,18 @@ impl Column for Integers<i256> {
         Buffer::from_vec(keys)
     }
 }
+
+/// Calls `$holder::boxed` for the narrowest key that holds `$value_type`.
+macro_rules! for_value_type {
+    ($holder:ident, $value_type:expr, $($argument:expr)?) => {
+        match $value_type {
+            float if float.is_floating() => $holder::<Floats>::boxed($($argument)?),
+            DataType::Decimal256(..) => $holder::<Integers<i256>>::boxed($($argument)?),
+            DataType::Decimal128(..) | DataType::UInt64 => {
+                $holder::<Integers<i128>>::boxed($($argument)?)
+            }
+            _ => $holder::<Integers<i64>>::boxed($($argument)?),
+        }
+    };
+}
+pub(super) use for_value_type;

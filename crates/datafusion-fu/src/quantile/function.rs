@@ -1,11 +1,9 @@
-//! The three quantile aggregates: their arguments, and which sketch serves which type.
+//! The aggregates that fill the repeatable sketch, and their arguments.
 
 use std::sync::{Arc, LazyLock};
 
-use datafusion::arrow::array::AsArray;
-use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, i256};
-use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
+use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::{
     Accumulator, AggregateUDF, AggregateUDFImpl, GroupsAccumulator, Signature, Volatility,
@@ -13,10 +11,13 @@ use datafusion::logical_expr::{
 
 use super::accumulator::{ManyGroups, OneGroup};
 use super::answer::{Question, Shape};
+use super::column::for_value_type;
 use super::key::{Floats, Integers};
-use super::rank::Probability;
+use super::ps;
+use super::stored::format::Tag;
 use crate::aggregate::refuse_sliding;
 use crate::constant;
+use crate::probability::Probability;
 use crate::types::{decoded, item_of};
 use crate::units::nanos_per_tick;
 
@@ -25,33 +26,39 @@ pub(super) enum Kind {
     Quantile,
     Median,
     Bounds,
+    Sketch,
 }
 
 impl Kind {
-    pub const ALL: [Self; 3] = [Self::Quantile, Self::Median, Self::Bounds];
+    pub const ALL: [Self; 4] = [Self::Quantile, Self::Median, Self::Bounds, Self::Sketch];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Quantile => "streaming_quantile",
             Self::Median => "streaming_median",
             Self::Bounds => "streaming_quantile_bounds",
+            Self::Sketch => "quantile_sketch",
         }
     }
 
     pub fn udaf(self) -> Arc<AggregateUDF> {
-        static UDAFS: LazyLock<[Arc<AggregateUDF>; 3]> = LazyLock::new(|| {
+        static UDAFS: LazyLock<[Arc<AggregateUDF>; 4]> = LazyLock::new(|| {
             let signature = || Signature::variadic_any(Volatility::Immutable);
             Kind::ALL.map(|kind| Arc::new(Quantile { kind, signature: signature() }.into()))
         });
         Arc::clone(&UDAFS[self as usize])
     }
 
+    fn takes_p(self) -> bool {
+        matches!(self, Self::Quantile | Self::Bounds)
+    }
+
     fn example(self) -> String {
-        format!("{}(x{})", self.name(), if self == Self::Median { "" } else { ", 0.95" })
+        format!("{}(x{})", self.name(), if self.takes_p() { ", 0.95" } else { "" })
     }
 
     fn shape(self, arguments: &[DataType]) -> Result<Shape> {
-        let (function, wanted) = (self.name(), if self == Self::Median { 1 } else { 2 });
+        let (function, wanted) = (self.name(), 1 + usize::from(self.takes_p()));
         if arguments.len() != wanted {
             let (got, example) = (arguments.len(), self.example());
             return plan_err!("{function}: takes {wanted} argument(s), got {got}; write {example}");
@@ -67,7 +74,9 @@ impl Kind {
             }
         };
         let is_list = arguments.get(1).and_then(item_of).is_some();
-        Ok(Shape { function, value_type, is_bounds: self == Self::Bounds, is_list })
+        let stored_as = (self == Self::Sketch).then(|| Tag::of(&value_type));
+        let value_type = stored_as.and_then(Tag::value_type).unwrap_or(value_type);
+        Ok(Shape { function, value_type, is_bounds: self == Self::Bounds, is_list, stored_as })
     }
 
     fn question(self, call: &AccumulatorArgs) -> Result<Question> {
@@ -84,41 +93,8 @@ impl Kind {
             return Ok(Question { shape, ps: vec![Probability::HALF] });
         };
         let p = constant::physical(function, "p", p, &self.example())?;
-        let ps = match item_of(&p.data_type()) {
-            Some(item) if !p.is_null() => {
-                let list = cast(&p.to_array()?, &DataType::new_list(item.clone(), true))?;
-                let items = list.as_list::<i32>().value(0);
-                (0..items.len())
-                    .map(|index| ScalarValue::try_from_array(&items, index))
-                    .collect::<Result<_>>()?
-            }
-            _ => vec![p],
-        };
-        let probability = |p: &ScalarValue| {
-            constant::fraction(p).and_then(Probability::new).ok_or_else(|| {
-                let got = constant::describe(p);
-                plan_datafusion_err!(
-                    "{function}: p must be a number from 0 to 1, got {got}; write 0.95 for the 95th percentile"
-                )
-            })
-        };
-        Ok(Question { shape, ps: ps.iter().map(probability).collect::<Result<_>>()? })
+        Ok(Question { shape, ps: ps::read(function, &p)? })
     }
-}
-
-/// Makes `$accumulator` for the narrowest key that holds the question's values.
-macro_rules! for_value_type {
-    ($accumulator:ident, $question:expr) => {{
-        let question = $question;
-        match &question.shape.value_type {
-            float if float.is_floating() => $accumulator::<Floats>::boxed(question),
-            DataType::Decimal256(..) => $accumulator::<Integers<i256>>::boxed(question),
-            DataType::Decimal128(..) | DataType::UInt64 => {
-                $accumulator::<Integers<i128>>::boxed(question)
-            }
-            _ => $accumulator::<Integers<i64>>::boxed(question),
-        }
-    }};
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -149,7 +125,8 @@ impl AggregateUDFImpl for Quantile {
     }
 
     fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        Ok(for_value_type!(OneGroup, self.kind.question(&call)?))
+        let question = self.kind.question(&call)?;
+        Ok(for_value_type!(OneGroup, &question.shape.value_type, question))
     }
 
     fn create_sliding_accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
@@ -164,6 +141,7 @@ impl AggregateUDFImpl for Quantile {
         &self,
         call: AccumulatorArgs,
     ) -> Result<Box<dyn GroupsAccumulator>> {
-        Ok(for_value_type!(ManyGroups, self.kind.question(&call)?))
+        let question = self.kind.question(&call)?;
+        Ok(for_value_type!(ManyGroups, &question.shape.value_type, question))
     }
 }

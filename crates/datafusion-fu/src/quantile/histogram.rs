@@ -5,6 +5,8 @@ use itertools::{EitherOrBoth, Itertools};
 use super::key::{Key, Scale};
 
 pub(super) const MAX_BUCKETS: usize = 2048;
+/// The most values in one sketch, which leaves room to add counts.
+pub(super) const MAX_COUNT: u64 = 1 << 56;
 
 /// The key at some rank, and two keys that certainly enclose it.
 #[derive(Debug, Clone, Copy)]
@@ -41,6 +43,23 @@ impl<S: Scale> Ends<S> {
         }
         (self.min, self.max) = (self.min.min(key), self.max.max(key));
         true
+    }
+
+    /// Whether `buckets` ascend from that of `min` to that of `max`.
+    fn enclose(&self, buckets: &[S::Key], dropped: u8) -> bool {
+        let (Some(first), Some(last)) = (buckets.first(), buckets.last()) else {
+            return (self.min, self.max) == (Self::NONE.min, Self::NONE.max);
+        };
+        let lies_in = |key, bucket| {
+            S::is_key(key) && !S::APART.contains(&key) && S::bucket(key, dropped) == bucket
+        };
+        self.min <= self.max
+            && lies_in(self.min, *first)
+            && lies_in(self.max, *last)
+            && buckets.is_sorted_by(|a, b| a < b)
+            && buckets
+                .iter()
+                .all(|bucket| S::bucket(S::range(*bucket, dropped).0, dropped) == *bucket)
     }
 }
 
@@ -189,7 +208,7 @@ impl<S: Scale> Histogram<S> {
         bytes.extend(self.ends.apart.iter().chain(&self.counts).flat_map(|n| n.to_le_bytes()));
     }
 
-    /// Reads what [`Self::write`] wrote. Only the layout is checked.
+    /// Reads what [`Self::write`] wrote, and nothing that could mislead the other methods.
     pub fn read(bytes: &[u8]) -> Option<Self> {
         let (&dropped, bytes) = bytes.split_first()?;
         let key_size = size_of::<S::Key>();
@@ -202,7 +221,14 @@ impl<S: Scale> Histogram<S> {
         Key::read(key_bytes, &mut keys);
         let mut counts = count_bytes.as_chunks().0.iter().map(|count| u64::from_le_bytes(*count));
         let ends = Ends { min: keys[0], max: keys[1], apart: counts.next_array()? };
-        Some(Self::new(ends, dropped, (keys.split_off(2), counts.collect())))
+        let (buckets, counts) = (keys.split_off(2), counts.collect_vec());
+        let total =
+            counts.iter().chain(&ends.apart).try_fold(0_u64, |sum, n| sum.checked_add(*n))?;
+        let is_sound = (1..=MAX_COUNT).contains(&total)
+            && !counts.contains(&0)
+            && ends.apart[S::APART.len()..].iter().all(|count| *count == 0)
+            && ends.enclose(&buckets, dropped);
+        is_sound.then(|| Self::new(ends, dropped, (buckets, counts)))
     }
 }
 

@@ -78,6 +78,11 @@ pub(super) trait Scale: Debug + Send + Sync + 'static {
     /// Keys that are counted outside the buckets: the first lies below them all, the rest above.
     const APART: &[Self::Key];
 
+    /// Whether some value has this key.
+    fn is_key(_: Self::Key) -> bool {
+        true
+    }
+
     fn bucket(key: Self::Key, dropped: u8) -> Self::Key;
     /// The least and the greatest key of `bucket`.
     fn range(bucket: Self::Key, dropped: u8) -> (Self::Key, Self::Key);
@@ -108,6 +113,10 @@ impl Scale for Floats {
     type Key = i64;
     const MAX_DROPPED: u8 = 54;
     const APART: &[i64] = &[-Self::INFINITY, Self::INFINITY, Self::NAN];
+
+    fn is_key(key: i64) -> bool {
+        (-Self::INFINITY..=Self::INFINITY).contains(&key) || key == Self::NAN
+    }
 
     // Zero is common and should come back as zero, so it has a bucket to itself.
     #[inline]

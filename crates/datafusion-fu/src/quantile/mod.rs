@@ -1,15 +1,17 @@
-//! Quantiles from a sketch that depends on the multiset of values alone.
+//! Quantiles: exact ones, and those of a sketch that depends on the multiset of values alone.
 
 mod accumulator;
 mod answer;
 mod column;
 mod counter;
+mod exact;
 mod function;
 mod groups;
 mod histogram;
 mod key;
-mod rank;
+mod ps;
 mod sketch;
+mod stored;
 
 use datafusion::prelude::Expr;
 
@@ -33,6 +35,8 @@ pub fn streaming_quantile_bounds(x: Expr, p: Expr) -> Expr {
 }
 
 pub(crate) fn add_to(pack: &mut Pack) {
+    exact::QUANTILES.add_to(pack);
+    stored::add_to(pack);
     pack.aggregates.extend(Kind::ALL.map(Kind::udaf));
     pack.docs.push(FunctionDoc {
         name: Kind::Quantile.name(),
@@ -46,6 +50,16 @@ pub(crate) fn add_to(pack: &mut Pack) {
         example: "SELECT streaming_quantile(x, [0, 0.75, 1]) AS q\n\
             FROM (VALUES (10), (20), (30), (1000)) v(x)",
         result: "q\n[10, 30, 1000]",
+    });
+    pack.docs.push(FunctionDoc {
+        name: Kind::Sketch.name(),
+        kind: FunctionKind::Aggregate,
+        syntax: "quantile_sketch(x)",
+        description: "Gives the sketch behind `streaming_quantile` as bytes, to store, merge with \
+            `quantile_sketch_merge` and read with `sketch_quantile`. The same values give the same \
+            bytes, which every later release reads. No values give NULL.",
+        example: "SELECT sketch_quantile(quantile_sketch(value), 0.5) AS median FROM range(1, 11)",
+        result: "median\n5.0",
     });
     pack.docs.push(FunctionDoc {
         name: Kind::Median.name(),

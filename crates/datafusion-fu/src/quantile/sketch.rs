@@ -6,7 +6,7 @@
 use super::counter::Counter;
 use super::histogram::{Estimate, Histogram};
 use super::key::{Key, Scale};
-use super::rank::Probability;
+use crate::probability::Probability;
 
 /// As many 64-bit keys as take the space of a full histogram.
 const MAX_RAW: usize = 4096;
@@ -195,6 +195,13 @@ impl<S: Scale> Ordered<S> {
         match self {
             Self::Raw(keys) => Sketch::Raw(keys),
             Self::Counted(histogram) => Sketch::counted(histogram),
+        }
+    }
+
+    pub fn contents(&mut self) -> Contents<'_, S> {
+        match self {
+            Self::Raw(keys) => Contents::Raw(keys),
+            Self::Counted(histogram) => Contents::Counted(histogram),
         }
     }
 

@@ -28,6 +28,19 @@ pub(crate) fn named_keys(function: &str, keys: Vec<Expr>) -> Result<Vec<Expr>> {
     Ok(named)
 }
 
+/// The output names of `keys`, which must differ from the `others` beside them.
+pub(crate) fn keys_beside(function: &str, keys: &[Expr], others: &[&str]) -> Result<Vec<String>> {
+    let names = named_keys(function, keys.to_vec())?.into_iter().map(|key| key.qualified_name().1);
+    let names = names.collect_vec();
+    match names.iter().find(|name| others.contains(&name.as_str())) {
+        Some(name) => plan_err!(
+            "{function}: a key needs another name than the result's own columns, got {name:?}; \
+             rename it in a (SELECT ...)"
+        ),
+        None => Ok(names),
+    }
+}
+
 /// `table` with no qualifier on its columns, whose names must therefore differ.
 pub(crate) fn unqualified(function: &str, table: LogicalPlan) -> Result<LogicalPlan> {
     let columns = table.schema().columns();

@@ -19,7 +19,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::ObjectName;
 
 pub(crate) use arguments::{Arguments, reads_other_rows, row_exprs};
-pub(crate) use columns::{GroupedKey, named_keys, unqualified, with_added};
+pub(crate) use columns::{GroupedKey, keys_beside, named_keys, unqualified, with_added};
 pub use expand::expand_table_arguments;
 pub(crate) use field::{field_at, struct_of};
 pub(crate) use node::{Call, Job, JobNode, all_columns};

@@ -12,7 +12,8 @@ use datafusion::common::{Result, internal_datafusion_err, internal_err};
 
 use super::common::{Common, Leaf, member_fields};
 use super::exact;
-use crate::equal::{canonical, covered, sorted_within};
+use crate::equal::{canonical, sorted_within};
+use crate::kernels::covered;
 use crate::types::item_of;
 use crate::units::nanos_per_tick;
 

@@ -24,12 +24,20 @@ use neighbours::Neighbours;
 
 /// The partial aggregation below `plan`, if that is the final one of a plain GROUP BY.
 pub(crate) fn first_stage(plan: &Plan) -> Option<&AggregateExec> {
+    partial_stage(plan).filter(|first| !first.group_expr().is_empty())
+}
+
+/// As [`first_stage`], for an aggregation with no GROUP BY.
+pub(crate) fn whole_input_stage(plan: &Plan) -> Option<&AggregateExec> {
+    partial_stage(plan).filter(|first| first.group_expr().is_empty())
+}
+
+fn partial_stage(plan: &Plan) -> Option<&AggregateExec> {
     let last = plan.downcast_ref::<AggregateExec>()?;
     let first = last.input().downcast_ref::<AggregateExec>()?;
     let is_plain = matches!(last.mode(), AggregateMode::Final | AggregateMode::FinalPartitioned)
         && *first.mode() == AggregateMode::Partial
         && first.group_expr().is_single()
-        && !first.group_expr().is_empty()
         && last.limit_options().is_none();
     is_plain.then_some(first)
 }

@@ -9,6 +9,7 @@ use datafusion::arrow::compute::{SortOptions, take};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 
+use super::Keeper;
 use super::ranking::{Candidate, TIE_BREAK, gather, rank};
 use crate::equal::canonical;
 use crate::kernels::{order_words, warm, without_unused_text};
@@ -19,7 +20,7 @@ const MAX_TRACKED: usize = 8;
 const SLACK_BYTES: usize = 256 << 10;
 
 #[derive(Debug)]
-pub(super) struct TopRows {
+pub(crate) struct TopRows {
     n: usize,
     directions: Vec<SortOptions>,
     types: Vec<DataType>,
@@ -52,77 +53,8 @@ impl TopRows {
         }
     }
 
-    pub fn group_count(&self) -> usize {
+    fn group_count(&self) -> usize {
         self.best_words.len() / self.depth
-    }
-
-    pub fn size(&self) -> usize {
-        self.best_words.capacity() * size_of::<u64>()
-            + self.candidates.capacity() * size_of::<Candidate>()
-            + self.chunk_bytes
-    }
-
-    pub fn offer(
-        &mut self,
-        columns: &[ArrayRef],
-        groups: &[usize],
-        group_count: usize,
-    ) -> Result<()> {
-        self.grow_to(group_count);
-        let words = match columns.first() {
-            Some(first) if !self.directions.is_empty() => order_words(first, self.directions[0]),
-            Some(first) => order_words(&canonical(first)?, TIE_BREAK),
-            None => vec![0; groups.len()],
-        };
-        warm(&self.best_words, groups.len());
-        self.raise_bars(&words, groups);
-
-        // Branch-free, since whether a row passes is as good as random.
-        let (mut rows, mut passed) = (vec![0_u32; words.len() + 1], 0);
-        for (row, (word, group)) in words.iter().zip(groups).enumerate() {
-            rows[passed] = row as u32;
-            passed += usize::from(*word <= self.bar(*group));
-        }
-        rows.truncate(passed);
-        if rows.is_empty() {
-            return Ok(());
-        }
-        let chunk = self.chunks.len() as u32;
-        self.candidates.extend(rows.iter().zip(0..).map(|(source, row)| {
-            let (word, group) = (words[*source as usize], groups[*source as usize] as u32);
-            Candidate { word, group, chunk, row }
-        }));
-        let rows = UInt32Array::from(rows);
-        let copies = columns.iter().map(|column| take(column, &rows, None));
-        self.push_chunk(copies.collect::<Result<_, _>>()?)?;
-
-        let needed = self.pruned.0.max(group_count.saturating_mul(self.depth));
-        let bytes = self.chunk_bytes + self.candidates.len() * size_of::<Candidate>();
-        let is_bloated = self.candidates.len() > 3 * needed || self.chunks.len() > needed.max(64);
-        if is_bloated && bytes > self.pruned.1 + SLACK_BYTES {
-            self.prune()?;
-        }
-        Ok(())
-    }
-
-    /// Removes the first `groups` groups. Gives how many rows each has, and those rows in order.
-    pub fn take_first(&mut self, groups: usize) -> Result<(Vec<usize>, Vec<ArrayRef>)> {
-        self.grow_to(groups);
-        let mut taken = self.winners()?;
-        let rest = taken.split_off(taken.partition_point(|row| (row.group as usize) < groups));
-        let mut lengths = vec![0; groups];
-        taken.iter().for_each(|row| lengths[row.group as usize] += 1);
-        let columns = match taken.is_empty() {
-            true => self.types.iter().map(new_empty_array).collect(),
-            false => gather(&self.chunks, &taken)?,
-        };
-        self.best_words = self.best_words.split_off(groups * self.depth);
-        self.keep(
-            rest.into_iter()
-                .map(|row| Candidate { group: row.group - groups as u32, ..row })
-                .collect(),
-        )?;
-        Ok((lengths, columns))
     }
 
     fn grow_to(&mut self, group_count: usize) {
@@ -185,5 +117,70 @@ impl TopRows {
         self.chunk_bytes += columns.iter().map(Array::get_array_memory_size).sum::<usize>();
         self.chunks.push(columns);
         Ok(())
+    }
+}
+
+impl Keeper for TopRows {
+    fn size(&self) -> usize {
+        self.best_words.capacity() * size_of::<u64>()
+            + self.candidates.capacity() * size_of::<Candidate>()
+            + self.chunk_bytes
+    }
+
+    fn offer(&mut self, columns: &[ArrayRef], groups: &[usize], group_count: usize) -> Result<()> {
+        self.grow_to(group_count);
+        let words = match columns.first() {
+            Some(first) if !self.directions.is_empty() => order_words(first, self.directions[0]),
+            Some(first) => order_words(&canonical(first)?, TIE_BREAK),
+            None => vec![0; groups.len()],
+        };
+        warm(&self.best_words, groups.len());
+        self.raise_bars(&words, groups);
+
+        // Branch-free, since whether a row passes is as good as random.
+        let (mut rows, mut passed) = (vec![0_u32; words.len() + 1], 0);
+        for (row, (word, group)) in words.iter().zip(groups).enumerate() {
+            rows[passed] = row as u32;
+            passed += usize::from(*word <= self.bar(*group));
+        }
+        rows.truncate(passed);
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let chunk = self.chunks.len() as u32;
+        self.candidates.extend(rows.iter().zip(0..).map(|(source, row)| {
+            let (word, group) = (words[*source as usize], groups[*source as usize] as u32);
+            Candidate { word, group, chunk, row }
+        }));
+        let rows = UInt32Array::from(rows);
+        let copies = columns.iter().map(|column| take(column, &rows, None));
+        self.push_chunk(copies.collect::<Result<_, _>>()?)?;
+
+        let needed = self.pruned.0.max(group_count.saturating_mul(self.depth));
+        let bytes = self.chunk_bytes + self.candidates.len() * size_of::<Candidate>();
+        let is_bloated = self.candidates.len() > 3 * needed || self.chunks.len() > needed.max(64);
+        if is_bloated && bytes > self.pruned.1 + SLACK_BYTES {
+            self.prune()?;
+        }
+        Ok(())
+    }
+
+    fn take_first(&mut self, groups: usize) -> Result<(Vec<usize>, Vec<ArrayRef>)> {
+        self.grow_to(groups);
+        let mut taken = self.winners()?;
+        let rest = taken.split_off(taken.partition_point(|row| (row.group as usize) < groups));
+        let mut lengths = vec![0; groups];
+        taken.iter().for_each(|row| lengths[row.group as usize] += 1);
+        let columns = match taken.is_empty() {
+            true => self.types.iter().map(new_empty_array).collect(),
+            false => gather(&self.chunks, &taken)?,
+        };
+        self.best_words = self.best_words.split_off(groups * self.depth);
+        self.keep(
+            rest.into_iter()
+                .map(|row| Candidate { group: row.group - groups as u32, ..row })
+                .collect(),
+        )?;
+        Ok((lengths, columns))
     }
 }

@@ -1,8 +1,8 @@
 //! Turns a probability into a rank, with no rounding error.
 
-/// A decimal fraction from 0 to 1.
+/// A fraction from 0 to 1.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Probability {
+pub(crate) struct Probability {
     numerator: u64,
     denominator: u128,
 }
@@ -24,14 +24,28 @@ impl Probability {
         Some(Self { numerator: digits.parse().ok()?, denominator })
     }
 
+    pub fn ratio(numerator: u64, denominator: u64) -> Self {
+        Self { numerator, denominator: denominator.into() }
+    }
+
     /// `max(1, ceil(count * p))`.
     #[inline]
     pub fn rank(self, count: u64) -> u64 {
-        let rank = match (count.checked_mul(self.numerator), u64::try_from(self.denominator)) {
+        self.share_of(count).max(1)
+    }
+
+    /// `min(count, floor(count * p) + 1)`.
+    pub fn rank_above(self, count: u64) -> u64 {
+        count.min((u128::from(count) * u128::from(self.numerator) / self.denominator) as u64 + 1)
+    }
+
+    /// `ceil(count * p)`.
+    #[inline]
+    pub fn share_of(self, count: u64) -> u64 {
+        match (count.checked_mul(self.numerator), u64::try_from(self.denominator)) {
             // Much cheaper than the wide division, which shows when groups are tiny.
             (Some(product), Ok(denominator)) => product.div_ceil(denominator),
             _ => (u128::from(count) * u128::from(self.numerator)).div_ceil(self.denominator) as u64,
-        };
-        rank.max(1)
+        }
     }
 }

@@ -1,0 +1,168 @@
+//! A declared aggregate function, as DataFusion sees it.
+
+use std::sync::Arc;
+
+use datafusion::arrow::compute::SortOptions;
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::{DFSchema, Result, plan_err};
+use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
+use datafusion::logical_expr::utils::AggregateOrderSensitivity;
+use datafusion::logical_expr::{
+    Accumulator, AggregateUDF, AggregateUDFImpl, Expr, ExprSchemable, GroupsAccumulator, Signature,
+    Volatility,
+};
+use datafusion::physical_expr::PhysicalExpr;
+use itertools::Itertools;
+
+use super::{Call, Form, any_arguments, identified_by_name};
+use crate::aggregate::refuse_sliding;
+use crate::constant;
+use crate::keep::{ManyGroups, OneGroup, Recipe, state_type};
+use crate::pack::Pack;
+use crate::reference::FunctionKind;
+use crate::types::decoded;
+
+#[derive(Debug)]
+pub(crate) struct Types {
+    pub result: DataType,
+    /// The columns of the rows that a group keeps.
+    pub kept: Vec<DataType>,
+}
+
+/// Gets the types of the kept columns too.
+type Start = fn(Call, Vec<DataType>) -> Result<Recipe>;
+
+#[derive(Debug)]
+pub(crate) struct Aggregate {
+    form: Form,
+    types: fn(&Call) -> Result<Types>,
+    start: Start,
+    is_ordered: bool,
+}
+
+impl Aggregate {
+    pub const fn new(form: Form, types: fn(&Call) -> Result<Types>, start: Start) -> Self {
+        Self { form, types, start, is_ordered: false }
+    }
+
+    /// Reads its own `ORDER BY`, whose columns follow the arguments. It needs no sorted input.
+    pub const fn ordered(self) -> Self {
+        Self { is_ordered: true, ..self }
+    }
+
+    pub fn udaf(&'static self) -> AggregateUDF {
+        let signature = Signature::one_of(any_arguments(), Volatility::Immutable);
+        Udaf { name: self.form.registered_name(), signature, function: self }.into()
+    }
+
+    pub fn add_to(&'static self, pack: &mut Pack) {
+        pack.aggregates.push(Arc::new(self.udaf()));
+        pack.docs.extend(self.form.entry(FunctionKind::Aggregate));
+    }
+
+    /// Checks `arguments` as far as they are known, for a table function that will pass them.
+    pub fn check(&'static self, arguments: &[Expr], schema: &DFSchema) -> Result<Types> {
+        let types: Vec<_> = arguments.iter().map(|a| a.get_type(schema)).try_collect()?;
+        let mut call = Call::new(&self.form, &types)?;
+        let types = (self.types)(&call)?;
+        if call.read_constants(arguments)? {
+            (self.start)(call, types.kept.clone())?;
+        }
+        Ok(types)
+    }
+
+    pub fn physical_call(
+        &'static self,
+        arguments: &[Arc<dyn PhysicalExpr>],
+        types: &[DataType],
+    ) -> Result<Call> {
+        let Form { name, usage, .. } = self.form;
+        let value = |(index, argument)| {
+            let read = |parameter| constant::physical(name, parameter, argument, usage);
+            self.form.constant_at(index, types.len()).map(read).transpose()
+        };
+        let values = arguments.iter().enumerate().map(value).try_collect()?;
+        Ok(Call::new(&self.form, types)?.with_values(values))
+    }
+
+    fn groups(&'static self, arguments: &AccumulatorArgs) -> Result<ManyGroups> {
+        if arguments.is_distinct {
+            return plan_err!(
+                "{}: DISTINCT is not supported; aggregate over (SELECT DISTINCT ...)",
+                self.form.name
+            );
+        }
+        let types = arguments.expr_fields.iter().map(|f| f.data_type().clone()).collect_vec();
+        let mut call = self.physical_call(arguments.exprs, &types)?;
+        for sort in arguments.order_bys {
+            call.order
+                .push((decoded(&sort.expr.data_type(arguments.schema)?).clone(), sort.options));
+        }
+        let kept = (self.types)(&call)?.kept;
+        Ok(ManyGroups::new((self.start)(call, kept.clone())?.on_unpacked_arguments(), &kept))
+    }
+}
+
+#[derive(Debug)]
+struct Udaf {
+    name: String,
+    signature: Signature,
+    function: &'static Aggregate,
+}
+identified_by_name!(Udaf);
+
+impl AggregateUDFImpl for Udaf {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
+        Ok((self.function.types)(&Call::new(&self.function.form, arguments)?)?.result)
+    }
+
+    fn state_fields(&self, arguments: StateFieldsArgs) -> Result<Vec<FieldRef>> {
+        let types = arguments.input_fields.iter().map(|field| field.data_type());
+        let mut call = Call::new(&self.function.form, types)?;
+        let order = arguments.ordering_fields.iter().map(|f| decoded(f.data_type()).clone());
+        call.order = order.map(|data_type| (data_type, SortOptions::default())).collect();
+        let state = state_type(&(self.function.types)(&call)?.kept);
+        Ok(vec![Field::new(format!("{}[rows]", arguments.name), state, true).into()])
+    }
+
+    fn order_sensitivity(&self) -> AggregateOrderSensitivity {
+        match self.function.is_ordered {
+            true => AggregateOrderSensitivity::Beneficial,
+            false => AggregateOrderSensitivity::Insensitive,
+        }
+    }
+
+    fn with_beneficial_ordering(
+        self: Arc<Self>,
+        _: bool,
+    ) -> Result<Option<Arc<dyn AggregateUDFImpl>>> {
+        Ok(Some(self))
+    }
+
+    fn accumulator(&self, arguments: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        Ok(Box::new(OneGroup::new(self.function.groups(&arguments)?)))
+    }
+
+    fn create_sliding_accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        refuse_sliding(&self.name)
+    }
+
+    fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
+        true
+    }
+
+    fn create_groups_accumulator(
+        &self,
+        arguments: AccumulatorArgs,
+    ) -> Result<Box<dyn GroupsAccumulator>> {
+        Ok(Box::new(self.function.groups(&arguments)?))
+    }
+}
