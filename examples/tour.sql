@@ -1,7 +1,8 @@
 -- A tour of the pack on the flights that left New York in January 2013.
 -- From the repository's root: cargo run -- -f examples/tour.sql
 
-CREATE VIEW flights AS SELECT * FROM 'examples/data/flights.parquet' WHERE tailnum IS NOT NULL;
+CREATE VIEW flights AS SELECT * FROM 'examples/data/flights.parquet'
+WHERE check('has a plane', tailnum IS NOT NULL);
 
 \echo dedup: each plane's latest flight
 SELECT tailnum, sched_ts, origin, dest

@@ -26,3 +26,20 @@ fn the_rewards_story_gives_a_reason_for_each_transaction() {
     assert!(output.contains(reasons), "{output}");
     assert!(output.contains("2,active account,7,2,5\n3,rewarded merchant,5,1,4\n"), "{output}");
 }
+
+#[test]
+fn session_statistics_find_the_longest_visit() {
+    // The sessions last 4, 2, 18, 0 and 6 minutes.
+    let output = output_of("examples/session_statistics.sql");
+    assert!(output.contains("mean,deviation,median,p95\n6.0,6.32,4.0,18.0\n"), "{output}");
+    assert!(output.ends_with("member,longest\n2,18.0\n"), "{output}");
+}
+
+#[test]
+fn recommendations_are_counted_per_member_and_item() {
+    let output = output_of("examples/recommendations.sql");
+    assert!(
+        output.contains("1,book,2,1,0\n1,lamp,1,0,1\n2,book,1,0,0\n2,kite,3,2,1\n"),
+        "{output}"
+    );
+}

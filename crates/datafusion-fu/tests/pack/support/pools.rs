@@ -8,6 +8,8 @@ use datafusion::arrow::datatypes::{DataType, Field, Float64Type, TimeUnit, i256}
 use rand::Rng;
 use rand::rngs::StdRng;
 
+use super::lines;
+
 /// A column, and each value's rank: equal values share one, and NULL has none.
 pub struct Ranked {
     pub values: ArrayRef,
@@ -29,6 +31,16 @@ impl Ranked {
         let picks: UInt32Array = (0..rows).map(pick).collect();
         let ranks = picks.iter().map(|pick| self.ranks[pick? as usize]).collect();
         Self { values: take(&self.values, &picks, None).unwrap(), ranks }
+    }
+
+    /// The rank of each of `values`, which came from this pool.
+    pub fn ranks_of(&self, values: &ArrayRef) -> Vec<Option<usize>> {
+        let texts = |values: &ArrayRef| {
+            lines(&[RecordBatch::try_from_iter([("x", Arc::clone(values))]).unwrap()])
+        };
+        let known = texts(&self.values);
+        let rank = |text: &String| self.ranks[known.iter().position(|own| own == text).unwrap()];
+        texts(values).iter().map(|text| (text != "NULL").then(|| rank(text))?).collect()
     }
 
     fn of(values: impl Array + 'static, ranks: &[usize]) -> Self {
