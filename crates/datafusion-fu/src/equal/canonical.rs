@@ -15,8 +15,7 @@ use datafusion::arrow::datatypes::{
 use datafusion::common::Result;
 use half::f16;
 
-use crate::kernels::covered;
-use crate::kernels::ranges;
+use crate::kernels::{covered, ranges};
 use crate::types::contains;
 
 /// Whether equal values of this type can still be told apart, as 0.0 and -0.0 can.
@@ -25,7 +24,7 @@ pub(crate) fn has_lookalikes(data_type: &DataType) -> bool {
 }
 
 /// Whether [`canonical`] can differ from its input.
-pub(super) fn needs_rewriting(data_type: &DataType) -> bool {
+pub(crate) fn needs_rewriting(data_type: &DataType) -> bool {
     use DataType::{Dictionary, LargeListView, ListView, RunEndEncoded};
     let is_encoded = |t: &DataType| {
         matches!(t, Dictionary(..) | RunEndEncoded(..) | ListView(_) | LargeListView(_))

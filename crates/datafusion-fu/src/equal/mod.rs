@@ -6,7 +6,7 @@ mod function;
 mod numbering;
 
 pub(crate) use canonical::{
-    canonical, canonical_type, has_lookalikes, order_within, sorted_within,
+    canonical, canonical_type, has_lookalikes, needs_rewriting, order_within, sorted_within,
 };
 pub(crate) use function::{canonical_expr, is_canonical};
 pub(crate) use numbering::Numbering;

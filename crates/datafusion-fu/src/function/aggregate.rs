@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::array::{Array, make_array, new_null_array};
 use datafusion::arrow::compute::SortOptions;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion::common::{DFSchema, Result, plan_err};
+use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
 use datafusion::logical_expr::{
@@ -38,11 +39,17 @@ pub(crate) struct Aggregate {
     types: fn(&Call) -> Result<Types>,
     start: Start,
     is_ordered: bool,
+    starts_empty: bool,
 }
 
 impl Aggregate {
     pub const fn new(form: Form, types: fn(&Call) -> Result<Types>, start: Start) -> Self {
-        Self { form, types, start, is_ordered: false }
+        Self { form, types, start, is_ordered: false, starts_empty: false }
+    }
+
+    /// For no rows it gives 0, an empty list or an empty map, not NULL.
+    pub const fn starting_empty(self) -> Self {
+        Self { starts_empty: true, ..self }
     }
 
     /// Reads its own `ORDER BY`, whose columns follow the arguments. It needs no sorted input.
@@ -131,6 +138,14 @@ impl AggregateUDFImpl for Udaf {
         call.order = order.map(|data_type| (data_type, SortOptions::default())).collect();
         let state = state_type(&(self.function.types)(&call)?.kept);
         Ok(vec![Field::new(format!("{}[rows]", arguments.name), state, true).into()])
+    }
+
+    // Stock answers with this where a correlated subquery has no rows.
+    fn default_value(&self, result: &DataType) -> Result<ScalarValue> {
+        // A NULL's place holds zeros, which read as 0 or as no items.
+        let null = new_null_array(result, 1).into_data();
+        let nulls = null.nulls().filter(|_| !self.function.starts_empty).cloned();
+        ScalarValue::try_from_array(&make_array(null.into_builder().nulls(nulls).build()?), 0)
     }
 
     fn order_sensitivity(&self) -> AggregateOrderSensitivity {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, new_empty_array};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion::common::{Result, ScalarValue};
+use datafusion::common::{DataFusionError, Result, ScalarValue, exec_datafusion_err};
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
@@ -65,6 +65,17 @@ impl Udf {
     fn call<'a>(&self, types: impl IntoIterator<Item = &'a DataType>) -> Result<Call> {
         Call::new(&self.function.form, types)
     }
+
+    fn run(&self, call: &Call, arguments: &[ArrayRef]) -> Result<ArrayRef> {
+        (self.function.run)(call, arguments).map_err(|error| match error {
+            DataFusionError::ArrowError(cause, _) => exec_datafusion_err!(
+                "{}: values must fit the type that they are read as, got \"{cause}\"; \
+                 cast the arguments, or filter such rows out",
+                call.name()
+            ),
+            ours => ours,
+        })
+    }
 }
 
 impl ScalarUDFImpl for Udf {
@@ -93,7 +104,7 @@ impl ScalarUDFImpl for Udf {
         if let Ok(types) = types.collect::<Result<Vec<_>>>() {
             let mut call = self.call(&types)?;
             if call.read_constants(&arguments)? {
-                (self.function.run)(&call, &types.iter().map(new_empty_array).collect_vec())?;
+                self.run(&call, &types.iter().map(new_empty_array).collect_vec())?;
             }
         }
         Ok(ExprSimplifyResult::Original(arguments))
@@ -134,7 +145,7 @@ impl ScalarUDFImpl for Udf {
                 false => argument.to_array(if is_one_value { 1 } else { number_rows })?,
             });
         }
-        let result = (self.function.run)(&call.with_values(values), &arrays)?;
+        let result = self.run(&call.with_values(values), &arrays)?;
         Ok(match is_one_value {
             true => ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?),
             false => ColumnarValue::Array(result),

@@ -7,8 +7,9 @@ use datafusion::arrow::datatypes::{ArrowNativeType, DataType, i256};
 
 /// One word per row, such that a row that sorts before another never has a greater word.
 ///
-/// Equal words do not imply equal values: text gives its first 8 bytes, nested types give nothing,
-/// and NULL shares the word of an extreme value. Floats follow Arrow's total order.
+/// Equal words do not imply equal values: text gives its first 8 bytes, wide decimals their first
+/// 53 bits and nested types nothing, and NULL shares the word of an extreme value. Floats follow
+/// Arrow's total order.
 pub(crate) fn order_words(array: &dyn Array, options: SortOptions) -> Vec<u64> {
     let mut words = ascending_words(array);
     if options.descending {
@@ -32,7 +33,6 @@ pub(crate) fn words_are_exact(data_type: &DataType) -> bool {
 
 fn ascending_words(array: &dyn Array) -> Vec<u64> {
     use DataType::*;
-    let clamped = |wide: i128| signed(wide.clamp(i64::MIN.into(), i64::MAX.into()) as i64);
     let text = |bytes: Option<&str>| prefix(bytes.map(str::as_bytes));
     match array.data_type() {
         Int8 => natives(array, |x: i8| signed(x.into())),
@@ -48,10 +48,10 @@ fn ascending_words(array: &dyn Array) -> Vec<u64> {
         Float16 => natives(array, |bits: u16| float(u64::from(bits) << 48)),
         Float32 => natives(array, |bits: u32| float(u64::from(bits) << 32)),
         Float64 => natives(array, float),
-        Decimal128(..) => natives(array, clamped),
-        Decimal256(..) => natives(array, |x: i256| {
-            clamped(x.to_i128().unwrap_or(if x.is_negative() { i128::MIN } else { i128::MAX }))
-        }),
+        Decimal128(..=18, _) => natives(array, |x: i128| signed(x as i64)),
+        Decimal256(..=18, _) => natives(array, |x: i256| signed(x.as_i128() as i64)),
+        Decimal128(..) => natives(array, |x: i128| float((x as f64).to_bits())),
+        Decimal256(..) => natives(array, |x: i256| float(rounded(x).to_bits())),
         Boolean => array.as_boolean().values().iter().map(u64::from).collect(),
         Utf8 => array.as_string::<i32>().iter().map(text).collect(),
         LargeUtf8 => array.as_string::<i64>().iter().map(text).collect(),
@@ -88,6 +88,11 @@ pub(crate) fn key_words(keys: &dyn Array) -> ScalarBuffer<u64> {
         Some(4) => natives(keys, |key: u32| key.into()).into(),
         _ => native_values(keys),
     }
+}
+
+/// Never less for a greater value of up to 76 digits.
+fn rounded(wide: i256) -> f64 {
+    wide.to_i128().map_or_else(|| (wide >> 126_u8).as_i128() as f64 * 2_f64.powi(126), |x| x as f64)
 }
 
 fn signed(value: i64) -> u64 {

@@ -38,7 +38,8 @@ static RESERVOIR: Aggregate = Aggregate::new(
     },
     |call| Kind::Uniform.types(call),
     |call, kept| Kind::Uniform.start(call, kept),
-);
+)
+.starting_empty();
 
 static WEIGHTED: Aggregate = Aggregate::new(
     Form {
@@ -57,7 +58,7 @@ static WEIGHTED: Aggregate = Aggregate::new(
     },
     |call| Kind::Weighted.types(call),
     |call, kept| Kind::Weighted.start(call, kept),
-);
+).starting_empty();
 
 static WITH_REPLACEMENT: Aggregate = Aggregate::new(
     Form {
@@ -75,7 +76,8 @@ static WITH_REPLACEMENT: Aggregate = Aggregate::new(
     },
     |call| Kind::WithReplacement.types(call),
     |call, kept| Kind::WithReplacement.start(call, kept),
-);
+)
+.starting_empty();
 
 pub(super) fn add_to(pack: &mut Pack) {
     [&RESERVOIR, &WEIGHTED, &WITH_REPLACEMENT]

@@ -32,7 +32,8 @@ pub(super) static COUNT_EACH: Aggregate = Aggregate::new(
             |x: &[ArrayRef]| Rows::without(Tally::once(x[..1].to_vec()), x[0].logical_nulls());
         Ok(Recipe::new(prepare, Tally::new(kept)?, |kept| maps(kept, None)))
     },
-);
+)
+.starting_empty();
 
 pub(super) static COUNT_EACH_ELEMENT: Aggregate = Aggregate::new(
     Form {
@@ -53,7 +54,7 @@ pub(super) static COUNT_EACH_ELEMENT: Aggregate = Aggregate::new(
         let max_keys = call.count(1)?;
         Ok(Recipe::new(elements, Tally::new(kept)?, move |kept| maps(kept, max_keys)))
     },
-);
+).starting_empty();
 
 fn types(value: &DataType) -> Types {
     Types { result: map_type(value, &DataType::Int64), kept: Tally::columns([value.clone()]) }

@@ -36,7 +36,7 @@ pub(super) static ENTROPY: Aggregate = Aggregate::new(
             Ok(per_group(kept, |rows| estimate(&runs(&Tally::counts(kept)[rows])) / unit))
         })
     },
-);
+).starting_empty();
 
 pub(super) static CONDITIONAL: Aggregate = Aggregate::new(
     Form {
@@ -57,7 +57,7 @@ pub(super) static CONDITIONAL: Aggregate = Aggregate::new(
         let (estimate, unit) = (call.choice(2, &ESTIMATORS)?, call.choice(3, &BASES)?);
         of_values(kept, move |kept| conditional(kept, estimate, unit))
     },
-);
+).starting_empty();
 
 pub(super) static FROM_COUNTS: Aggregate = Aggregate::new(
     Form {
@@ -75,7 +75,7 @@ pub(super) static FROM_COUNTS: Aggregate = Aggregate::new(
     },
     |call| call.expect(0, "a whole number", DataType::is_integer).and(types(&[DataType::Int64])),
     from_counts,
-);
+).starting_empty();
 
 /// Gets each count, ascending so that sums are repeatable, and how many values have it.
 type Estimator = fn(&[(f64, f64)]) -> f64;

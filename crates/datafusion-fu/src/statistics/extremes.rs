@@ -6,7 +6,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 use itertools::Itertools;
 
-use crate::equal::{canonical, canonical_type, has_lookalikes};
+use crate::equal::{canonical, canonical_type, needs_rewriting};
 use crate::function::{Aggregate, Call, Constant, Doc, Form, Parameter, Row, Types};
 use crate::keep::{Kept, Recipe, Rows, TopRows};
 use crate::kernels::list_type;
@@ -29,7 +29,8 @@ pub(super) static MAX_N: Aggregate = Aggregate::new(
     },
     |call| Ok(types(call, &[])),
     |call, kept| start(&call, kept, &[], true),
-);
+)
+.starting_empty();
 
 pub(super) static MIN_N: Aggregate = Aggregate::new(
     Form {
@@ -46,7 +47,8 @@ pub(super) static MIN_N: Aggregate = Aggregate::new(
     },
     |call| Ok(types(call, &[])),
     |call, kept| start(&call, kept, &[], false),
-);
+)
+.starting_empty();
 
 pub(super) static ARRAY_AGG_LIMIT: Aggregate = Aggregate::new(
     Form {
@@ -66,7 +68,8 @@ pub(super) static ARRAY_AGG_LIMIT: Aggregate = Aggregate::new(
     |call| Ok(types(call, &call.order)),
     |call, kept| start(&call, kept, &call.order, false),
 )
-.ordered();
+.ordered()
+.starting_empty();
 
 type Order = [(DataType, SortOptions)];
 
@@ -74,7 +77,7 @@ type Order = [(DataType, SortOptions)];
 fn types(call: &Call, order: &Order) -> Types {
     let x = &call.types()[0];
     let sorted = order.iter().map(|(data_type, _)| data_type).chain([x]).map(canonical_type);
-    let kept = sorted.chain(has_lookalikes(x).then(|| x.clone())).collect();
+    let kept = sorted.chain(needs_rewriting(x).then(|| x.clone())).collect();
     Types { result: list_type(x.clone()), kept }
 }
 
@@ -86,7 +89,7 @@ fn start(call: &Call, kept: Vec<DataType>, order: &Order, descending: bool) -> R
         let x = &arguments[0];
         let sorted = arguments[PARAMETERS.len()..].iter().take(order_columns).chain([x]);
         let mut columns: Vec<_> = sorted.map(canonical).try_collect()?;
-        columns.extend(has_lookalikes(x.data_type()).then(|| x.clone()));
+        columns.extend(needs_rewriting(x.data_type()).then(|| x.clone()));
         Rows::without(columns, x.logical_nulls())
     };
     let keeper = TopRows::new(call.count(1)?.unwrap_or(1), directions, kept);

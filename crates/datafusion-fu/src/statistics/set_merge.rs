@@ -31,7 +31,8 @@ pub(super) static MAP_SET_MERGE: Aggregate = Aggregate::new(
     },
     types,
     |_, kept| Ok(Recipe::new(rows, Tally::new(kept)?, answer)),
-);
+)
+.starting_empty();
 
 fn types(call: &Call) -> Result<Types> {
     let got = &call.types()[0];

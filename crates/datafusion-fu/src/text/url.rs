@@ -7,7 +7,7 @@ use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 use itertools::Itertools;
-use url::Url;
+use url::{Host, Url};
 
 use crate::function::{Call, Doc, Form, Row, Scalar};
 use crate::kernels::{map_type, maps_with, record_of, record_type, texts};
@@ -48,8 +48,8 @@ fn run(_: &Call, arguments: &[ArrayRef]) -> Result<ArrayRef> {
         Arc::new(urls.iter().map(|url| read(url.as_ref()?)).collect::<StringViewArray>())
     };
     let ports = urls.iter().zip(&text).map(|(url, text)| written_port(url.as_ref()?, text?));
-    let columns = [
-        part(|url| psl::domain_str(url.domain()?)),
+    let columns: [ArrayRef; 6] = [
+        Arc::new(urls.iter().map(|url| domain(url.as_ref()?)).collect::<StringViewArray>()),
         part(Url::host_str),
         part(|url| Some(url.scheme())),
         part(|url| Some(url.path())),
@@ -64,6 +64,12 @@ fn run(_: &Call, arguments: &[ArrayRef]) -> Result<ArrayRef> {
     ];
     let nulls: NullBuffer = urls.iter().map(Option::is_some).collect();
     record_of(FIELDS.into_iter().zip(columns), Some(nulls))
+}
+
+/// The parser leaves the host as written under a scheme such as `s3`, so this reads it again.
+fn domain(url: &Url) -> Option<String> {
+    let Host::Domain(name) = Host::parse(url.domain()?).ok()? else { return None };
+    psl::domain_str(&name).map(str::to_owned)
 }
 
 /// The parser drops a port that is its scheme's default, so this asks under a scheme with none.

@@ -12,7 +12,7 @@ use datafusion::logical_expr::{
     Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, ident, try_cast, when,
 };
 
-use crate::equal::{canonical_expr, canonical_type, has_lookalikes};
+use crate::equal::{canonical_expr, canonical_type, needs_rewriting};
 use crate::pack::Pack;
 use crate::reference::{FunctionDoc, FunctionKind};
 use crate::table_function::{Arguments, TableFunction, row_exprs};
@@ -48,7 +48,7 @@ pub(crate) fn plan(
                 list_key.human_display()
             );
         }
-        let (key, own_type) = match has_lookalikes(&own_type) {
+        let (key, own_type) = match needs_rewriting(decoded(&own_type)) {
             true => (canonical_expr(key, table.schema())?, canonical_type(&own_type)),
             false => (key, decoded(&own_type).clone()),
         };

@@ -78,7 +78,14 @@ pub fn pools() -> Vec<Ranked> {
         Arc::new(Field::new("s", DataType::Utf8View, true)),
         Arc::clone(&views.values),
     )]);
+    let dictionary = DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into());
+    let coded = StructArray::try_from(vec![("s", texts.cast(dictionary.clone()).values)]).unwrap();
+    let vast = [(0, -(1 << 100)), (0, -1), (1 << 127, 0), (0, 1), (1, 1)];
+    let vast =
+        Decimal256Array::from_iter_values(vast.map(|(low, high)| i256::from_parts(low, high)));
     vec![
+        Ranked::of(coded, &[0, 1, 2, 3, 4, 5]),
+        Ranked::of(vast, &[0, 1, 2, 3, 4]),
         small.cast(DataType::Int8),
         small.cast(DataType::Int16),
         small.cast(DataType::Date32),
@@ -87,7 +94,7 @@ pub fn pools() -> Vec<Ranked> {
         floats.cast(DataType::Float32),
         texts.cast(DataType::LargeUtf8),
         texts.cast(DataType::Binary),
-        texts.cast(DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into())),
+        texts.cast(dictionary),
         Ranked::of(UInt64Array::from(vec![0, 1 << 63, u64::MAX]), &[0, 1, 2]),
         Ranked::of(BooleanArray::from(vec![false, true]), &[0, 1]),
         Ranked::of(Decimal128Array::from(huge.to_vec()), &[0, 1, 2, 3]),
