@@ -20,6 +20,8 @@ static WARNED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 struct Activity {
     started: Instant,
     plan: Option<Arc<dyn ExecutionPlan>>,
+    /// Shown in place of the rows read.
+    note: Option<String>,
     line: Option<ProgressBar>,
 }
 
@@ -73,7 +75,8 @@ pub fn warn(message: String) {
 /// Shows progress from shortly after now until [`end_progress`], if standard error is a terminal.
 pub fn begin_progress() {
     if std::io::stderr().is_terminal() {
-        *ACTIVITY.lock() = Some(Activity { started: Instant::now(), plan: None, line: None });
+        *ACTIVITY.lock() =
+            Some(Activity { started: Instant::now(), plan: None, note: None, line: None });
     }
 }
 
@@ -81,6 +84,12 @@ pub fn begin_progress() {
 pub fn follow(plan: &Arc<dyn ExecutionPlan>) {
     if let Some(activity) = ACTIVITY.lock().as_mut() {
         activity.plan = Some(Arc::clone(plan));
+    }
+}
+
+pub fn note_progress(note: String) {
+    if let Some(activity) = ACTIVITY.lock().as_mut() {
+        activity.note = Some(note);
     }
 }
 
@@ -93,9 +102,10 @@ pub fn draw_progress() {
     let Some(activity) = activity.as_mut().filter(|a| a.started.elapsed() > QUIET_PERIOD) else {
         return;
     };
-    let work = match &activity.plan {
-        Some(plan) => format!("{} rows read", HumanCount(rows_read(plan.as_ref()))),
-        None => "opening files and planning".to_owned(),
+    let work = match (&activity.note, &activity.plan) {
+        (Some(note), _) => note.clone(),
+        (_, Some(plan)) => format!("{} rows read", HumanCount(rows_read(plan.as_ref()))),
+        _ => "opening files and planning".to_owned(),
     };
     let seconds = activity.started.elapsed().as_secs_f64();
     let line = activity.line.get_or_insert_with(ProgressBar::new_spinner);

@@ -16,11 +16,12 @@ use datafusion::physical_plan::stream::RecordBatchReceiverStream;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
 use datafusion_fu::SessionStateBuilderExt;
+use datafusion_fu_incremental::Host;
 use futures::{StreamExt, TryStreamExt};
 
 use crate::args::Options;
 use crate::console;
-use crate::files::{FileSchema, Resolver, looks_like_path};
+use crate::files::{FileSchema, Resolver, expand_home, looks_like_path};
 
 pub struct Session {
     ctx: SessionContext,
@@ -48,9 +49,10 @@ impl Session {
             .build();
         let ctx = SessionContext::new_with_state(state);
 
-        let schema = FileSchema::new(Resolver::new(&ctx), &options.tables)?;
+        let schema = Arc::new(FileSchema::new(Resolver::new(&ctx), &options.tables)?);
+        add_incremental(&ctx, Arc::clone(&schema));
         let catalog = MemoryCatalogProvider::new();
-        catalog.register_schema(&names.default_schema, Arc::new(schema))?;
+        catalog.register_schema(&names.default_schema, schema)?;
         ctx.register_catalog(names.default_catalog, Arc::new(catalog));
         Ok(Self { ctx })
     }
@@ -78,6 +80,18 @@ impl Session {
         crate::sql::mark_paths(&mut statement, &self.ctx);
         state.statement_to_plan(statement).await
     }
+}
+
+fn add_incremental(ctx: &SessionContext, tables: Arc<FileSchema>) {
+    let host = Host {
+        build: include_str!("../../../Cargo.lock"),
+        path_of: Box::new(move |name| {
+            Some(expand_home(&tables.location(name)?).to_str()?.to_owned())
+        }),
+        on_progress: |report| console::note_progress(report.to_string()),
+    };
+    ctx.state_ref().write().config_mut().set_extension(Arc::new(host));
+    datafusion_fu_incremental::register(ctx);
 }
 
 /// Starts a query on the workers, with its progress shown. Dropping the stream cancels it.

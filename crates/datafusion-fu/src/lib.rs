@@ -34,6 +34,8 @@ mod diff;
 mod distinct;
 mod enrich;
 mod equal;
+#[doc(hidden)]
+pub mod files;
 mod function;
 mod geo;
 mod hashing;

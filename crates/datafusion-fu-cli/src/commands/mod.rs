@@ -1,6 +1,7 @@
 //! The subcommands. Each gets the shared flags, and runs with progress and Ctrl-C handled.
 
 mod diff;
+mod incremental;
 mod test;
 mod why;
 
@@ -13,6 +14,9 @@ use crate::failure::Failure;
 pub enum Command {
     /// Compare two tables; exits 0 if they are equal, 1 if they differ and 2 on an error
     Diff(diff::Diff),
+    /// Refresh a GROUP BY over a window of days, reading only the days that changed
+    #[command(subcommand)]
+    Incremental(incremental::Incremental),
     /// Run sqllogictest files, each in a session of its own
     Test(test::Test),
     /// Show which joins and filters of a query drop how many rows; exits 1 if --verify fails
@@ -23,6 +27,7 @@ impl Command {
     pub async fn run(self, options: &Options) -> Result<ExitCode, Failure> {
         match self {
             Self::Diff(diff) => diff.run(options).await,
+            Self::Incremental(action) => action.run(options).await,
             Self::Test(test) => test.run(options).await,
             Self::Why(why) => why.run(options).await,
         }
@@ -31,7 +36,7 @@ impl Command {
     /// The exit status when `run` returns an error.
     pub fn error_status(&self) -> u8 {
         match self {
-            Self::Diff(_) | Self::Why(_) => 2,
+            Self::Diff(_) | Self::Incremental(_) | Self::Why(_) => 2,
             Self::Test(_) => 1,
         }
     }

@@ -48,6 +48,12 @@ impl FileSchema {
         })
     }
 
+    /// The path that `name` stands for or is, unless it is a table that was created.
+    pub fn location(&self, name: &str) -> Option<String> {
+        let path = self.path_of(name).or_else(|| looks_like_path(name).then(|| name.to_owned()));
+        path.filter(|_| !self.created.table_exist(name))
+    }
+
     fn path_of(&self, name: &str) -> Option<String> {
         self.named
             .lock()
@@ -66,12 +72,9 @@ impl SchemaProvider for FileSchema {
     }
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        if let Some(table) = self.created.table(name).await? {
-            return Ok(Some(table));
-        }
-        match self.path_of(name).or_else(|| looks_like_path(name).then(|| name.to_owned())) {
+        match self.location(name) {
             Some(path) => self.resolver.table(&path).await.map(Some),
-            None => Ok(None),
+            None => self.created.table(name).await,
         }
     }
 

@@ -148,12 +148,6 @@ impl Walk {
     }
 }
 
-/// Markers, checksums, and hidden or unfinished work. `_day=1` is a partition, though.
 fn is_stray(name: &std::ffi::OsStr) -> bool {
-    let name = name.to_string_lossy().to_lowercase();
-    name.starts_with(['.', '~'])
-        || (!name.contains('=')
-            && (name.starts_with('_')
-                || [".crc", ".md", "_$folder$"].iter().any(|end| name.ends_with(end))
-                || ["readme", "readme.txt", "thumbs.db", "desktop.ini"].contains(&name.as_str())))
+    datafusion_fu::files::is_stray(&name.to_string_lossy())
 }

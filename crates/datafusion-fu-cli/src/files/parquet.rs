@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{FieldRef, Fields, Schema, SchemaRef};
 use datafusion::catalog::Session;
 use datafusion::common::stats::Precision;
 use datafusion::common::{ColumnStatistics, Statistics};
@@ -11,8 +11,8 @@ use datafusion::datasource::file_format::FileFormat;
 use datafusion::datasource::file_format::parquet::ParquetFormat;
 use datafusion::error::Result;
 use datafusion::execution::object_store::ObjectStoreUrl;
-use datafusion::logical_expr::type_coercion::binary::binary_numeric_coercion;
 use datafusion::physical_expr::LexOrdering;
+use datafusion_fu::files::merge_columns;
 use object_store::ObjectMeta;
 
 use super::file_error;
@@ -101,7 +101,7 @@ impl ParquetFile {
 pub fn common_fields(files: &[Arc<ParquetFile>]) -> Result<Fields> {
     let mut fields = files[0].schema.fields().clone();
     for file in &files[1..] {
-        fields = merge(&fields, file.schema.fields()).map_err(|(field, before)| {
+        fields = merge_columns(&fields, file.schema.fields()).map_err(|(field, before)| {
             let has_column = |other: &&Arc<ParquetFile>| {
                 other
                     .schema
@@ -121,49 +121,4 @@ pub fn common_fields(files: &[Arc<ParquetFile>]) -> Result<Fields> {
         })?;
     }
     Ok(fields)
-}
-
-/// Fails with a field of `new`, and the type in `old` that it cannot join.
-fn merge(old: &Fields, new: &Fields) -> Result<Fields, (FieldRef, DataType)> {
-    if old == new {
-        return Ok(old.clone());
-    }
-    let optional = |field: &FieldRef| field.as_ref().clone().with_nullable(true);
-    let mut merged: Vec<Field> = old.iter().map(optional).collect();
-    for field in new {
-        match merged.iter_mut().find(|other| other.name() == field.name()) {
-            Some(other) => match widen(other.data_type(), field.data_type()) {
-                Some(wider) => other.set_data_type(wider),
-                None => return Err((field.clone(), other.data_type().clone())),
-            },
-            None => merged.push(optional(field)),
-        }
-    }
-    Ok(merged.into())
-}
-
-fn widen(a: &DataType, b: &DataType) -> Option<DataType> {
-    use DataType::*;
-    match (a, b) {
-        _ if a == b => Some(a.clone()),
-        (Null, other) | (other, Null) => Some(other.clone()),
-        (Dictionary(_, values), other) | (other, Dictionary(_, values)) => widen(values, other),
-        _ if a.is_string() && b.is_string() => Some(Utf8View),
-        _ if a.is_binary() && b.is_binary() => Some(BinaryView),
-        _ if a.is_numeric() && b.is_numeric() && (a.is_floating() || b.is_floating()) => {
-            Some(Float64)
-        }
-        _ if a.is_numeric() && b.is_numeric() => binary_numeric_coercion(a, b),
-        (Timestamp(a, zone), Timestamp(b, other)) if zone.is_some() == other.is_some() => {
-            Some(Timestamp(*a.max(b), zone.clone()))
-        }
-        (Duration(a), Duration(b)) => Some(Duration(*a.max(b))),
-        (Date32 | Date64, Date32 | Date64) => Some(Date64),
-        (Struct(a), Struct(b)) => merge(a, b).ok().map(Struct),
-        (List(x) | LargeList(x), List(y) | LargeList(y)) => {
-            let item = Arc::new(Field::new(x.name(), widen(x.data_type(), y.data_type())?, true));
-            Some(if matches!(a, List(_)) { List(item) } else { LargeList(item) })
-        }
-        _ => a.equals_datatype(b).then(|| a.clone()),
-    }
 }

@@ -19,6 +19,14 @@ pub const COMMANDS: &str = r"\h              list the pack's functions
 
 Tab completes names and 'paths'. Ctrl-C cancels a query, and Ctrl-R searches the history.";
 
+/// The one function that comes from the crate for incremental aggregation.
+const INCREMENTAL_STATUS: &str = "incremental_status (table function)
+
+    incremental_status('table')
+
+For a table STORED AS INCREMENTAL, a row for each day of its window: day, status (cached, new,
+changed or missing), files and bytes. It writes nothing.";
+
 pub fn overview() -> String {
     let width = functions().iter().map(|doc| doc.name.len()).max().unwrap_or(0);
     let lines = functions().iter().map(|doc| {
@@ -31,6 +39,9 @@ pub fn overview() -> String {
 
 pub fn function(ctx: &SessionContext, name: &str) -> Result<String, Failure> {
     let name = name.trim_end_matches(['(', ')']).to_lowercase();
+    if name == "incremental_status" {
+        return Ok(INCREMENTAL_STATUS.to_owned());
+    }
     let mut entries: Vec<_> = functions().iter().filter(|doc| doc.name == name).map(ours).collect();
     if entries.is_empty() {
         let state = ctx.state();

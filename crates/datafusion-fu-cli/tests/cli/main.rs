@@ -4,6 +4,7 @@ mod csv;
 mod diff;
 mod examples;
 mod formats;
+mod incremental;
 mod json;
 mod paths;
 mod process;

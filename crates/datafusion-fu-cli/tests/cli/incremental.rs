@@ -1,0 +1,164 @@
+use std::time::{Duration, Instant};
+
+use crate::support::{Folder, Run};
+
+const SUMS: &str = "SELECT k, count(*) AS n, sum(x) AS total FROM events GROUP BY k ORDER BY k";
+
+/// Each of January's `days` gets a file `name` with the rows `a, day` and `b, 10 * day`.
+fn write(folder: &Folder, days: std::ops::RangeInclusive<u32>, name: &str) {
+    let copy = |day| {
+        format!(
+            "COPY (SELECT * FROM (VALUES ('a', {day}), ('b', {day} * 10)) t(k, x)) \
+             TO 'events/day=2026-01-{day:02}/{name}.parquet';"
+        )
+    };
+    folder.sql(&days.map(copy).collect::<String>()).prints("");
+}
+
+fn arguments<'a>(action: &'a str, sql: &'a str, flags: &[&'a str]) -> Vec<&'a str> {
+    let common = ["--format", "csv", "--table", "events=events", "--state", "state"];
+    [&["incremental", action, sql], &common[..], flags].concat()
+}
+
+impl Run {
+    #[track_caller]
+    fn ends(&self, status: i32, out: &str, err: &str) {
+        assert!(self.err.contains(err), "{}", self.err);
+        assert_eq!((self.status, self.out.as_str()), (status, out), "{}", self.err);
+    }
+}
+
+#[test]
+fn a_daily_job_reads_only_new_and_late_days() {
+    let folder = Folder::new();
+    let run = |action| folder.run(&arguments(action, SUMS, &["--window", "last 3 days"]));
+    write(&folder, 1..=3, "a");
+    run("run").ends(0, "k,n,total\na,3,6\nb,3,60\n", "01..2026-01-03: 0 days reused, 3 days read");
+    run("run").ends(0, "k,n,total\na,3,6\nb,3,60\n", "3 days reused, 0 days read (0.0 B)");
+    write(&folder, 3..=4, "late");
+    let status = run("status").out;
+    let days: Vec<_> = status.lines().map(|line| line.rsplit_once(',').unwrap().0).collect();
+    assert_eq!(
+        days,
+        ["day,status,files", "2026-01-02,cached,1", "2026-01-03,changed,2", "2026-01-04,new,1"]
+    );
+    run("run").ends(0, "k,n,total\na,4,12\nb,4,120\n", "1 day reused, 2 days read");
+    run("verify").ends(0, "", "Verified");
+
+    let gc = ["incremental", "gc", "--state", "state", "--keep-days", "0", "--grace-minutes", "0"];
+    assert!(!folder.run(&gc).err.starts_with("deleted 0 "));
+    run("run").ends(0, "k,n,total\na,4,12\nb,4,120\n", "0 days read");
+    folder.run(&["incremental", "gc", "--state", "events"]).ends(2, "", "nothing in it is deleted");
+}
+
+#[test]
+fn flags_shape_the_window_and_the_status_says_how_it_went() {
+    let folder = Folder::new();
+    let total = "SELECT sum(x) AS total FROM events";
+    let run = |flags: &[&str]| folder.run(&arguments("run", total, flags));
+    write(&folder, 1..=1, "a");
+    write(&folder, 3..=4, "a");
+    run(&[]).ends(2, "", "no folder for 2026-01-02");
+    run(&["--on-missing", "skip", "--max-days-per-run", "2"]).ends(
+        3,
+        "",
+        "1 day left, 1 day missing",
+    );
+    run(&["--on-missing", "skip"]).ends(0, "total\n88\n", "1 day read");
+    run(&["-w", "last 2 days", "--per-day"]).ends(
+        0,
+        "day,total\n2026-01-03,33\n2026-01-04,44\n",
+        "",
+    );
+    run(&["-w", "last 1 day", "--end", "2026-01-04", "--days-ago", "1"]).ends(0, "total\n33\n", "");
+    run(&["--require-marker"]).ends(2, "", "_SUCCESS");
+    run(&["--window", "a month"]).ends(2, "", "write 'last 30 days'");
+    run(&["--on-missing", "skip", "--publish", "events/out"]).ends(2, "", "overlaps");
+}
+
+#[test]
+fn paths_and_text_dimensions_work_in_flags_and_in_sql() {
+    let folder = Folder::new();
+    write(&folder, 1..=2, "a");
+    let sql =
+        "SELECT name, sum(x) AS total FROM 'events/' JOIN 'names.csv' USING (k) GROUP BY name";
+    let create = format!(
+        "CREATE EXTERNAL TABLE m STORED AS INCREMENTAL LOCATION 'state/' OPTIONS ('fu.query' '{}');",
+        sql.replace('\'', "''")
+    );
+    for name in ["first", "other"] {
+        folder.file("names.csv", format!("k,name\na,{name}\n"));
+        let answer = format!("name,total\n{name},3\n");
+        folder.sql(&format!("{create} SELECT * FROM m")).prints(&answer);
+        folder.run(&arguments("run", sql, &[])).ends(0, &answer, "2 days reused");
+    }
+    let named = arguments("run", "SELECT count(*) AS n FROM t", &["--source", "t=events"]);
+    folder.run(&named).ends(0, "n\n4\n", "");
+}
+
+#[test]
+fn verify_finds_a_rewrite_that_kept_its_size_and_time_and_rebuild_repairs_it() {
+    let folder = Folder::new();
+    write(&folder, 1..=2, "a");
+    let sql =
+        "SELECT k, sum(x) AS total, avg(x / 3.0) AS mean FROM events WHERE k = 'a' GROUP BY k";
+    let run = |action, flags: &[&str]| folder.run(&arguments(action, sql, flags));
+    run("verify", &[]).ends(0, "", "Verified");
+
+    let [first, second] =
+        [1, 2].map(|day| folder.path(&format!("events/day=2026-01-0{day}/a.parquet")));
+    let time = first.metadata().unwrap().modified().unwrap();
+    std::fs::write(&first, std::fs::read(second).unwrap()).unwrap();
+    std::fs::File::options().write(true).open(first).unwrap().set_modified(time).unwrap();
+    let stale = run("verify", &[]);
+    assert!(
+        stale.status == 1 && stale.out.contains("\"\"total\"\":4"),
+        "{}{}",
+        stale.out,
+        stale.err
+    );
+    assert!(run("run", &["--rebuild"]).out.starts_with("k,total,mean\na,4,"));
+    run("verify", &[]).ends(0, "", "Verified");
+}
+
+#[test]
+fn a_kill_at_any_moment_leaves_a_whole_result_and_sound_state() {
+    let folder = Folder::new();
+    let publish = arguments("run", SUMS, &["--publish", "out"]);
+    let shown = || folder.run(&["incremental", "show", "out", "--format", "csv"]).out;
+    // Each round adds a copy of every file.
+    let answer =
+        |copies: u32| format!("k,n,total\na,{0},{1}\nb,{0},{1}0\n", 12 * copies, 78 * copies);
+    write(&folder, 1..=12, "0");
+    let start = Instant::now();
+    folder.run(&publish).ends(0, "", "published result 1");
+    let whole_run = start.elapsed();
+    for round in 1..=8 {
+        write(&folder, 1..=12, &round.to_string());
+        // Two at once, which die at different points.
+        let children = [(); 2].map(|()| folder.command(&publish).spawn().unwrap());
+        for mut child in children {
+            std::thread::sleep(whole_run * round / 6 + Duration::from_millis(1));
+            child.kill().unwrap();
+            child.wait().unwrap();
+        }
+        let result = shown();
+        assert!(result == answer(round) || result == answer(round + 1), "round {round}: {result}");
+        folder.run(&publish).ends(0, "", "published result");
+        assert_eq!(shown(), answer(round + 1));
+    }
+    folder
+        .file("out/results/000000000001-00000000000000000000000000000000/result.parquet#1", "cut");
+    folder.run(&[
+        "incremental",
+        "gc",
+        "--state",
+        "out",
+        "--keep-results",
+        "1",
+        "--grace-minutes",
+        "0",
+    ]);
+    assert_eq!(std::fs::read_dir(folder.path("out/results")).unwrap().count(), 1);
+    assert_eq!(shown(), answer(9));
+}

@@ -1,0 +1,140 @@
+//! Which of a query's tables are its sources, and where their files are.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{Field, Fields};
+use datafusion::catalog::TableProvider;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Result, TableReference, plan_err};
+use datafusion::datasource::file_format::parquet::ParquetFormat;
+use datafusion::datasource::listing::ListingTable;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
+use itertools::Itertools;
+
+use super::{Source, columns, layout};
+use crate::folder::Folder;
+use crate::query::{self, is_same_table};
+use crate::{Host, Incremental};
+
+/// Lists the sources, each of which has at least one day.
+pub(crate) async fn sources(job: &Incremental, state: &SessionState) -> Result<Vec<Source>> {
+    let tables = state.resolve_table_references(&query::parse(&job.sql, state)?)?;
+    let mut sources: Vec<Source> = Vec::new();
+    for (name, location) in &job.sources {
+        // A path is one name, dots and all.
+        let as_written = TableReference::bare(name.as_str());
+        let name = if tables.contains(&as_written) { as_written } else { name.into() };
+        if sources.iter().any(|other| is_same_table(&other.name, &name, state)) {
+            return plan_err!("incremental: the source {name} is given twice; give it once");
+        }
+        let Some(source) = open(job, &name, location.as_deref(), state).await? else {
+            return plan_err!(
+                "incremental: a source is a folder with Parquet files in day folders, such as \
+                 day=2026-01-31/ or 2026/01/31/, but {} has none; check its path",
+                location.as_ref().map_or(name.to_string(), |path| format!("{name} at {path}"))
+            );
+        };
+        sources.push(source);
+    }
+    if sources.is_empty() {
+        for name in behind_views(&tables, state).await? {
+            if !sources.iter().any(|other| is_same_table(&other.name, &name, state)) {
+                sources.extend(open(job, &name, None, state).await?);
+            }
+        }
+    }
+    if sources.is_empty() {
+        return plan_err!(
+            "incremental: the query must read a folder with day folders, such as day=2026-01-31/ \
+             or 2026/01/31/, but none of its tables ({}) is one; name the folder, with no glob",
+            tables.iter().join(", ")
+        );
+    }
+    Ok(sources)
+}
+
+/// `tables`, with those that a view reads in its place.
+async fn behind_views(
+    tables: &[TableReference],
+    state: &SessionState,
+) -> Result<Vec<TableReference>> {
+    let mut names = Vec::new();
+    for name in tables {
+        let table = session_table(name, state).await?;
+        let Some(view) = table.as_ref().and_then(|table| table.get_logical_plan()) else {
+            names.push(name.clone());
+            continue;
+        };
+        view.apply_with_subqueries(|node| {
+            if let LogicalPlan::TableScan(scan) = node {
+                names.push(scan.table_name.clone());
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+    }
+    Ok(names)
+}
+
+/// A path of the host's is not opened, which would read every file's footer.
+async fn session_table(
+    name: &TableReference,
+    state: &SessionState,
+) -> Result<Option<Arc<dyn TableProvider>>> {
+    match (host_path(name, state), state.schema_for_ref(name.clone())) {
+        (None, Ok(schema)) => schema.table(name.table()).await,
+        _ => Ok(None),
+    }
+}
+
+fn host_path(name: &TableReference, state: &SessionState) -> Option<String> {
+    (state.config().get_extension::<Host>()?.path_of)(name.table())
+}
+
+/// `None` for a table that is no folder of days.
+async fn open(
+    job: &Incremental,
+    name: &TableReference,
+    location: Option<&str>,
+    state: &SessionState,
+) -> Result<Option<Source>> {
+    let location = location.map(str::to_owned).or_else(|| host_path(name, state));
+    let table = if location.is_none() { session_table(name, state).await? } else { None };
+    let listing = table.as_ref().and_then(|table| table.downcast_ref::<ListingTable>());
+    let folder = match (&location, listing.map(|table| table.table_paths().as_slice())) {
+        (Some(location), _) => Folder::open(state, location)?,
+        (None, Some([url])) if url.get_glob().is_none() => Folder::open(state, url.as_str())?,
+        _ => return Ok(None),
+    };
+    let objects = folder.list(&[]).await?;
+    if !layout::has_days(&folder, &objects) {
+        return Ok(None);
+    }
+    let options = match listing.map(|table| table.options().format.downcast_ref::<ParquetFormat>())
+    {
+        None => state.default_table_options().parquet,
+        Some(Some(format)) => format.options().clone(),
+        Some(None) => {
+            return plan_err!(
+                "incremental: a source holds Parquet files, but {name} does not; convert it"
+            );
+        }
+    };
+    let extension = listing.map_or("", |table| &table.options().file_extension);
+    let days = layout::by_day(&folder, objects, extension, job.requires_marker)?;
+    if days.is_empty() {
+        return plan_err!(
+            "incremental: no day of {name} at {folder} is ready; with require_marker, each needs \
+             a file _SUCCESS in its folder"
+        );
+    }
+    // Stock finds no columns under `2026/01/31/`.
+    let declared = listing.map(declared_columns).filter(|columns| !columns.is_empty());
+    Ok(Some(Source { name: name.clone(), folder, declared, options, days }))
+}
+
+fn declared_columns(table: &ListingTable) -> Fields {
+    let partitions = &table.options().table_partition_cols;
+    let is_stored = |field: &Field| partitions.iter().all(|(name, _)| name != field.name());
+    table.schema().fields().iter().map(|field| columns::marked(field, is_stored(field))).collect()
+}

@@ -1,0 +1,144 @@
+//! The columns in each day's files. They are cached, so that an unchanged day is not opened.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use chrono::NaiveDate;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::{Fields, Schema};
+use datafusion::common::{Result, exec_datafusion_err, plan_datafusion_err};
+use datafusion::datasource::file_format::FileFormat;
+use datafusion::datasource::file_format::parquet::ParquetFormat;
+use datafusion::execution::SessionState;
+use futures::{StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
+use object_store::ObjectStore;
+
+use super::table::FOOTER_BYTES;
+use super::{Pinned, Source, columns};
+use crate::folder::Folder;
+use crate::key::Key;
+use crate::query::fingerprint;
+use crate::report::Meter;
+use crate::state::{CACHE, frames};
+
+const DAYS: &str = "days";
+
+/// Stored as an empty batch for each distinct schema, with the keys of its days as metadata.
+#[derive(Debug)]
+pub(crate) struct Footers {
+    key: Key,
+    by_day: HashMap<Key, Fields>,
+    is_saved: bool,
+}
+
+impl Footers {
+    pub async fn load(source: &Source, folder: &Folder, state: &SessionState) -> Result<Self> {
+        let key = fingerprint::environment(state).and(&source.folder);
+        let mut footers = Self { key, by_day: HashMap::new(), is_saved: true };
+        let listed: HashSet<_> = source.days.keys().map(|date| source.key_of(*date)).collect();
+        let path = footers.path(folder);
+        let mut reader = frames::Reader::open(&folder.store, &path, key, state.runtime_env());
+        while let frames::Frame::Batch(batch) = reader.next().await? {
+            let schema = batch.schema();
+            let days = schema.metadata().get(DAYS).into_iter().flat_map(|days| days.split(' '));
+            let days = days.filter_map(Key::parse).filter(|day| listed.contains(day));
+            footers.by_day.extend(days.map(|day| (day, schema.fields().clone())));
+        }
+        Ok(footers)
+    }
+
+    pub async fn save(&self, folder: &Folder, state: &SessionState) -> Result<()> {
+        if self.is_saved {
+            return Ok(());
+        }
+        let path = self.path(folder);
+        let mut writer = frames::Writer::new(&folder.store, path, self.key, state.runtime_env());
+        for (fields, days) in self.by_day.iter().map(|(day, of)| (of, day)).into_group_map() {
+            let days = HashMap::from([(DAYS.to_owned(), days.iter().join(" "))]);
+            let schema = Schema::new_with_metadata(fields.clone(), days);
+            writer.frame(&RecordBatch::new_empty(Arc::new(schema))).await?;
+        }
+        writer.finish().await
+    }
+
+    pub fn clear(&mut self) {
+        self.by_day.clear();
+    }
+
+    /// Every column of the files of `dates`, matched by name and widened where types differ.
+    pub async fn fields(
+        &mut self,
+        source: &Source,
+        dates: &[NaiveDate],
+        state: &SessionState,
+        meter: &Arc<Meter>,
+    ) -> Result<Fields> {
+        let keys: Vec<_> = dates.iter().map(|date| (*date, source.key_of(*date))).collect();
+        let unknown = keys.iter().filter(|(_, key)| !self.by_day.contains_key(key));
+        let reads: Vec<_> = unknown
+            .map(|&(date, key)| async move { Ok((key, read(source, date, state, meter).await?)) })
+            .collect();
+        let at_once = state.config_options().execution.meta_fetch_concurrency.get();
+        let read: Result<Vec<_>> = stream::iter(reads).buffered(at_once).try_collect().await;
+        for (key, fields) in read? {
+            self.by_day.insert(key, fields);
+            self.is_saved = false;
+        }
+        let all = keys.iter().try_fold(None, |all, (date, key)| {
+            merged(source, *date, all, &self.by_day[key]).map(Some)
+        });
+        Ok(all?.unwrap_or_default())
+    }
+
+    fn path(&self, folder: &Folder) -> object_store::path::Path {
+        folder.path([CACHE, &format!("columns-{}", self.key)])
+    }
+}
+
+async fn read(
+    source: &Source,
+    date: NaiveDate,
+    state: &SessionState,
+    meter: &Arc<Meter>,
+) -> Result<Fields> {
+    let files = source.files_of(date);
+    let store: Arc<dyn ObjectStore> = Pinned::new(&source.folder.store, files, meter);
+    let format = ParquetFormat::new()
+        .with_options(source.options.clone())
+        .with_metadata_size_hint(Some(FOOTER_BYTES));
+    let mut fields = None;
+    for object in files.iter().map(|file| &file.object) {
+        state.runtime_env().cache_manager.get_file_metadata_cache().remove(&object.location);
+        let schema = format.infer_schema(state, &store, std::slice::from_ref(object)).await;
+        let schema = schema.map_err(|cause| {
+            exec_datafusion_err!(
+                "incremental: cannot read {}{} as Parquet ({}); mend or remove it",
+                source.folder,
+                source.folder.parts(&object.location).join("/"),
+                cause.find_root().strip_backtrace()
+            )
+        })?;
+        fields = Some(merged(source, date, fields, schema.fields())?);
+    }
+    Ok(fields.unwrap_or_default())
+}
+
+fn merged(source: &Source, date: NaiveDate, old: Option<Fields>, new: &Fields) -> Result<Fields> {
+    let Some(old) = old.filter(|old| old != new) else { return Ok(new.clone()) };
+    let all = datafusion_fu::files::merge_columns(&old, new).map_err(|(field, before)| {
+        plan_datafusion_err!(
+            "incremental: column {:?} of {} is {} in a file of {date} but {before} in earlier \
+             ones; rewrite one of them, or narrow the window",
+            field.name(),
+            source.name,
+            field.data_type()
+        )
+    })?;
+    let is_in_every_file = |name: &str| {
+        let has =
+            |side: &Fields| side.find(name).is_some_and(|(_, f)| columns::is_in_every_file(f));
+        has(&old) && has(new)
+    };
+    Ok(all.iter().map(|field| columns::marked(field, is_in_every_file(field.name()))).collect())
+}

@@ -1,0 +1,133 @@
+//! Which day a file belongs to, by its path.
+
+use std::collections::BTreeMap;
+
+use chrono::NaiveDate;
+use datafusion::common::{Result, plan_err};
+use object_store::ObjectMeta;
+use percent_encoding::percent_decode_str;
+
+use crate::folder::Folder;
+use crate::window::parse_date;
+
+const SUCCESS: &str = "_SUCCESS";
+/// Files that are still being written or copied, and markers of folders.
+const UNFINISHED: [&str; 4] = [".tmp", ".inprogress", "._COPYING_", "_$folder$"];
+/// As Hive, Spark, pyarrow and Polars write it, and as DuckDB does.
+const NULL_NAMES: [&str; 2] = ["__HIVE_DEFAULT_PARTITION__", "NULL"];
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct DayFile {
+    pub object: ObjectMeta,
+    /// From its `name=value` folders.
+    pub partitions: Vec<(String, Option<String>)>,
+    /// The one of those that holds the date, unless the date is spread over three folders.
+    pub day_column: Option<String>,
+}
+
+pub(crate) type Days = BTreeMap<NaiveDate, Vec<DayFile>>;
+
+pub(super) fn has_days(folder: &Folder, objects: &[ObjectMeta]) -> bool {
+    objects.iter().any(|object| day_in(folders_of(&folder.parts(&object.location))).is_some())
+}
+
+/// The files of each day, in order of path. A folder with only its marker is an empty day.
+pub(super) fn by_day(
+    folder: &Folder,
+    mut objects: Vec<ObjectMeta>,
+    extension: &str,
+    requires_marker: bool,
+) -> Result<Days> {
+    objects.sort_by(|a, b| a.location.cmp(&b.location));
+    let mut days = Days::new();
+    // A day has several folders under `region=eu/day=...`, and needs a marker in each.
+    let mut is_marked = BTreeMap::<(NaiveDate, String), bool>::new();
+    for object in objects {
+        let parts = folder.parts(&object.location);
+        let folders = folders_of(&parts);
+        if parts.iter().any(|part| ["_delta_log", ".hoodie"].contains(part)) {
+            return plan_err!(
+                "incremental: {folder} is a Delta or Hudi table, whose files may hold deleted \
+                 rows; use a folder of plain Parquet files"
+            );
+        }
+        // Some tools store each folder as an empty object.
+        let is_folder = |name: &str| {
+            name.contains('=') || name.parse::<u16>().is_ok() || parse_date(name).is_some()
+        };
+        let is_data = parts.last().is_some_and(|name| {
+            !is_stray(name) && name.ends_with(extension) && !(object.size == 0 && is_folder(name))
+        });
+        if folders.iter().any(|name| is_stray(name)) {
+            continue;
+        }
+        let partitions: Vec<_> = folders.iter().filter_map(|name| partition(name)).collect();
+        let Some((date, depth, day_column)) = day_in(folders) else {
+            if is_data && partitions.iter().all(|(_, value)| value.is_some()) {
+                return plan_err!(
+                    "incremental: each file of a source lies in a folder such as day=2026-01-31/ \
+                     or 2026/01/31/, but {folder}{} does not; move it",
+                    parts.join("/")
+                );
+            }
+            continue;
+        };
+        let is_marker = parts[depth..] == [SUCCESS];
+        if !is_data && !is_marker {
+            continue;
+        }
+        *is_marked.entry((date, parts[..depth].join("/"))).or_default() |= is_marker;
+        let files = days.entry(date).or_default();
+        if is_data {
+            files.push(DayFile { object, partitions, day_column });
+        }
+    }
+    for ((date, _), is_marked) in is_marked {
+        if requires_marker && !is_marked {
+            days.remove(&date);
+        }
+    }
+    Ok(days)
+}
+
+fn folders_of<'a>(parts: &'a [&'a str]) -> &'a [&'a str] {
+    parts.split_last().map_or(&[], |(_, folders)| folders)
+}
+
+/// The date, how many folders it takes to tell it, and its column.
+fn day_in(folders: &[&str]) -> Option<(NaiveDate, usize, Option<String>)> {
+    (0..folders.len()).find_map(|at| {
+        let (name, value) = folders[at].split_once('=').unzip();
+        let compact = || compact_date(name?, value?);
+        if let Some(date) = parse_date(value.unwrap_or(folders[at])).or_else(compact) {
+            return Some((date, at + 1, name.map(decoded)));
+        }
+        let [year, month, day] = folders.get(at..at + 3)? else { return None };
+        let number = |folder: &str, name: &str, digits: [usize; 2]| {
+            let text = folder.strip_prefix(name).unwrap_or(folder);
+            text.parse::<u32>().ok().filter(|_| digits.contains(&text.len()))
+        };
+        let year = number(year, "year=", [4, 4])?.try_into().ok()?;
+        let (month, day) = (number(month, "month=", [1, 2])?, number(day, "day=", [1, 2])?);
+        Some((NaiveDate::from_ymd_opt(year, month, day)?, at + 3, None))
+    })
+}
+
+/// `dt=20260131`. Under other names, such a number is more likely an id.
+fn compact_date(name: &str, value: &str) -> Option<NaiveDate> {
+    let is_date = ["day", "date", "dt", "ds"].contains(&name.rsplit('_').next()?);
+    NaiveDate::parse_from_str(value, "%Y%m%d").ok().filter(|_| is_date && value.len() == 8)
+}
+
+fn partition(folder: &str) -> Option<(String, Option<String>)> {
+    let (name, value) = folder.split_once('=').filter(|(name, _)| !name.is_empty())?;
+    Some((decoded(name), (!NULL_NAMES.contains(&value)).then(|| decoded(value))))
+}
+
+fn decoded(text: &str) -> String {
+    percent_decode_str(text).decode_utf8().map_or(text.to_owned(), String::from)
+}
+
+fn is_stray(name: &str) -> bool {
+    datafusion_fu::files::is_stray(name) || UNFINISHED.iter().any(|end| name.ends_with(end))
+}

@@ -1,0 +1,206 @@
+//! One aggregation's stored nodes: `cache/FINGERPRINT/NODE`. A node's name says what is in it, so
+//! there are no locks and no manifest, and any object may vanish at any time.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use chrono::NaiveDate;
+use datafusion::common::{Result, exec_err};
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use futures::{StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
+use object_store::path::Path;
+use object_store::{ObjectStoreExt, PutPayload};
+use parking_lot::Mutex;
+
+use super::frames::{Frame, Reader, Writer};
+use super::probe::Probe;
+use super::{Aggregation, CACHE, Node, USED, pieces};
+use crate::folder::Folder;
+use crate::key::Key;
+use crate::lazy::Batches;
+
+/// A block that keeps more than this share of its parts' bytes is not worth storing.
+const WORTH_STORING: f64 = 0.7;
+/// Past this, groups hardly repeat or states only pile up, as for `median`.
+const NO_GAIN: f64 = 0.95;
+const ALWAYS_STORED: u64 = 64 << 10;
+
+/// What is stored for a node. The last two are empty objects that say "use the children".
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Stored {
+    State {
+        bytes: u64,
+    },
+    /// Larger blocks may still be worth storing.
+    Children,
+    /// Larger blocks are not tried.
+    Flat,
+}
+
+impl Stored {
+    fn suffix(self) -> &'static str {
+        match self {
+            Self::State { .. } => "state",
+            Self::Children => "children",
+            Self::Flat => "flat",
+        }
+    }
+
+    /// The node's name in an object's name, and what the object is.
+    pub fn parse(name: &str, bytes: u64) -> Option<(&str, Self)> {
+        let (node, suffix) = name.rsplit_once('.')?;
+        let kinds = [Self::State { bytes }, Self::Children, Self::Flat];
+        Some((node, kinds.into_iter().find(|kind| kind.suffix() == suffix)?))
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Cache {
+    folder: Folder,
+    namespace: String,
+    runtime: Arc<RuntimeEnv>,
+    probe: Probe,
+    stored: Mutex<HashMap<Key, Stored>>,
+    /// Days that have state, for whatever files.
+    seen: HashSet<NaiveDate>,
+    losses: AtomicUsize,
+}
+
+impl Cache {
+    /// With `clears`, deletes the nodes.
+    pub async fn open(
+        folder: &Folder,
+        fingerprint: Key,
+        aggregation: &Aggregation,
+        runtime: &Arc<RuntimeEnv>,
+        clears: bool,
+    ) -> Result<Self> {
+        let namespace = fingerprint.to_string();
+        let (mut stored, mut seen, mut unwanted) = (HashMap::new(), HashSet::new(), Vec::new());
+        for object in folder.list(&[CACHE, &namespace]).await? {
+            if let [_, _, name] = folder.parts(&object.location)[..]
+                && let Some((node, kind)) = Stored::parse(name, object.size)
+                && let Some((first, is_day, key)) = Node::parse_name(node)
+            {
+                if clears {
+                    unwanted.push(object.location);
+                } else if !is_day || matches!(kind, Stored::State { .. }) {
+                    seen.extend(is_day.then_some(first));
+                    // A stub cannot be damaged, so it wins.
+                    let known = stored.entry(key).or_insert(kind);
+                    *known = kind.max(*known);
+                }
+            }
+        }
+        folder.delete(unwanted).await?;
+        Ok(Self {
+            folder: folder.clone(),
+            namespace,
+            runtime: Arc::clone(runtime),
+            probe: Probe::new(aggregation)?,
+            stored: Mutex::new(stored),
+            seen,
+            losses: AtomicUsize::new(0),
+        })
+    }
+
+    pub fn stored(&self, node: &Node) -> Option<Stored> {
+        self.stored.lock().get(&node.key).copied()
+    }
+
+    pub fn has_seen(&self, date: NaiveDate) -> bool {
+        self.seen.contains(&date)
+    }
+
+    /// How many nodes have turned out damaged or gone.
+    pub fn losses(&self) -> usize {
+        self.losses.load(Relaxed)
+    }
+
+    /// Tells the collector which nodes a run needs, here or beside, and by its time, when.
+    pub async fn note_use(&self, cover: Vec<Arc<Node>>) -> Result<()> {
+        let mut keys = Vec::new();
+        for node in cover {
+            node.walk(&mut |node| {
+                keys.push(node.key);
+                true
+            });
+        }
+        let keys = keys.iter().join("\n");
+        let path =
+            self.folder.path([CACHE, &self.namespace, &format!("{}.{USED}", Key::of(&keys))]);
+        self.folder.store.put(&path, keys.into()).await?;
+        Ok(())
+    }
+
+    /// A node that is damaged is an error, and counts as absent from then on.
+    pub fn read(self: &Arc<Self>, node: &Node) -> Batches {
+        let (path, key) = (self.path(node, Stored::State { bytes: 0 }), node.key);
+        let reader = Reader::open(&self.folder.store, &path, key, &self.runtime);
+        let next = move |(cache, mut reader, is_first): (Arc<Self>, Reader, bool)| {
+            let path = path.clone();
+            async move {
+                let is_sound = !is_first
+                    || matches!(reader.next().await?, Frame::Batch(probe) if cache.probe.accepts(&probe));
+                match if is_sound { reader.next().await? } else { Frame::Damaged } {
+                    Frame::Batch(batch) => Ok(Some((batch, (cache, reader, false)))),
+                    Frame::End => Ok(None),
+                    Frame::Damaged => {
+                        cache.stored.lock().remove(&key);
+                        cache.losses.fetch_add(1, Relaxed);
+                        exec_err!("incremental: the state {path} is damaged or gone; run again")
+                    }
+                }
+            }
+        };
+        stream::try_unfold((Arc::clone(self), reader, true), next).boxed()
+    }
+
+    /// `parts` are the bytes that a block's `states` were merged from.
+    pub async fn write(
+        &self,
+        node: &Node,
+        mut states: SendableRecordBatchStream,
+        parts: Option<u64>,
+    ) -> Result<()> {
+        let path = self.path(node, Stored::State { bytes: 0 });
+        let mut writer = Writer::new(&self.folder.store, path, node.key, &self.runtime);
+        let frames = async {
+            writer.frame(&self.probe.states).await?;
+            while let Some(batch) = states.try_next().await? {
+                for piece in pieces::of(&batch)? {
+                    writer.frame(&piece).await?;
+                }
+            }
+            Ok(())
+        };
+        if let Err(error) = frames.await {
+            writer.abort().await.ok();
+            return Err(error);
+        }
+        let bytes = writer.bytes;
+        let share =
+            parts.filter(|_| bytes > ALWAYS_STORED).map_or(0.0, |of| bytes as f64 / of as f64);
+        if share > WORTH_STORING {
+            writer.abort().await?;
+            let stub = if share > NO_GAIN { Stored::Flat } else { Stored::Children };
+            return self.write_stub(node, stub).await;
+        }
+        writer.finish().await?;
+        self.stored.lock().insert(node.key, Stored::State { bytes });
+        Ok(())
+    }
+
+    pub async fn write_stub(&self, node: &Node, stub: Stored) -> Result<()> {
+        self.folder.store.put(&self.path(node, stub), PutPayload::new()).await?;
+        self.stored.lock().insert(node.key, stub);
+        Ok(())
+    }
+
+    fn path(&self, node: &Node, kind: Stored) -> Path {
+        self.folder.path([CACHE, &self.namespace, &format!("{}.{}", node.name(), kind.suffix())])
+    }
+}

@@ -1,0 +1,18 @@
+//! Stored states of an aggregation. They are a cache: losing them costs only time.
+
+mod aggregation;
+mod cache;
+pub(crate) mod frames;
+mod part;
+mod pieces;
+mod probe;
+mod tree;
+
+pub(crate) use aggregation::Aggregation;
+pub(crate) use cache::{Cache, Stored};
+pub(crate) use part::Part;
+pub(crate) use tree::{Node, cover};
+
+pub(crate) const CACHE: &str = "cache";
+/// The extension of a window's list of nodes.
+pub(crate) const USED: &str = "used";

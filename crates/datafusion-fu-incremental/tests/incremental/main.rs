@@ -1,0 +1,10 @@
+//! Every answer is compared with stock's, on the window's rows held in memory.
+
+mod aggregates;
+mod faults;
+mod histories;
+mod queries;
+mod reads;
+mod results;
+mod sql;
+mod support;
