@@ -50,7 +50,7 @@ impl Env {
 
     /// Grows `claim` for `what`, which cannot spill.
     pub fn require(&self, claim: &mut Claim, bytes: usize, what: &str) -> Result<()> {
-        match claim.try_resize(bytes) {
+        match claim.try_resize_into_headroom(bytes) {
             true => Ok(()),
             false => Err(DataFusionError::ResourcesExhausted(format!(
                 "{} must hold {what} in memory, and was refused {bytes} bytes for it; raise the \

@@ -2,30 +2,55 @@
 
 use std::sync::Arc;
 
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
+use datafusion::execution::memory_pool::{
+    MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
+};
+
+/// What can spill leaves one part in this many of the pool to what cannot.
+const HEADROOM: usize = 8;
 
 /// A fair pool limits each reservation, not each consumer, so an operator must hold only one.
 #[derive(Debug)]
-pub(super) struct Budget(Arc<MemoryReservation>);
+pub(super) struct Budget(Arc<Account>);
+
+#[derive(Debug)]
+struct Account {
+    reservation: MemoryReservation,
+    pool: Arc<dyn MemoryPool>,
+}
 
 impl Budget {
     pub fn new(name: &str, can_spill: bool, pool: &Arc<dyn MemoryPool>) -> Self {
-        Self(Arc::new(MemoryConsumer::new(name).with_can_spill(can_spill).register(pool)))
+        let reservation = MemoryConsumer::new(name).with_can_spill(can_spill).register(pool);
+        Self(Arc::new(Account { reservation, pool: Arc::clone(pool) }))
     }
 
     pub fn claim(&self) -> Claim {
-        Claim { reservation: Arc::clone(&self.0), bytes: 0 }
+        Claim { account: Arc::clone(&self.0), bytes: 0 }
     }
 
     pub fn used(&self) -> usize {
-        self.0.size()
+        self.0.reservation.size()
+    }
+}
+
+impl Account {
+    /// An operator that holds little itself is not made to spill for what others hold.
+    fn leaves_headroom(&self, more: usize) -> bool {
+        match self.pool.memory_limit() {
+            MemoryLimit::Finite(limit) if self.reservation.consumer().can_spill() => {
+                self.reservation.size() + more <= limit / HEADROOM
+                    || self.pool.reserved() + more <= limit - limit / HEADROOM
+            }
+            _ => true,
+        }
     }
 }
 
 /// A share of a [`Budget`], given back on drop.
 #[derive(Debug)]
 pub(crate) struct Claim {
-    reservation: Arc<MemoryReservation>,
+    account: Arc<Account>,
     bytes: usize,
 }
 
@@ -33,11 +58,30 @@ impl Claim {
     /// Whether the pool allowed it. If not, the claim stays as it was.
     #[must_use]
     pub fn try_resize(&mut self, bytes: usize) -> bool {
-        if bytes > self.bytes && self.reservation.try_grow(bytes - self.bytes).is_err() {
+        self.resize_by(bytes, |account, more| {
+            account.leaves_headroom(more) && account.reservation.try_grow(more).is_ok()
+        })
+    }
+
+    /// For what cannot spill. Another thread may have filled the operator's fair share with what
+    /// can, so a small claim may go past that share while the pool has room.
+    pub(super) fn try_resize_into_headroom(&mut self, bytes: usize) -> bool {
+        self.resize_by(bytes, |Account { reservation, pool }, more| {
+            let has_room = matches!(pool.memory_limit(), MemoryLimit::Finite(limit)
+                if bytes <= limit / HEADROOM && pool.reserved() + more <= limit);
+            if has_room {
+                reservation.grow(more);
+            }
+            has_room || reservation.try_grow(more).is_ok()
+        })
+    }
+
+    fn resize_by(&mut self, bytes: usize, grow: impl FnOnce(&Account, usize) -> bool) -> bool {
+        if bytes > self.bytes && !grow(&self.account, bytes - self.bytes) {
             return false;
         }
         if bytes < self.bytes {
-            self.reservation.shrink(self.bytes - bytes);
+            self.account.reservation.shrink(self.bytes - bytes);
         }
         self.bytes = bytes;
         true
@@ -46,6 +90,6 @@ impl Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        self.reservation.shrink(self.bytes);
+        self.account.reservation.shrink(self.bytes);
     }
 }

@@ -11,6 +11,7 @@ mod grouper;
 mod meeting;
 mod memory;
 mod probe;
+mod share;
 mod sort;
 mod spill;
 mod split;
@@ -59,6 +60,7 @@ impl UseOperators {
         let position = |name: &str| rules.iter().position(|rule| rule.name() == name);
         if position(Self.name()).is_none() {
             rules.insert(position("EnsureRequirements").unwrap_or(0), Arc::new(Self));
+            rules.push(Arc::new(share::ShareInputs));
         }
     }
 }

@@ -125,3 +125,21 @@ async fn a_physical_plan_can_run_twice() {
         assert_eq!(lines(&collect(plan.clone(), ctx.task_ctx()).await.unwrap()), ["5"]);
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn threads_share_one_stream_with_its_rows_and_its_errors() {
+    let ctx = Setup { partitions: 5, batch_size: 7, ..Setup::default() }.context();
+    let sql = |rows: &str| {
+        format!(
+            "SELECT value % 2, count(*), streaming_median(value) FROM {rows} WHERE value % 10 < 8 GROUP BY 1"
+        )
+    };
+    assert!(explain(&ctx, &sql("range(1000)")).await.contains("FuShareExec"));
+    assert_eq!(sorted_rows(&ctx, &sql("range(1000)")).await, ["0 | 400 | 496", "1 | 400 | 497"]);
+
+    let failing =
+        sql("(SELECT sum(1 / (500 - value)) OVER (ORDER BY value) AS value FROM range(1000))");
+    assert!(explain(&ctx, &failing).await.contains("FuShareExec"));
+    let error = ctx.sql(&failing).await.unwrap().collect().await.unwrap_err();
+    assert!(error.to_string().contains("Divide by zero"), "{error}");
+}
