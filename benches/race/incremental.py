@@ -17,6 +17,7 @@ from pathlib import Path
 import datafusion
 import duckdb
 import numpy as np
+import pyarrow as pa
 from data import labels, skewed, write
 from race import agree, print_header, print_row
 from single import run
@@ -70,7 +71,7 @@ def recomputations(dfu: Path, events: Path, key: str, first: int, last: int) -> 
     sql = query(key, f"day BETWEEN '{day(first)}' AND '{day(last)}'")
     duckdb.read_parquet(str(events / "*/*.parquet"), hive_partitioning=True).create_view("events")
     ctx = datafusion.SessionContext()
-    ctx.register_parquet("events", str(events))
+    ctx.register_parquet("events", str(events), table_partition_cols=[("day", pa.date32())])
     return {
         "DuckDB": lambda: list(duckdb.sql(sql).fetchall()[0]),
         "DataFusion": lambda: list(ctx.sql(sql).to_pylist()[0].values()),
@@ -113,7 +114,7 @@ def main() -> int:
             times = [*(seconds for seconds, _ in peers), min(firsts), unchanged.seconds, mean, worst]
             speed_up = min(times[:2]) / mean
             print_row([f"{case}, {days} days", *(f"{t:.3f}" for t in times), f"{speed_up:.1f}", f"{stored >> 20} MB"])
-            if not agree([slides[-1].row, *(row for _, row in peers)], 1e-9) or "(0.0 B)" not in unchanged.report:
+            if not agree([slides[-1].row, *(row for _, row in peers)], 1e-9) or "(0 B)" not in unchanged.report:
                 failed = True
                 print(f"WRONG {slides[-1]} {peers} {unchanged}")
     return int(failed)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::concat_batches;
-use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider};
+use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider, SchemaProvider};
 use datafusion::common::TableReference;
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::FairSpillPool;
@@ -21,7 +21,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use crate::args::Options;
 use crate::console;
-use crate::files::{FileSchema, Resolver, expand_home, looks_like_path};
+use crate::files::{FileSchema, Resolver, check_has_files, expand_home, looks_like_path};
 
 pub struct Session {
     ctx: SessionContext,
@@ -29,6 +29,12 @@ pub struct Session {
 
 impl Session {
     pub fn new(options: &Options) -> Result<Self> {
+        options.tables.iter().try_for_each(|(_, path)| check_has_files(path))?;
+        Self::unchecked(options)
+    }
+
+    /// Does not list the tables up front, which for a year of days is a good part of a refresh.
+    pub fn unchecked(options: &Options) -> Result<Self> {
         let mut config = SessionConfig::new()
             .with_target_partitions(options.threads())
             .with_information_schema(true);
@@ -77,13 +83,19 @@ impl Session {
         let state = self.ctx.state();
         let mut statement: Statement = crate::sql::parse(&state, sql, line)?;
         datafusion_fu::expand_table_arguments(&mut statement);
-        crate::sql::mark_paths(&mut statement, &self.ctx);
+        let is_table =
+            |name: &str| self.ctx.table_exist(TableReference::bare(name)).unwrap_or(false);
+        crate::sql::mark_paths(&mut statement, &is_table);
         state.statement_to_plan(statement).await
     }
 }
 
 fn add_incremental(ctx: &SessionContext, tables: Arc<FileSchema>) {
+    let names = Arc::clone(&tables);
     let host = Host {
+        prepare: Box::new(move |query| {
+            crate::sql::mark_paths(query, &|name| names.table_exist(name))
+        }),
         build: include_str!("../../../Cargo.lock"),
         path_of: Box::new(move |name| {
             Some(expand_home(&tables.location(name)?).to_str()?.to_owned())

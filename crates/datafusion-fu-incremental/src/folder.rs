@@ -4,12 +4,14 @@ use std::fmt::{self, Display};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use datafusion::common::{Result, plan_datafusion_err, plan_err};
+use datafusion::common::{
+    DataFusionError, Result, exec_datafusion_err, plan_datafusion_err, plan_err,
+};
 use datafusion::datasource::listing::ListingTableUrl;
 use datafusion::execution::SessionState;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutPayload};
 use url::Url;
 
 /// Nothing is ever deleted from a folder that lacks this file.
@@ -75,9 +77,13 @@ impl Folder {
 
     pub async fn mark(&self) -> Result<()> {
         if !self.is_marked().await? {
-            self.store.put(&self.path([MARKER]), MARKER_TEXT.into()).await?;
+            self.put(&self.path([MARKER]), MARKER_TEXT.into()).await?;
         }
         Ok(())
+    }
+
+    pub async fn put(&self, path: &Path, bytes: PutPayload) -> Result<()> {
+        self.store.put(path, bytes).await.map(drop).map_err(|cause| unwritable(path, cause))
     }
 
     /// Where this folder is on the local disk, if it is.
@@ -106,6 +112,12 @@ impl Display for Folder {
             None => write!(f, "{}{}/", self.url.object_store(), self.url.prefix()),
         }
     }
+}
+
+pub(crate) fn unwritable(path: &Path, cause: impl Display) -> DataFusionError {
+    exec_datafusion_err!(
+        "incremental: cannot write {path} ({cause}); make room or grant access, and run again"
+    )
 }
 
 pub(crate) fn if_found<T>(outcome: object_store::Result<T>) -> object_store::Result<Option<T>> {

@@ -3,9 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::common::{Result, plan_datafusion_err};
+use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::prelude::{DataFrame, SessionContext};
+use datafusion::sql::parser::Statement;
 
 use crate::folder::Folder;
 use crate::refresh::Refresh;
@@ -124,7 +125,15 @@ impl Incremental {
         let location = self.state.as_ref().ok_or_else(|| {
             plan_datafusion_err!("incremental: no folder for state is given; call .state(folder)")
         })?;
-        Folder::open(state, location)
+        let folder = Folder::open(state, location)?;
+        match folder.local() {
+            Some(path) if path.components().as_path().is_file() => {
+                plan_err!(
+                    "incremental: state needs a folder, but {location} is a file; name another"
+                )
+            }
+            _ => Ok(folder),
+        }
     }
 }
 
@@ -134,6 +143,8 @@ pub struct Host {
     /// Changes with the build's dependencies.
     pub build: &'static str,
     pub path_of: Box<PathOf>,
+    /// Rewrites a parsed query as the host does before planning.
+    pub prepare: Box<dyn Fn(&mut Statement) + Send + Sync>,
     /// Hears of every run, those that SQL starts too.
     pub on_progress: fn(&Report),
 }

@@ -116,7 +116,7 @@ impl Display for Report {
             write!(f, "{}..{}: ", first.date, last.date)?;
         }
         let days = |count: usize| format!("{count} day{}", if count == 1 { "" } else { "s" });
-        let bytes = human_readable_size(self.bytes_read() as usize);
+        let bytes = human_readable_size(self.bytes_read() as usize).replace(".0 B", " B");
         write!(
             f,
             "{} reused, {} read ({bytes})",

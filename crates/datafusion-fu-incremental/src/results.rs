@@ -44,8 +44,8 @@ pub(crate) async fn newest(state: &SessionState, location: &str) -> Result<Arc<d
     let folder = Folder::open(state, location)?;
     let Some(number) = last_number(&folder).await? else {
         return plan_err!(
-            "incremental: nothing is published at {folder}; run a query with publish first, or \
-             give this table an fu.query"
+            "incremental: nothing is published at {folder}; check the path, or publish a \
+             query's answer there first"
         );
     };
     let run = run_of(&folder, number).await?;

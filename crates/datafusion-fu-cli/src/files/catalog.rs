@@ -11,7 +11,7 @@ use datafusion::datasource::empty::EmptyTable;
 use datafusion::error::Result;
 use parking_lot::Mutex;
 
-use super::{Resolver, kind, list};
+use super::{Resolver, kind};
 
 #[derive(Debug)]
 pub struct FileSchema {
@@ -35,11 +35,10 @@ fn is_called(given: &str, name: &str) -> bool {
 
 impl FileSchema {
     pub fn new(resolver: Arc<Resolver>, named: &[(String, String)]) -> Result<Self> {
-        for (index, (name, path)) in named.iter().enumerate() {
+        for (index, (name, _)) in named.iter().enumerate() {
             if named[..index].iter().any(|(other, _)| is_called(other, &name.to_lowercase())) {
                 return plan_err!("--table {name} is given twice; one glob can read many files");
             }
-            list::list(path)?;
         }
         Ok(Self {
             created: MemorySchemaProvider::new(),

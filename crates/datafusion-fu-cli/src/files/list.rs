@@ -55,6 +55,10 @@ pub fn expand_home(path: &str) -> PathBuf {
     }
 }
 
+pub fn check_has_files(given: &str) -> Result<()> {
+    list(given).map(drop)
+}
+
 pub fn list(given: &str) -> Result<Listing> {
     let local = given.strip_prefix("file://").unwrap_or(given);
     if local.contains("://") {

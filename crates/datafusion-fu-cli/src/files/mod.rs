@@ -15,7 +15,7 @@ use std::path::Path;
 
 pub use catalog::{FileSchema, looks_like_path};
 use datafusion::error::DataFusionError;
-pub use list::expand_home;
+pub use list::{check_has_files, expand_home};
 pub use resolver::Resolver;
 
 /// A fault in the user's files, told in full.

@@ -5,10 +5,8 @@ mod split;
 
 use std::ops::ControlFlow;
 
-use datafusion::common::TableReference;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
-use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::{CopyToSource, Statement};
 use datafusion::sql::sqlparser::ast::{ObjectName, ObjectNamePart, Query, visit_relations_mut};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
@@ -30,12 +28,12 @@ pub fn parse(state: &SessionState, sql: &str, line: usize) -> Result<Statement> 
 
 /// Rewrites `FROM 'events'` as `FROM './events'`. The catalog sees no quotes, and must not take
 /// every unknown word for a file.
-pub fn mark_paths(statement: &mut Statement, ctx: &SessionContext) {
+pub fn mark_paths(statement: &mut Statement, is_table: &dyn Fn(&str) -> bool) {
     let mark = |name: &mut ObjectName| {
         if let [ObjectNamePart::Identifier(ident)] = name.0.as_mut_slice()
             && ident.quote_style == Some('\'')
             && !looks_like_path(&ident.value)
-            && !ctx.table_exist(TableReference::bare(ident.value.as_str())).unwrap_or(false)
+            && !is_table(&ident.value)
         {
             ident.value.insert_str(0, "./");
         }
@@ -54,7 +52,7 @@ pub fn mark_paths(statement: &mut Statement, ctx: &SessionContext) {
             CopyToSource::Relation(name) => mark(name),
             CopyToSource::Query(query) => visit_relations_mut(query, mark),
         },
-        Statement::Explain(explain) => return mark_paths(&mut explain.statement, ctx),
+        Statement::Explain(explain) => return mark_paths(&mut explain.statement, is_table),
         Statement::CreateExternalTable(_) | Statement::Reset(_) => return,
     };
 }

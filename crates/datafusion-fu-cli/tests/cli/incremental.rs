@@ -34,7 +34,7 @@ fn a_daily_job_reads_only_new_and_late_days() {
     let run = |action| folder.run(&arguments(action, SUMS, &["--window", "last 3 days"]));
     write(&folder, 1..=3, "a");
     run("run").ends(0, "k,n,total\na,3,6\nb,3,60\n", "01..2026-01-03: 0 days reused, 3 days read");
-    run("run").ends(0, "k,n,total\na,3,6\nb,3,60\n", "3 days reused, 0 days read (0.0 B)");
+    run("run").ends(0, "k,n,total\na,3,6\nb,3,60\n", "3 days reused, 0 days read (0 B)");
     write(&folder, 3..=4, "late");
     let status = run("status").out;
     let days: Vec<_> = status.lines().map(|line| line.rsplit_once(',').unwrap().0).collect();
@@ -72,6 +72,8 @@ fn flags_shape_the_window_and_the_status_says_how_it_went() {
     );
     run(&["-w", "last 1 day", "--end", "2026-01-04", "--days-ago", "1"]).ends(0, "total\n33\n", "");
     run(&["--require-marker"]).ends(2, "", "_SUCCESS");
+    let in_file = ["incremental", "run", "SELECT count(*) FROM 'events'", "--state", "a.csv"];
+    folder.file("a.csv", "").run(&in_file).ends(2, "", "state needs a folder");
     run(&["--window", "a month"]).ends(2, "", "write 'last 30 days'");
     run(&["--on-missing", "skip", "--publish", "events/out"]).ends(2, "", "overlaps");
 }
@@ -91,6 +93,14 @@ fn paths_and_text_dimensions_work_in_flags_and_in_sql() {
         let answer = format!("name,total\n{name},3\n");
         folder.sql(&format!("{create} SELECT * FROM m")).prints(&answer);
         folder.run(&arguments("run", sql, &[])).ends(0, &answer, "2 days reused");
+    }
+    let table = "CREATE EXTERNAL TABLE t STORED AS PARQUET LOCATION 'events/';";
+    for from in ["t", "''events''"] {
+        let create = format!(
+            "CREATE EXTERNAL TABLE m STORED AS INCREMENTAL LOCATION 'state' \
+             OPTIONS ('fu.window' 'last 1 day', 'fu.query' 'SELECT sum(x) AS x FROM {from}');"
+        );
+        folder.sql(&format!("{table} {create} SELECT * FROM m")).prints("x\n22\n");
     }
     let named = arguments("run", "SELECT count(*) AS n FROM t", &["--source", "t=events"]);
     folder.run(&named).ends(0, "n\n4\n", "");

@@ -25,6 +25,7 @@ use datafusion::sql::sqlparser::ast;
 pub(crate) use lower::Lower;
 pub(crate) use rules::is_same;
 
+use crate::Host;
 use crate::source::{Source, SourceTable};
 
 pub(crate) fn parse(sql: &str, state: &SessionState) -> Result<Statement> {
@@ -34,6 +35,9 @@ pub(crate) fn parse(sql: &str, state: &SessionState) -> Result<Statement> {
         return plan_err!("incremental: takes a query, got another statement; pass its SELECT");
     }
     datafusion_fu::expand_table_arguments(&mut statement);
+    if let Some(host) = state.config().get_extension::<Host>() {
+        (host.prepare)(&mut statement);
+    }
     Ok(statement)
 }
 

@@ -7,7 +7,7 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, TableReference, plan_err};
 use datafusion::datasource::file_format::parquet::ParquetFormat;
-use datafusion::datasource::listing::ListingTable;
+use datafusion::datasource::listing::{ListingTable, ListingTableUrl};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use itertools::Itertools;
@@ -15,7 +15,7 @@ use itertools::Itertools;
 use super::{Source, columns, layout};
 use crate::folder::Folder;
 use crate::query::{self, is_same_table};
-use crate::{Host, Incremental};
+use crate::{Host, Incremental, Window};
 
 /// Lists the sources, each of which has at least one day.
 pub(crate) async fn sources(job: &Incremental, state: &SessionState) -> Result<Vec<Source>> {
@@ -45,10 +45,14 @@ pub(crate) async fn sources(job: &Incremental, state: &SessionState) -> Result<V
         }
     }
     if sources.is_empty() {
+        let described = |name: &TableReference| match host_path(name, state) {
+            Some(path) if path != name.table() => format!("{name} at {path}"),
+            _ => name.to_string(),
+        };
         return plan_err!(
             "incremental: the query must read a folder with day folders, such as day=2026-01-31/ \
-             or 2026/01/31/, but none of its tables ({}) is one; name the folder, with no glob",
-            tables.iter().join(", ")
+             or 2026/01/31/, but none of its tables ({}) is one; check the path, and use no glob",
+            tables.iter().map(described).join(", ")
         );
     }
     Ok(sources)
@@ -101,9 +105,13 @@ async fn open(
     let location = location.map(str::to_owned).or_else(|| host_path(name, state));
     let table = if location.is_none() { session_table(name, state).await? } else { None };
     let listing = table.as_ref().and_then(|table| table.downcast_ref::<ListingTable>());
-    let folder = match (&location, listing.map(|table| table.table_paths().as_slice())) {
-        (Some(location), _) => Folder::open(state, location)?,
-        (None, Some([url])) if url.get_glob().is_none() => Folder::open(state, url.as_str())?,
+    let (folder, extension) = match (&location, listing.map(|table| table.table_paths().as_slice()))
+    {
+        (Some(location), _) => (Folder::open(state, location)?, ""),
+        (None, Some([url])) => match extension_in(url) {
+            Some(extension) => (Folder::open(state, url.as_str())?, extension),
+            None => return Ok(None),
+        },
         _ => return Ok(None),
     };
     let objects = folder.list(&[]).await?;
@@ -120,8 +128,14 @@ async fn open(
             );
         }
     };
-    let extension = listing.map_or("", |table| &table.options().file_extension);
-    let days = layout::by_day(&folder, objects, extension, job.requires_marker)?;
+    let extensions = [extension, listing.map_or("", |table| &table.options().file_extension)];
+    let (days, dayless) = layout::by_day(&folder, objects, &extensions, job.requires_marker)?;
+    if let Some(file) = dayless.filter(|_| job.window == Window::default()) {
+        return plan_err!(
+            "incremental: with no window every row counts, but {folder}{file} has a NULL day; \
+             give a window, which leaves such rows out"
+        );
+    }
     if days.is_empty() {
         return plan_err!(
             "incremental: no day of {name} at {folder} is ready; with require_marker, each needs \
@@ -131,6 +145,12 @@ async fn open(
     // Stock finds no columns under `2026/01/31/`.
     let declared = listing.map(declared_columns).filter(|columns| !columns.is_empty());
     Ok(Some(Source { name: name.clone(), folder, declared, options, days }))
+}
+
+/// Stock gives a local folder the glob `*.parquet`. `None` for one that picks files otherwise.
+fn extension_in(url: &ListingTableUrl) -> Option<&str> {
+    let glob = url.get_glob().as_ref().map_or("*", |glob| glob.as_str());
+    glob.strip_prefix('*').filter(|end| !end.contains(['*', '?', '[', '/']))
 }
 
 fn declared_columns(table: &ListingTable) -> Fields {

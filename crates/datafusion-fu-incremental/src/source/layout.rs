@@ -31,15 +31,16 @@ pub(super) fn has_days(folder: &Folder, objects: &[ObjectMeta]) -> bool {
     objects.iter().any(|object| day_in(folders_of(&folder.parts(&object.location))).is_some())
 }
 
-/// The files of each day, in order of path. A folder with only its marker is an empty day.
+/// The files of each day in order of path, and a file whose day is NULL, if there is one.
+/// A folder with only its marker is an empty day.
 pub(super) fn by_day(
     folder: &Folder,
     mut objects: Vec<ObjectMeta>,
-    extension: &str,
+    extensions: &[&str],
     requires_marker: bool,
-) -> Result<Days> {
+) -> Result<(Days, Option<String>)> {
     objects.sort_by(|a, b| a.location.cmp(&b.location));
-    let mut days = Days::new();
+    let (mut days, mut dayless) = (Days::new(), None);
     // A day has several folders under `region=eu/day=...`, and needs a marker in each.
     let mut is_marked = BTreeMap::<(NaiveDate, String), bool>::new();
     for object in objects {
@@ -56,7 +57,9 @@ pub(super) fn by_day(
             name.contains('=') || name.parse::<u16>().is_ok() || parse_date(name).is_some()
         };
         let is_data = parts.last().is_some_and(|name| {
-            !is_stray(name) && name.ends_with(extension) && !(object.size == 0 && is_folder(name))
+            !is_stray(name)
+                && extensions.iter().all(|end| name.ends_with(end))
+                && !(object.size == 0 && is_folder(name))
         });
         if folders.iter().any(|name| is_stray(name)) {
             continue;
@@ -70,6 +73,7 @@ pub(super) fn by_day(
                     parts.join("/")
                 );
             }
+            dayless = dayless.or(is_data.then(|| parts.join("/")));
             continue;
         };
         let is_marker = parts[depth..] == [SUCCESS];
@@ -87,7 +91,7 @@ pub(super) fn by_day(
             days.remove(&date);
         }
     }
-    Ok(days)
+    Ok((days, dayless))
 }
 
 fn folders_of<'a>(parts: &'a [&'a str]) -> &'a [&'a str] {
@@ -99,7 +103,9 @@ fn day_in(folders: &[&str]) -> Option<(NaiveDate, usize, Option<String>)> {
     (0..folders.len()).find_map(|at| {
         let (name, value) = folders[at].split_once('=').unzip();
         let compact = || compact_date(name?, value?);
-        if let Some(date) = parse_date(value.unwrap_or(folders[at])).or_else(compact) {
+        let midnight = || parse_date(decoded(value?).strip_suffix(" 00:00:00")?);
+        let plain = parse_date(value.unwrap_or(folders[at]));
+        if let Some(date) = plain.or_else(compact).or_else(midnight) {
             return Some((date, at + 1, name.map(decoded)));
         }
         let [year, month, day] = folders.get(at..at + 3)? else { return None };

@@ -11,8 +11,8 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
+use object_store::PutPayload;
 use object_store::path::Path;
-use object_store::{ObjectStoreExt, PutPayload};
 use parking_lot::Mutex;
 
 use super::frames::{Frame, Reader, Writer};
@@ -132,8 +132,7 @@ impl Cache {
         let keys = keys.iter().join("\n");
         let path =
             self.folder.path([CACHE, &self.namespace, &format!("{}.{USED}", Key::of(&keys))]);
-        self.folder.store.put(&path, keys.into()).await?;
-        Ok(())
+        self.folder.put(&path, keys.into()).await
     }
 
     /// A node that is damaged is an error, and counts as absent from then on.
@@ -195,7 +194,7 @@ impl Cache {
     }
 
     pub async fn write_stub(&self, node: &Node, stub: Stored) -> Result<()> {
-        self.folder.store.put(&self.path(node, stub), PutPayload::new()).await?;
+        self.folder.put(&self.path(node, stub), PutPayload::new()).await?;
         self.stored.lock().insert(node.key, stub);
         Ok(())
     }

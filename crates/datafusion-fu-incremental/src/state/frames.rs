@@ -20,7 +20,7 @@ use object_store::path::Path;
 use object_store::{GetResult, GetResultPayload, ObjectStore, ObjectStoreExt};
 use tokio::io::AsyncWriteExt;
 
-use crate::folder::if_found;
+use crate::folder::{if_found, unwritable};
 use crate::key::Key;
 
 const HEADER: usize = 8 + 16;
@@ -41,6 +41,7 @@ pub(crate) fn buffered(store: &Arc<dyn ObjectStore>, path: Path) -> BufWriter {
 /// The object appears whole at [`finish`](Self::finish), or not at all.
 pub(crate) struct Writer {
     object: BufWriter,
+    path: Path,
     checksum: Key,
     memory: MemoryReservation,
     pub bytes: u64,
@@ -49,7 +50,8 @@ pub(crate) struct Writer {
 impl Writer {
     pub fn new(store: &Arc<dyn ObjectStore>, path: Path, key: Key, runtime: &RuntimeEnv) -> Self {
         Self {
-            object: buffered(store, path),
+            object: buffered(store, path.clone()),
+            path,
             checksum: key,
             memory: reservation(runtime),
             bytes: 0,
@@ -64,7 +66,7 @@ impl Writer {
 
     pub async fn finish(mut self) -> Result<()> {
         self.put(Vec::new()).await?;
-        Ok(self.object.shutdown().await?)
+        self.object.shutdown().await.map_err(|cause| unwritable(&self.path, cause))
     }
 
     pub async fn abort(mut self) -> Result<()> {
@@ -76,8 +78,10 @@ impl Writer {
         self.checksum = self.checksum.and_bytes(&body);
         self.bytes += (HEADER + body.len()) as u64;
         let header = [&(body.len() as u64).to_le_bytes()[..], &self.checksum.bytes()].concat();
-        self.object.put(header.into()).await?;
-        Ok(self.object.put(body.into()).await?)
+        for bytes in [header, body] {
+            self.object.put(bytes.into()).await.map_err(|cause| unwritable(&self.path, cause))?;
+        }
+        Ok(())
     }
 }
 

@@ -127,6 +127,7 @@ async fn every_layout_gives_the_same_days() {
     for (layout, sql) in [
         ("%Y/%m/%d", by_day),
         ("%Y-%m-%d", by_day),
+        ("at=%Y-%m-%d 00%%3A00%%3A00", "SELECT left(at, 10), count(*) FROM events GROUP BY 1"),
         ("dt=%Y%m%d", "SELECT to_date(dt::TEXT, '%Y%m%d'), count(*) FROM events GROUP BY dt"),
         (
             "year=%Y/month=%m/day=%d",
@@ -205,6 +206,7 @@ async fn faults_in_the_source_are_named() {
         ("events/day=2026-01-28/b.parquet", "", "events/day=2026-01-28/b.parquet as Parquet"),
         ("events/day=2026-01-28/b.csv", "k,x\na,1\n", "events/day=2026-01-28/b.csv as Parquet"),
         ("events/day=2026-1-29/a.parquet", "rows", "events/day=2026-1-29/a.parquet does not"),
+        ("events/day=NULL/a.parquet", "rows", "day=NULL/a.parquet has a NULL day"),
         ("events/_delta_log/0.json", "{}", "Delta or Hudi"),
     ] {
         world.put(path, bytes).await;

@@ -61,7 +61,7 @@ pub enum Incremental {
 
 impl Incremental {
     pub async fn run(self, options: &Options) -> Result<ExitCode, Failure> {
-        let session = Session::new(options)?;
+        let session = Session::unchecked(options)?;
         let ctx = session.context();
         match self {
             Self::Run { job, publish, rebuild } => {
@@ -132,7 +132,8 @@ async fn verify(
     console::say(&format!(
         "Not verified: the answer differs from the query run from scratch (up to \
          {DIFFERENCES_SHOWN} rows are shown). That is to be expected with approximate or random \
-         aggregates, and those that depend on the order of rows. Otherwise, run with --rebuild."
+         aggregates, ties under LIMIT, and whatever else depends on the order of rows. Otherwise, \
+         run with --rebuild."
     ));
     Ok(ExitCode::FAILURE)
 }
