@@ -73,7 +73,7 @@ fn over_state(refresh: &Arc<Refresh>, split: &Split, day: Option<usize>) -> Resu
             return Ok(Transformed::no(node));
         };
         let (refresh, part) = (Arc::clone(refresh), Arc::clone(&refresh.parts[index]));
-        let nodes = day.map_or(part.cover.clone(), |day| part.days[day..=day].to_vec());
+        let nodes = day.map_or(&part.cover[..], |day| &part.days[day..=day]).to_vec();
         let rows = lazy::partition(&lazy::numbered(node.schema()), move |_| {
             Arc::clone(&refresh).merged(Arc::clone(&part), nodes.clone())
         });

@@ -4,6 +4,17 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use datafusion::logical_expr::type_coercion::binary::binary_numeric_coercion;
+use percent_encoding::percent_decode_str;
+
+/// A partition's NULL as Hive, Spark, pyarrow and Polars write it, and as DuckDB does.
+pub const NULL_NAMES: [&str; 2] = ["__HIVE_DEFAULT_PARTITION__", "NULL"];
+/// The folders that mark a Delta or Hudi table.
+pub const TABLE_LOGS: [&str; 2] = ["_delta_log", ".hoodie"];
+
+/// A name or value in a partition's folder, with its `%` escapes undone.
+pub fn unescaped(text: &str) -> String {
+    percent_decode_str(text).decode_utf8().map_or(text.to_owned(), String::from)
+}
 
 /// Markers, checksums, and hidden or unfinished work. `_day=1` is a partition, though.
 pub fn is_stray(name: &str) -> bool {

@@ -7,8 +7,12 @@ mod why;
 
 use std::process::ExitCode;
 
+use datafusion::prelude::DataFrame;
+
 use crate::args::Options;
 use crate::failure::Failure;
+use crate::output::Printer;
+use crate::session;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -40,4 +44,9 @@ impl Command {
             Self::Test(_) => 1,
         }
     }
+}
+
+async fn print(rows: DataFrame, options: &Options) -> Result<(), Failure> {
+    let printer = Printer { format: options.format(), max_rows: None, keeps_line_breaks: false };
+    printer.print(session::start(rows).await?).await.map(drop)
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use datafusion::error::Result;
+use datafusion_fu::files::TABLE_LOGS;
 
 use super::file_error;
 
@@ -139,7 +140,7 @@ impl Walk {
         }
         for entry in fs::read_dir(folder).map_err(unreadable)? {
             let name = entry.map_err(unreadable)?.file_name();
-            if name == "_delta_log" || name == ".hoodie" {
+            if TABLE_LOGS.iter().any(|log| name == *log) {
                 let problem = "this is a Delta or Hudi table, whose files may hold deleted rows; \
                     to read them all the same, add /**/*.parquet to the path";
                 return Err(file_error(folder, problem));

@@ -5,14 +5,11 @@ use std::path::Path;
 use datafusion::arrow::datatypes::{DataType, Field, Fields};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
-use percent_encoding::percent_decode_str;
+use datafusion_fu::files::{NULL_NAMES, unescaped};
 
 use super::list::parts;
 use super::shape::{Seen, is_missing};
 use crate::console;
-
-/// As Hive, Spark, pyarrow and Polars write it, and as DuckDB does.
-const NULL_NAMES: [&str; 2] = ["__HIVE_DEFAULT_PARTITION__", "NULL"];
 
 pub struct Partitions {
     pub fields: Fields,
@@ -56,12 +53,10 @@ pub fn from_paths(
 }
 
 fn pairs(file: &Path, fixed_parts: usize) -> Vec<(String, String)> {
-    let decode =
-        |text: &str| percent_decode_str(text).decode_utf8().map_or(text.to_owned(), String::from);
     let folders = parts(file.parent().unwrap_or(file)).skip(fixed_parts);
     let pairs = folders.filter_map(|folder| folder.to_str()?.split_once('='));
     pairs
         .filter(|(name, _)| !name.is_empty())
-        .map(|(name, value)| (decode(name), decode(value)))
+        .map(|(name, value)| (unescaped(name), unescaped(value)))
         .collect()
 }

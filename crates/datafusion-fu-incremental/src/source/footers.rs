@@ -36,6 +36,9 @@ impl Footers {
     pub async fn load(source: &Source, folder: &Folder, state: &SessionState) -> Result<Self> {
         let key = fingerprint::environment(state).and(&source.folder);
         let mut footers = Self { key, by_day: HashMap::new(), is_saved: true };
+        if source.declared.is_some() {
+            return Ok(footers);
+        }
         let listed: HashSet<_> = source.days.keys().map(|date| source.key_of(*date)).collect();
         let path = footers.path(folder);
         let mut reader = frames::Reader::open(&folder.store, &path, key, state.runtime_env());

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use chrono::NaiveDate;
 use datafusion::common::{Result, plan_err};
+use datafusion_fu::files::{NULL_NAMES, TABLE_LOGS, unescaped};
 use object_store::ObjectMeta;
-use percent_encoding::percent_decode_str;
 
 use crate::folder::Folder;
 use crate::window::parse_date;
@@ -13,8 +13,6 @@ use crate::window::parse_date;
 const SUCCESS: &str = "_SUCCESS";
 /// Files that are still being written or copied, and markers of folders.
 const UNFINISHED: [&str; 4] = [".tmp", ".inprogress", "._COPYING_", "_$folder$"];
-/// As Hive, Spark, pyarrow and Polars write it, and as DuckDB does.
-const NULL_NAMES: [&str; 2] = ["__HIVE_DEFAULT_PARTITION__", "NULL"];
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct DayFile {
@@ -46,7 +44,7 @@ pub(super) fn by_day(
     for object in objects {
         let parts = folder.parts(&object.location);
         let folders = folders_of(&parts);
-        if parts.iter().any(|part| ["_delta_log", ".hoodie"].contains(part)) {
+        if parts.iter().any(|part| TABLE_LOGS.contains(part)) {
             return plan_err!(
                 "incremental: {folder} is a Delta or Hudi table, whose files may hold deleted \
                  rows; use a folder of plain Parquet files"
@@ -103,10 +101,10 @@ fn day_in(folders: &[&str]) -> Option<(NaiveDate, usize, Option<String>)> {
     (0..folders.len()).find_map(|at| {
         let (name, value) = folders[at].split_once('=').unzip();
         let compact = || compact_date(name?, value?);
-        let midnight = || parse_date(decoded(value?).strip_suffix(" 00:00:00")?);
+        let midnight = || parse_date(unescaped(value?).strip_suffix(" 00:00:00")?);
         let plain = parse_date(value.unwrap_or(folders[at]));
         if let Some(date) = plain.or_else(compact).or_else(midnight) {
-            return Some((date, at + 1, name.map(decoded)));
+            return Some((date, at + 1, name.map(unescaped)));
         }
         let [year, month, day] = folders.get(at..at + 3)? else { return None };
         let number = |folder: &str, name: &str, digits: [usize; 2]| {
@@ -127,11 +125,7 @@ fn compact_date(name: &str, value: &str) -> Option<NaiveDate> {
 
 fn partition(folder: &str) -> Option<(String, Option<String>)> {
     let (name, value) = folder.split_once('=').filter(|(name, _)| !name.is_empty())?;
-    Some((decoded(name), (!NULL_NAMES.contains(&value)).then(|| decoded(value))))
-}
-
-fn decoded(text: &str) -> String {
-    percent_decode_str(text).decode_utf8().map_or(text.to_owned(), String::from)
+    Some((unescaped(name), (!NULL_NAMES.contains(&value)).then(|| unescaped(value))))
 }
 
 fn is_stray(name: &str) -> bool {

@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use chrono::NaiveDate;
 use datafusion::common::{Result, exec_err};
-use datafusion::execution::SendableRecordBatchStream;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
@@ -159,12 +158,7 @@ impl Cache {
     }
 
     /// `parts` are the bytes that a block's `states` were merged from.
-    pub async fn write(
-        &self,
-        node: &Node,
-        mut states: SendableRecordBatchStream,
-        parts: Option<u64>,
-    ) -> Result<()> {
+    pub async fn write(&self, node: &Node, mut states: Batches, parts: Option<u64>) -> Result<()> {
         let path = self.path(node, Stored::State { bytes: 0 });
         let mut writer = Writer::new(&self.folder.store, path, node.key, &self.runtime);
         let frames = async {

@@ -6,7 +6,6 @@ use datafusion::common::Result;
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::execute_stream;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::future::{ready, try_join_all};
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -74,9 +73,8 @@ impl Part {
             try_join_all(tables.iter().map(|table| table.store.check_unchanged())).await?;
             Ok(None)
         });
-        let schema = states.schema();
         let states = states.chain(checked.filter_map(|outcome| ready(outcome.transpose())));
-        self.cache.write(node, Box::pin(RecordBatchStreamAdapter::new(schema, states)), None).await
+        self.cache.write(node, states.boxed(), None).await
     }
 
     pub async fn build_block(&self, node: &Node, state: &SessionState) -> Result<()> {
@@ -85,7 +83,7 @@ impl Part {
         }
         let (states, bytes, threads) = self.states(&node.children, state)?;
         let states = self.lower.aggregation.reduced(states, threads)?;
-        self.cache.write(node, execute_stream(states, state.task_ctx())?, Some(bytes)).await
+        self.cache.write(node, execute_stream(states, state.task_ctx())?.boxed(), Some(bytes)).await
     }
 
     /// The aggregation's rows over the days of `nodes`. None comes before every node is read whole.

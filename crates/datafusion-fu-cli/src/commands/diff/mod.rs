@@ -15,7 +15,7 @@ use datafusion_fu::DataFrameExt;
 use crate::args::Options;
 use crate::console;
 use crate::failure::Failure;
-use crate::output::{Format, OutputFile, Printer};
+use crate::output::{Format, OutputFile};
 use crate::session::{self, Session};
 use report::Summary;
 
@@ -68,9 +68,7 @@ impl Diff {
             console::end_progress();
             std::io::stdout().write_all(text.as_bytes())?;
         } else {
-            let printer =
-                Printer { format: options.format(), max_rows: None, keeps_line_breaks: false };
-            printer.print(session::start(session.context().read_batch(counts)?).await?).await?;
+            super::print(session.context().read_batch(counts)?, options).await?;
         }
         Ok(ExitCode::from(u8::from(!summary.is_equal())))
     }

@@ -6,14 +6,13 @@ mod verify;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use datafusion::prelude::DataFrame;
 use datafusion_fu_incremental::{Gc, Incremental as Query, Outcome, published};
 use indicatif::{HumanBytes, HumanCount};
 
+use super::print;
 use crate::args::Options;
 use crate::console;
 use crate::failure::Failure;
-use crate::output::Printer;
 use crate::session::{self, Session};
 use job::{Job, folder};
 
@@ -136,9 +135,4 @@ async fn verify(
          run with --rebuild."
     ));
     Ok(ExitCode::FAILURE)
-}
-
-async fn print(rows: DataFrame, options: &Options) -> Result<(), Failure> {
-    let printer = Printer { format: options.format(), max_rows: None, keeps_line_breaks: false };
-    printer.print(session::start(rows).await?).await.map(drop)
 }

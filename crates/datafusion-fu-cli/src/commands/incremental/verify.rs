@@ -2,6 +2,7 @@
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::error::Result;
+use datafusion::functions::core::expr_fn::{get_field, named_struct};
 use datafusion::prelude::{DataFrame, Expr, ident, lit};
 use datafusion_fu::{DataFrameExt, Diff};
 use datafusion_fu_incremental::Outcome;
@@ -9,7 +10,7 @@ use datafusion_fu_incremental::Outcome;
 /// Sums of floats depend on their order.
 const ROUNDING: f64 = 1e-9;
 
-/// A row for each difference: `change`, and the row from `stored` state and as `recomputed`.
+/// A row for each difference: the row from `stored` state and as `recomputed`.
 pub fn differences(outcome: &Outcome) -> Result<DataFrame> {
     let (stored, recomputed) = (outcome.answer()?, outcome.recomputed()?);
     // A tolerance needs a key, and never applies to it.
@@ -18,16 +19,12 @@ pub fn differences(outcome: &Outcome) -> Result<DataFrame> {
     let keys: Vec<Expr> = keys.map(|(index, key)| key.alias(format!("exact_{index}"))).collect();
     let names: Vec<_> = keys.iter().map(|key| key.schema_name().to_string()).collect();
     let keyed = |rows: DataFrame| {
-        let columns = rows.schema().fields().iter().map(|field| ident(field.name()));
-        let row = datafusion::functions::core::expr_fn::named_struct(
-            (rows.schema().fields().iter().zip(columns))
-                .flat_map(|(field, column)| [lit(field.name()), column])
-                .collect(),
-        );
+        let fields = rows.schema().fields().iter().map(|field| field.name());
+        let row = named_struct(fields.flat_map(|name| [lit(name), ident(name)]).collect());
         rows.select(keys.iter().cloned().chain([row.alias("row")]))
     };
     let diff = Diff::by_key(names.iter().map(ident)).with_relative_tolerance(lit(ROUNDING));
-    let side = |name: &str| datafusion::functions::core::expr_fn::get_field(ident(name), "row");
+    let side = |name: &str| get_field(ident(name), "row");
     let rows = keyed(stored)?.table_diff(keyed(recomputed)?, diff)?;
     rows.select([side("old").alias("stored"), side("new").alias("recomputed")])
 }

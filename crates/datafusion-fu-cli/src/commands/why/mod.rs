@@ -14,7 +14,7 @@ use datafusion_fu::DataFrameExt;
 use crate::args::Options;
 use crate::console;
 use crate::failure::Failure;
-use crate::output::{Format, Printer};
+use crate::output::Format;
 use crate::session::{self, Session};
 
 /// Keeps the columns that `enrich` adds apart from the query's.
@@ -50,9 +50,7 @@ impl Why {
         if is_report {
             std::io::stdout().write_all(text.as_bytes())?;
         } else {
-            let printer =
-                Printer { format: options.format(), max_rows: None, keeps_line_breaks: false };
-            printer.print(session::start(session.context().read_batch(steps)?).await?).await?;
+            super::print(session.context().read_batch(steps)?, options).await?;
         }
         if !self.verify {
             return Ok(ExitCode::SUCCESS);
