@@ -1,0 +1,119 @@
+//! One schema for files that each fit a Rust type.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, TimeUnit};
+use datafusion::common::{Result, ScalarValue, plan_datafusion_err};
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::table_schema::{TableSchema, TableSchemaBuilder};
+use datafusion_fu::files::{NULL_NAMES, merge_columns};
+use indexmap::IndexMap;
+
+use super::files::File;
+use crate::bind::{Fit, Mismatch, misfit};
+use crate::shape::{Scalar, Shape};
+
+#[derive(Debug)]
+pub struct Bound {
+    pub schema: TableSchema,
+    pub files: Vec<PartitionedFile>,
+    pub rows: usize,
+    /// See [`Fit::hides_nulls`].
+    pub hides_nulls: bool,
+}
+
+pub fn bind(files: Vec<File>, shape: &'static Shape, given: &str) -> Result<Bound> {
+    let (mut stored, mut partitions) = (Vec::new(), Vec::new());
+    for (name, shape) in shape.columns() {
+        match shape.scalar().filter(|_| is_partition(name, &files)) {
+            Some(scalar) => {
+                partitions.push((Arc::new(Field::new(name, partition_type(scalar), true)), shape))
+            }
+            None => stored.push((name, shape)),
+        }
+    }
+    let (mut tally, mut schemas, mut pieces) = (Tally::default(), Vec::new(), Vec::new());
+    let mut hides_nulls = false;
+    for file in &files {
+        let mut fit = Fit::default();
+        schemas.push(fit.members(&stored, file.schema.fields(), ""));
+        let values =
+            partitions.iter().map(|(field, shape)| partition_value(file, field, shape, &mut fit));
+        pieces.push(
+            PartitionedFile::new_from_meta(file.object.clone())
+                .with_partition_values(values.collect()),
+        );
+        hides_nulls |= fit.hides_nulls;
+        fit.mismatches.into_iter().for_each(|mismatch| tally.add(mismatch, file));
+    }
+    let lines = tally.lines(files.len());
+    if !lines.is_empty() {
+        return Err(misfit("read_typed", given, shape, &lines));
+    }
+    let merge = |all: Fields, (fields, file): (&Fields, &File)| {
+        merge_columns(&all, fields).map_err(|(field, before)| {
+            plan_datafusion_err!(
+                "read_typed: {} is {} in {}, but {before} in earlier files; read them apart",
+                field.name(),
+                field.data_type(),
+                file.object.location
+            )
+        })
+    };
+    let fields = schemas.iter().zip(&files).try_fold(Fields::empty(), merge)?;
+    let partitions: Vec<FieldRef> = partitions.into_iter().map(|(field, _)| field).collect();
+    let schema = TableSchemaBuilder::from(&Arc::new(Schema::new(fields)))
+        .with_table_partition_cols(partitions);
+    let rows = files.iter().map(|file| file.rows).sum();
+    Ok(Bound { schema: schema.build(), files: pieces, rows, hides_nulls })
+}
+
+fn is_partition(name: &str, files: &[File]) -> bool {
+    let is_stored = files.iter().all(|file| file.schema.fields().find(name).is_some());
+    !is_stored && files.iter().all(|file| file.partitions.iter().any(|(key, _)| key == name))
+}
+
+fn partition_type(scalar: Scalar) -> DataType {
+    scalar.data_type().unwrap_or_else(|| match scalar {
+        Scalar::Timestamp { zoned } => {
+            DataType::Timestamp(TimeUnit::Microsecond, zoned.then(|| "+00:00".into()))
+        }
+        _ => DataType::Utf8View,
+    })
+}
+
+fn partition_value(file: &File, field: &Field, shape: &Shape, fit: &mut Fit) -> ScalarValue {
+    let text =
+        file.partitions.iter().find(|(key, _)| key == field.name()).map(|(_, text)| text.as_str());
+    let text = text.filter(|text| !NULL_NAMES.contains(text));
+    ScalarValue::from(text).cast_to(field.data_type()).unwrap_or_else(|_| {
+        let (name, text) = (field.name(), text.unwrap_or_default());
+        fit.refuse(
+            format!("{name}: expected {shape}, found the folder {name}={text}"),
+            "read it as a String",
+        );
+        ScalarValue::Null
+    })
+}
+
+/// Each mismatch once, with the first file and the number of files that have it.
+#[derive(Default)]
+struct Tally<'a>(IndexMap<String, (Mismatch, &'a File, usize)>);
+
+impl<'a> Tally<'a> {
+    fn add(&mut self, mismatch: Mismatch, file: &'a File) {
+        self.0.entry(mismatch.problem.clone()).or_insert((mismatch, file, 0)).2 += 1;
+    }
+
+    fn lines(self, files: usize) -> Vec<String> {
+        let line = |(mismatch, first, count): (Mismatch, &File, usize)| {
+            let (text, first) = (mismatch.to_string(), &first.object.location);
+            match count {
+                _ if count == files => Some(text),
+                _ if mismatch.is_absent_option => None,
+                _ => Some(format!("{text} (in {count} of {files} files, such as {first})")),
+            }
+        };
+        self.0.into_values().filter_map(line).collect()
+    }
+}
