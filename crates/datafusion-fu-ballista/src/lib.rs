@@ -1,1 +1,46 @@
+//! The datafusion-fu function pack on a [Ballista](https://datafusion.apache.org/ballista) 55
+//! cluster. Each of the three kinds of process takes one call:
+//!
+//! ```no_run
+//! use std::sync::Arc;
+//!
+//! use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
+//! use ballista_scheduler::config::SchedulerConfig;
+//! use ballista_scheduler::scheduler_process::start_server;
+//! use datafusion::prelude::SessionContext;
+//! # type Outcome = Result<(), Box<dyn std::error::Error>>;
+//!
+//! async fn scheduler() -> Outcome {
+//!     let mut config = SchedulerConfig::default();
+//!     let cluster = datafusion_fu_ballista::prepare_scheduler(&mut config).await?;
+//!     Ok(start_server(cluster, "127.0.0.1:50050".parse()?, Arc::new(config)).await?)
+//! }
+//!
+//! async fn executor() -> Outcome {
+//!     let mut config = ExecutorProcessConfig::default();
+//!     datafusion_fu_ballista::prepare_executor(&mut config);
+//!     Ok(start_executor_process(Arc::new(config)).await?)
+//! }
+//!
+//! async fn client() -> Outcome {
+//!     let ctx = SessionContext::new();
+//!     datafusion_fu_ballista::connect(&ctx, "127.0.0.1:50050")?;
+//!     ctx.sql("SELECT streaming_median(value) FROM range(1000)").await?.show().await?;
+//!     Ok(())
+//! }
+//! ```
+//!
+//! Ballista has no authentication: whoever reaches its ports can read and write as its processes.
 
+#![warn(missing_docs)]
+
+mod client;
+mod executor;
+mod failure;
+mod scheduler;
+mod settings;
+mod windows;
+
+pub use client::connect;
+pub use executor::prepare_executor;
+pub use scheduler::prepare_scheduler;

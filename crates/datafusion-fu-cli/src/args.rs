@@ -3,10 +3,12 @@
 use std::path::PathBuf;
 
 use clap::error::ErrorKind;
-use clap::{Args, CommandFactory, FromArgMatches, Parser};
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser};
 
 use crate::commands::Command;
 use crate::output::Format;
+use crate::session::Engine;
+use crate::{console, secrets};
 
 const MAX_THREADS: i64 = 1024;
 
@@ -43,6 +45,8 @@ pub struct Options {
     /// Memory for a query's operators, such as 256m or 4g; past it they spill to disk
     #[arg(long, value_name = "SIZE", value_parser = size)]
     pub memory_limit: Option<usize>,
+    #[arg(skip)]
+    pub engine: Option<Engine>,
 }
 
 impl Options {
@@ -53,6 +57,11 @@ impl Options {
     pub fn threads(&self) -> usize {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         self.threads.map_or_else(cores, usize::from)
+    }
+
+    pub fn partitions(&self) -> usize {
+        let default = self.engine.as_ref().filter(|_| self.threads.is_none());
+        default.map_or_else(|| self.threads(), |engine| engine.partitions)
     }
 
     fn extend(&mut self, later: Self) {
@@ -77,19 +86,28 @@ pub struct Arguments {
     pub command: Option<Command>,
 }
 
-impl Arguments {
-    /// Exits with status 2 on a mistake in usage.
-    pub fn from_command_line() -> Self {
-        Self::parse().unwrap_or_else(|error| error.exit())
-    }
+pub fn command() -> clap::Command {
+    // With clap's global flags, a --table after the subcommand would drop those before it.
+    CommandLine::command().mut_subcommands(with_options)
+}
 
-    fn parse() -> Result<Self, clap::Error> {
-        // With clap's global flags, a --table after the subcommand would drop those before it.
-        let mut parser = CommandLine::command().mut_subcommands(with_options);
-        let matches = parser.try_get_matches_from_mut(std::env::args_os())?;
+/// Exits with status 2 on a mistake in usage.
+pub fn parse(command: clap::Command) -> ArgMatches {
+    command.try_get_matches().unwrap_or_else(|error| {
+        if !secrets::are_in(&error.to_string()) {
+            error.exit();
+        }
+        console::say(error.to_string().trim_end());
+        std::process::exit(error.exit_code())
+    })
+}
+
+impl Arguments {
+    pub fn new(matches: &ArgMatches, engine: Option<Engine>) -> Result<Self, clap::Error> {
         let CommandLine { sql, file, mut options, command } =
-            CommandLine::from_arg_matches(&matches)?;
-        let mut level = &matches;
+            CommandLine::from_arg_matches(matches)?;
+        options.engine = engine;
+        let mut level = matches;
         while let Some((_, inner)) = level.subcommand() {
             options.extend(Options::from_arg_matches(inner)?);
             level = inner;
@@ -106,7 +124,7 @@ impl Arguments {
         sources.sort_by_key(|(place, _)| *place);
         if command.is_some() && !sources.is_empty() {
             let message = "-c and -f cannot be used with a subcommand";
-            return Err(parser.error(ErrorKind::ArgumentConflict, message));
+            return Err(self::command().error(ErrorKind::ArgumentConflict, message));
         }
         let sources = sources.into_iter().map(|(_, source)| source).collect();
         Ok(Self { options, sources, command })
@@ -124,7 +142,7 @@ fn named_path(text: &str) -> Result<(String, String), &'static str> {
         .ok_or("write NAME=PATH with no . or / in NAME, as in events=data/events.parquet")
 }
 
-fn size(text: &str) -> Result<usize, &'static str> {
+pub fn size(text: &str) -> Result<usize, &'static str> {
     let text = text.to_ascii_lowercase();
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let power = match unit {

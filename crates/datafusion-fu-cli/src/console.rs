@@ -53,7 +53,7 @@ pub fn printable_lines(text: &str) -> String {
 }
 
 pub fn say(message: &str) {
-    let mut text = printable_lines(message);
+    let mut text = printable_lines(&crate::secrets::hidden(message));
     if let Some((end, _)) = text.char_indices().nth(MAX_MESSAGE_CHARS) {
         text.replace_range(end.., "...");
     }

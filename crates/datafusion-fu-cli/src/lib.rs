@@ -1,1 +1,80 @@
+//! The whole of `dfu`, which `dfu-cluster` shares. Not a public interface.
 
+#![doc(hidden)]
+
+mod args;
+mod commands;
+mod console;
+mod failure;
+mod files;
+mod interrupt;
+mod output;
+mod s3;
+mod script;
+mod secrets;
+mod session;
+mod shell;
+mod sql;
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+use std::time::Duration;
+
+pub use args::size;
+use args::{Arguments, Source};
+pub use args::{command, parse};
+use failure::Failure;
+pub use s3::Stores;
+pub use session::Engine;
+use session::Session;
+use tokio::runtime::Runtime;
+
+// Room for the deepest statement that `sql::limits` admits. Untouched stack costs no memory.
+const PLANNER_STACK: usize = 512 << 20;
+pub const WORKER_STACK: usize = 128 << 20;
+
+/// Does what the `matches` of [`command`] ask for, on `engine` or else in this process.
+pub fn run(matches: &clap::ArgMatches, engine: Option<Engine>) -> ExitCode {
+    // A panic is caught and reported as an error, with no backtrace.
+    std::panic::set_hook(Box::new(|_| {}));
+    let arguments = Arguments::new(matches, engine).unwrap_or_else(|error| error.exit());
+    let error_status = arguments.command.as_ref().map_or(1, commands::Command::error_status);
+    let thread = std::thread::Builder::new().stack_size(PLANNER_STACK).spawn(|| start(arguments));
+    let outcome = thread
+        .map_err(Failure::from)
+        .and_then(|thread| thread.join().unwrap_or_else(|panic| Err(Failure::from_panic(panic))));
+    outcome.unwrap_or_else(|failure| {
+        failure.report();
+        ExitCode::from(failure.status(error_status))
+    })
+}
+
+fn start(arguments: Arguments) -> Result<ExitCode, Failure> {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(arguments.options.threads())
+        .thread_stack_size(WORKER_STACK)
+        .enable_all()
+        .build()?;
+    interrupt::watch()?;
+    let outcome = dispatch(&runtime, arguments);
+    // Cancelled tasks get time to delete their spill files, which for gigabytes takes a while.
+    runtime.shutdown_timeout(Duration::from_secs(5));
+    outcome
+}
+
+fn dispatch(runtime: &Runtime, arguments: Arguments) -> Result<ExitCode, Failure> {
+    let Arguments { options, sources, command } = arguments;
+    if let Some(command) = command {
+        return runtime.block_on(interrupt::cancellable(command.run(&options)));
+    }
+    let session = Session::new(&options)?;
+    let mut script = script::Script::new(runtime, &session, options.format());
+    if !sources.is_empty() {
+        sources.iter().try_for_each(|source| script.run_source(source))?;
+    } else if std::io::stdin().is_terminal() {
+        shell::run(script)?;
+    } else {
+        script.run_source(&Source::StandardInput)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,74 +1,11 @@
 //! `dfu`: SQL on Parquet, CSV and JSON files, with the datafusion-fu function pack.
 
-mod args;
-mod commands;
-mod console;
-mod failure;
-mod files;
-mod interrupt;
-mod output;
-mod script;
-mod session;
-mod shell;
-mod sql;
-
-use std::io::IsTerminal;
 use std::process::ExitCode;
-use std::time::Duration;
-
-use args::{Arguments, Source};
-use failure::Failure;
-use session::Session;
-use tokio::runtime::Runtime;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-// Room for the deepest statement that `sql::limits` admits. Untouched stack costs no memory.
-const PLANNER_STACK: usize = 512 << 20;
-const WORKER_STACK: usize = 128 << 20;
-
 fn main() -> ExitCode {
-    // A panic is caught and reported as an error, with no backtrace.
-    std::panic::set_hook(Box::new(|_| {}));
-    let arguments = Arguments::from_command_line();
-    let error_status = arguments.command.as_ref().map_or(1, commands::Command::error_status);
-    let thread = std::thread::Builder::new().stack_size(PLANNER_STACK).spawn(|| run(arguments));
-    let outcome = thread
-        .map_err(Failure::from)
-        .and_then(|thread| thread.join().unwrap_or_else(|panic| Err(Failure::from_panic(panic))));
-    outcome.unwrap_or_else(|failure| {
-        failure.report();
-        ExitCode::from(failure.status(error_status))
-    })
-}
-
-fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(arguments.options.threads())
-        .thread_stack_size(WORKER_STACK)
-        .enable_time()
-        .build()?;
-    interrupt::watch()?;
-    let outcome = dispatch(&runtime, arguments);
-    // Cancelled tasks get time to delete their spill files, which for gigabytes takes a while.
-    runtime.shutdown_timeout(Duration::from_secs(5));
-    outcome
-}
-
-fn dispatch(runtime: &Runtime, arguments: Arguments) -> Result<ExitCode, Failure> {
-    let Arguments { options, sources, command } = arguments;
-    if let Some(command) = command {
-        return runtime.block_on(interrupt::cancellable(command.run(&options)));
-    }
-    let session = Session::new(&options)?;
-    let mut script = script::Script::new(runtime, &session, options.format());
-    if !sources.is_empty() {
-        sources.iter().try_for_each(|source| script.run_source(source))?;
-    } else if std::io::stdin().is_terminal() {
-        shell::run(script)?;
-    } else {
-        script.run_source(&Source::StandardInput)?;
-    }
-    Ok(ExitCode::SUCCESS)
+    let matches = datafusion_fu_cli::parse(datafusion_fu_cli::command());
+    datafusion_fu_cli::run(&matches, None)
 }

@@ -20,8 +20,18 @@ use datafusion_fu_incremental::Host;
 use futures::{StreamExt, TryStreamExt};
 
 use crate::args::Options;
-use crate::console;
 use crate::files::{FileSchema, Resolver, check_has_files, expand_home, looks_like_path};
+use crate::s3::Stores;
+use crate::{console, secrets};
+
+/// Runs a session's queries elsewhere.
+#[derive(Debug, Clone)]
+pub struct Engine {
+    pub address: String,
+    pub connect: fn(&SessionContext, &str) -> Result<()>,
+    /// Per query, unless `--threads` says otherwise.
+    pub partitions: usize,
+}
 
 pub struct Session {
     ctx: SessionContext,
@@ -36,10 +46,12 @@ impl Session {
     /// Does not list the tables up front, which for a year of days is a good part of a refresh.
     pub fn unchecked(options: &Options) -> Result<Self> {
         let mut config = SessionConfig::new()
-            .with_target_partitions(options.threads())
+            .with_target_partitions(options.partitions())
             .with_information_schema(true);
         // A cached listing would hide files that were written during the session.
-        let mut runtime = RuntimeEnvBuilder::new().with_object_list_cache_limit(0);
+        let mut runtime = RuntimeEnvBuilder::new()
+            .with_object_list_cache_limit(0)
+            .with_object_store_registry(Arc::new(Stores::default()));
         if let Some(limit) = options.memory_limit {
             runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(limit)));
             // Each partition of a sort sets this much aside, which alone can exceed a small limit.
@@ -54,6 +66,9 @@ impl Session {
             .with_fu()
             .build();
         let ctx = SessionContext::new_with_state(state);
+        if let Some(engine) = &options.engine {
+            (engine.connect)(&ctx, &engine.address)?;
+        }
 
         let schema = Arc::new(FileSchema::new(Resolver::new(&ctx), &options.tables)?);
         add_incremental(&ctx, Arc::clone(&schema));
@@ -81,7 +96,9 @@ impl Session {
     /// Plans one statement without running it. `line` is where it starts in its script.
     pub async fn plan(&self, sql: &str, line: usize) -> Result<LogicalPlan> {
         let state = self.ctx.state();
+        secrets::remember_those_in(sql);
         let mut statement: Statement = crate::sql::parse(&state, sql, line)?;
+        secrets::refuse_in(&statement)?;
         datafusion_fu::expand_table_arguments(&mut statement);
         let is_table =
             |name: &str| self.ctx.table_exist(TableReference::bare(name)).unwrap_or(false);

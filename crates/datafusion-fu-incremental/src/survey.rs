@@ -84,7 +84,8 @@ impl Survey {
                 );
             }
         };
-        let (job, state, footers) = (job.clone(), state.clone(), all_footers);
+        let (job, mut state, footers) = (job.clone(), state.clone(), all_footers);
+        state.config_mut().set_extension(Arc::new(datafusion_fu::engine::InProcess));
         Ok(Self {
             job,
             state,

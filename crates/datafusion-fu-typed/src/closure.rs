@@ -30,6 +30,9 @@ impl<'a, T: Row> Pred<'a, T> {
 
     /// A filter for any `DataFrame` that has the columns of `T`. It is TRUE exactly where the
     /// closure is true, and may be NULL elsewhere, so negate the closure and not the expression.
+    ///
+    /// With `pushdown_filters` on, DataFusion 55 can drop a filter for a file whose schema differs
+    /// from its table's. [`TypedFrame::filter`](crate::TypedFrame::filter) guards against that.
     pub fn expr(&self) -> Expr {
         self.tree.clone().into_filter()
     }

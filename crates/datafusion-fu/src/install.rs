@@ -76,15 +76,30 @@ pub(crate) fn install(state: &mut SessionState) {
     if has_options && PACK.rules.iter().all(|(_, rule)| has_rule(rule.name())) {
         return;
     }
+    *state = rebuild(state, SessionStateBuilder::with_fu);
+}
+
+/// `state` after `change`, with its id, catalogs and functions as they were.
+pub fn rebuild(
+    state: &SessionState,
+    change: impl FnOnce(SessionStateBuilder) -> SessionStateBuilder,
+) -> SessionState {
     let creates_catalog = state.config().create_default_catalog_and_schema();
     let mut builder = SessionStateBuilder::new_from_existing(state.clone())
         .with_session_id(state.session_id().to_owned());
     *builder.scalar_functions() = Some(in_registration_order(state.scalar_functions()));
     *builder.aggregate_functions() = Some(in_registration_order(state.aggregate_functions()));
     *builder.window_functions() = Some(in_registration_order(state.window_functions()));
-    *state = builder.with_fu().build();
+    // With a config from `change`, the builder would put an empty catalog in place of the old one.
+    let lacks_catalog =
+        builder.config().get_or_insert_default().create_default_catalog_and_schema();
+    let mut builder = change(builder);
+    let options = builder.config().get_or_insert_default().options_mut();
+    options.catalog.create_default_catalog_and_schema = lacks_catalog;
+    let mut state = builder.build();
     let catalog = &mut state.config_mut().options_mut().catalog;
     catalog.create_default_catalog_and_schema = creates_catalog;
+    state
 }
 
 type Rules = Vec<Arc<dyn OptimizerRule + Send + Sync>>;

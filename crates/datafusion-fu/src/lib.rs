@@ -32,6 +32,8 @@ mod dedup;
 mod dice;
 mod diff;
 mod distinct;
+#[doc(hidden)]
+pub mod engine;
 mod enrich;
 mod equal;
 #[doc(hidden)]

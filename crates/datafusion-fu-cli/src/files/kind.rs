@@ -1,6 +1,5 @@
 //! A file's format and compression.
 
-use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
@@ -38,8 +37,8 @@ fn head(reader: impl Read, length: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-pub fn compression(path: &Path) -> io::Result<FileCompressionType> {
-    Ok(match head(File::open(path)?, 6)?.as_slice() {
+pub fn compression(file: &Listed) -> io::Result<FileCompressionType> {
+    Ok(match head(file.read_from(0)?, 6)?.as_slice() {
         [0x1f, 0x8b, ..] => FileCompressionType::GZIP,
         [0x28, 0xb5, 0x2f, 0xfd, ..] => FileCompressionType::ZSTD,
         [b'B', b'Z', b'h', b'1'..=b'9', 0x31 | 0x17, ..] => FileCompressionType::BZIP2,
@@ -48,8 +47,8 @@ pub fn compression(path: &Path) -> io::Result<FileCompressionType> {
     })
 }
 
-fn by_content(path: &Path) -> io::Result<Kind> {
-    let head = head(compression(path)?.convert_read(File::open(path)?)?, 1024)?;
+fn by_content(file: &Listed) -> io::Result<Kind> {
+    let head = head(compression(file)?.convert_read(file.read_from(0)?)?, 1024)?;
     let text = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&head).trim_ascii_start();
     Ok(match text {
         [b'P', b'A', b'R', b'1', ..] => Kind::Parquet,
@@ -64,7 +63,7 @@ pub fn choose(files: &[Listed]) -> Result<(Kind, Vec<Listed>)> {
     let kind_of = |file: &Listed| match by_extension(&file.path) {
         // Hive and Trino write data without an extension, but `x.csv.bak` is not data.
         None if !has_known || file.path.extension().is_none() => {
-            let kind = by_content(&file.path).map_err(|error| file_error(&file.path, error))?;
+            let kind = by_content(file).map_err(|error| file_error(&file.path, error))?;
             Ok(Some(kind).filter(|kind| !has_known || *kind == Kind::Parquet))
         }
         known => Ok(known),

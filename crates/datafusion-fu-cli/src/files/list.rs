@@ -1,16 +1,22 @@
-//! Which files a path names.
+//! Which local files a path names.
 
 use std::collections::HashSet;
-use std::fs::{self, Metadata};
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use datafusion::error::Result;
 use datafusion_fu::files::TABLE_LOGS;
+use object_store::ObjectMeta;
 
+use super::bucket::Object;
 use super::file_error;
+use crate::s3;
 
-const WILDCARDS: [char; 3] = ['*', '?', '['];
+pub const IS_DELTA_OR_HUDI: &str = "this is a Delta or Hudi table, whose files may hold deleted \
+    rows; to read them all the same, add /**/*.parquet to the path";
+pub const WILDCARDS: [char; 3] = ['*', '?', '['];
 
 /// What changes when a file is rewritten.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -33,12 +39,39 @@ impl Stamp {
             identity: (metadata.ino(), metadata.ctime(), metadata.ctime_nsec()),
         }
     }
+
+    pub fn of_object(object: &ObjectMeta) -> Self {
+        Self {
+            size: object.size,
+            modified: object.last_modified.into(),
+            #[cfg(unix)]
+            identity: Default::default(),
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Listed {
     pub path: PathBuf,
     pub stamp: Stamp,
+    /// If the file is in a bucket. Its `path` is then its URL.
+    pub object: Option<Object>,
+}
+
+impl Listed {
+    pub fn read_from(&self, offset: u64) -> io::Result<Box<dyn Read + Send>> {
+        if let Some(object) = &self.object {
+            return Ok(Box::new(object.read_from(offset)));
+        }
+        let mut file = File::open(&self.path)?;
+        file.seek(SeekFrom::Start(offset))?;
+        Ok(Box::new(file))
+    }
+
+    /// An object's reads check this for themselves.
+    pub fn has_changed(&self) -> io::Result<bool> {
+        Ok(self.object.is_none() && Stamp::new(&self.path.metadata()?) != self.stamp)
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -56,14 +89,18 @@ pub fn expand_home(path: &str) -> PathBuf {
     }
 }
 
+/// A bucket is not asked until its table is read.
 pub fn check_has_files(given: &str) -> Result<()> {
-    list(given).map(drop)
+    if s3::is_url(given) { Ok(()) } else { list(given).map(drop) }
 }
 
 pub fn list(given: &str) -> Result<Listing> {
     let local = given.strip_prefix("file://").unwrap_or(given);
     if local.contains("://") {
-        return Err(file_error(given, "dfu reads local files only; download it first"));
+        return Err(file_error(
+            given,
+            "dfu reads local files and s3:// URLs only; download it first",
+        ));
     }
     let path = expand_home(local);
     // The part that exists is taken literally, so `data[1].csv` and `a[1]/*.csv` both work.
@@ -120,11 +157,11 @@ impl Walk {
 
     fn add(&mut self, path: PathBuf, is_named: bool) -> Result<()> {
         let metadata = fs::metadata(&path).map_err(|error| match error.kind() {
-            std::io::ErrorKind::NotFound => file_error(&path, "no such file or folder"),
+            io::ErrorKind::NotFound => file_error(&path, "no such file or folder"),
             _ => file_error(&path, error),
         })?;
         if metadata.is_file() {
-            self.files.push(Listed { path, stamp: Stamp::new(&metadata) });
+            self.files.push(Listed { path, stamp: Stamp::new(&metadata), object: None });
         } else if metadata.is_dir() {
             self.add_folder(&path)?;
         } else if is_named {
@@ -141,9 +178,7 @@ impl Walk {
         for entry in fs::read_dir(folder).map_err(unreadable)? {
             let name = entry.map_err(unreadable)?.file_name();
             if TABLE_LOGS.iter().any(|log| name == *log) {
-                let problem = "this is a Delta or Hudi table, whose files may hold deleted rows; \
-                    to read them all the same, add /**/*.parquet to the path";
-                return Err(file_error(folder, problem));
+                return Err(file_error(folder, IS_DELTA_OR_HUDI));
             }
             if !is_stray(&name) {
                 self.add(folder.join(name), false)?;

@@ -1,5 +1,6 @@
 //! Paths as tables. `--table`, `FROM 'path'` and table arguments all go through [`Resolver`].
 
+mod bucket;
 mod catalog;
 mod kind;
 mod list;
@@ -13,6 +14,7 @@ mod text;
 use std::fmt::{self, Display};
 use std::path::Path;
 
+pub use bucket::locate;
 pub use catalog::{FileSchema, looks_like_path};
 use datafusion::error::DataFusionError;
 pub use list::{check_has_files, expand_home};

@@ -21,6 +21,7 @@ use super::list::Listed;
 #[derive(Debug)]
 pub struct ParquetFile {
     pub path: PathBuf,
+    pub store: ObjectStoreUrl,
     pub object: ObjectMeta,
     pub schema: SchemaRef,
     pub ordering: Option<LexOrdering>,
@@ -31,27 +32,39 @@ pub fn format(state: &dyn Session) -> ParquetFormat {
     ParquetFormat::new().with_options(state.default_table_options().parquet)
 }
 
+fn local_object(file: &Listed) -> Result<ObjectMeta> {
+    let path = &file.path;
+    std::fs::File::open(path).map_err(|error| file_error(path, error))?;
+    Ok(ObjectMeta {
+        location: object_store::path::Path::from_filesystem_path(path)
+            .map_err(|e| file_error(path, e))?,
+        last_modified: file.stamp.modified.into(),
+        size: file.stamp.size,
+        e_tag: None,
+        version: None,
+    })
+}
+
 impl ParquetFile {
     pub async fn open(state: &dyn Session, file: &Listed) -> Result<Self> {
         let path = file.path.clone();
         if file.stamp.size == 0 {
             return Err(file_error(path, "the file is empty"));
         }
-        std::fs::File::open(&path).map_err(|error| file_error(&path, error))?;
-        let object = ObjectMeta {
-            location: object_store::path::Path::from_filesystem_path(&path)
-                .map_err(|e| file_error(&path, e))?,
-            last_modified: file.stamp.modified.into(),
-            size: file.stamp.size,
-            e_tag: None,
-            version: None,
+        let (url, object) = match &file.object {
+            Some(object) => (object.bucket.clone(), object.meta.clone()),
+            None => (ObjectStoreUrl::local_filesystem(), local_object(file)?),
         };
         // The cache goes by size and time alone, and can miss a rewrite that the stamp shows.
         state.runtime_env().cache_manager.get_file_metadata_cache().remove(&object.location);
-        let store = state.runtime_env().object_store(ObjectStoreUrl::local_filesystem())?;
+        let store = state.runtime_env().object_store(&url)?;
         let format = format(state);
         let unreadable = |error: datafusion::error::DataFusionError| {
             let cause = error.find_root().strip_backtrace();
+            // A failed request, which Parquet's reader passes on as text.
+            if cause.contains("Error performing") {
+                return file_error(&path, cause);
+            }
             file_error(&path, format!("the file is truncated, damaged or not Parquet ({cause})"))
         };
         let schema = format
@@ -62,7 +75,14 @@ impl ParquetFile {
             .infer_stats_and_ordering(state, &store, schema.clone(), &object)
             .await
             .map_err(unreadable)?;
-        Ok(Self { path, object, schema, ordering: footer.ordering, statistics: footer.statistics })
+        Ok(Self {
+            path,
+            store: url,
+            object,
+            schema,
+            ordering: footer.ordering,
+            statistics: footer.statistics,
+        })
     }
 
     /// The file's statistics under the table's columns. A column that is converted has none.

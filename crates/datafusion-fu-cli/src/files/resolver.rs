@@ -13,11 +13,13 @@ use datafusion::prelude::SessionContext;
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::{Mutex, RwLock};
 
+use super::bucket;
 use super::kind::{self, Kind};
 use super::list::{self, Listed, Listing, Stamp};
 use super::parquet::ParquetFile;
 use super::table::{FileTable, Snapshot};
 use super::text::TextFile;
+use crate::s3;
 
 #[derive(Debug)]
 pub struct Resolver {
@@ -52,7 +54,11 @@ impl Resolver {
     pub(super) async fn snapshot(&self, path: &str) -> Result<Arc<Snapshot>> {
         let state = self.state.upgrade().ok_or_else(|| internal_datafusion_err!("no session"))?;
         self.follow_settings(&state.read());
-        let listing = list::list(path)?;
+        let runtime = Arc::clone(state.read().runtime_env());
+        let listing = match s3::is_url(path) {
+            true => bucket::list(&runtime, path).await?,
+            false => list::list(path)?,
+        };
         if let Some((_, snapshot)) =
             self.snapshots.lock().get(path).filter(|(old, _)| *old == listing)
         {

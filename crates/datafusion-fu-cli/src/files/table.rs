@@ -28,6 +28,8 @@ use super::{Resolver, file_error, partitions};
 #[derive(Debug)]
 pub struct Snapshot {
     is_parquet: bool,
+    /// Text files are read without it.
+    store: ObjectStoreUrl,
     schema: TableSchema,
     /// Whole Parquet files, or stretches of text files.
     pieces: Vec<PartitionedFile>,
@@ -53,19 +55,25 @@ impl Snapshot {
                 && file.schema.fields() == schema.file_schema().fields()
         });
         let ordering = files[0].ordering.clone().filter(|_| is_shared);
-        Ok(Self { is_parquet: true, schema, pieces, ordering })
+        Ok(Self { is_parquet: true, store: files[0].store.clone(), schema, pieces, ordering })
     }
 
     pub fn of_text(files: Vec<Arc<TextFile>>, fixed_parts: usize) -> Result<Self> {
         let files = text::without_empty(files)?;
-        let paths: Vec<_> = files.iter().map(|file| file.path.as_path()).collect();
+        let paths: Vec<_> = files.iter().map(|file| file.listed.path.as_path()).collect();
         let is_stored = |name: &str| files.iter().all(|file| file.has_column(name));
         let partitions = partitions::from_paths(&paths, fixed_parts, is_stored)?;
         let schema = table_schema(&text::common_fields(&files)?, partitions.fields);
         let pieces = files.iter().zip(&partitions.values).flat_map(|(file, values)| {
             text::pieces(file).map(|piece| piece.with_partition_values(values.clone()))
         });
-        Ok(Self { is_parquet: false, schema, pieces: pieces.collect(), ordering: None })
+        Ok(Self {
+            is_parquet: false,
+            store: ObjectStoreUrl::local_filesystem(),
+            schema,
+            pieces: pieces.collect(),
+            ordering: None,
+        })
     }
 
     pub fn schema(&self) -> TableSchema {
@@ -157,7 +165,7 @@ impl TableProvider for FileTable {
         }
         let groups = FileGroup::new(pieces).split_files(state.config().target_partitions());
         let scan = |source| {
-            FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), source)
+            FileScanConfigBuilder::new(snapshot.store.clone(), source)
                 .with_projection_indices(projection.cloned())
                 .map(|scan| scan.with_limit(limit))
         };

@@ -8,10 +8,12 @@ use datafusion::parquet::basic::Compression;
 use datafusion::parquet::file::properties::WriterProperties;
 use datafusion::prelude::DataFrame;
 use futures::TryStreamExt;
+use object_store::buffered::BufWriter;
+use tokio::io::AsyncWriteExt;
 
 use super::{Format, Printer};
 use crate::failure::Failure;
-use crate::session;
+use crate::{files, s3, session};
 
 #[derive(Clone)]
 pub struct OutputFile {
@@ -37,8 +39,13 @@ impl OutputFile {
     pub async fn write(&self, frame: DataFrame) -> Result<(), Failure> {
         let here =
             |error: std::io::Error| Failure::Error(error.to_string()).at(self.path.display());
-        let folder =
-            self.path.parent().filter(|p| !p.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let url = self.path.to_str().filter(|path| s3::is_url(path));
+        let target =
+            url.map(|url| files::locate(&frame.task_ctx().runtime_env(), url)).transpose()?;
+        let folder = match (&target, self.path.parent()) {
+            (Some(_), _) => std::env::temp_dir(),
+            (None, parent) => Path::new(".").join(parent.unwrap_or("".as_ref())),
+        };
         let create = |path: &Path| File::create_new(path);
         let partial = tempfile::Builder::new().make_in(folder, create).map_err(here)?;
         let (file, mut batches) = (partial.as_file().try_clone()?, session::start(frame).await?);
@@ -56,6 +63,12 @@ impl OutputFile {
             }
             writer.close().map_err(failed)?;
         }
-        partial.persist(&self.path).map_err(|failure| here(failure.error)).map(drop)
+        let Some((_, store, key)) = target else {
+            return partial.persist(&self.path).map_err(|failure| here(failure.error)).map(drop);
+        };
+        let mut written = tokio::fs::File::open(partial.path()).await?;
+        let mut upload = BufWriter::new(store, key);
+        tokio::io::copy(&mut written, &mut upload).await.map_err(here)?;
+        upload.shutdown().await.map_err(here)
     }
 }

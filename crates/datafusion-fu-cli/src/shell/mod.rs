@@ -12,7 +12,7 @@ use rustyline::{CompletionType, Config, Editor};
 use crate::failure::Failure;
 use crate::script::Script;
 use crate::sql::Splitter;
-use crate::{console, interrupt};
+use crate::{console, interrupt, secrets};
 
 const HISTORY_ENTRIES: usize = 5000;
 
@@ -52,7 +52,10 @@ pub fn run(script: Script) -> Result<(), Failure> {
         splitter.push(&line);
         let pieces: Vec<_> = std::iter::from_fn(|| splitter.next_piece(false)).collect();
         if !splitter.is_midway() {
-            editor.add_history_entry(std::mem::take(&mut entry).trim())?;
+            let entry = std::mem::take(&mut entry);
+            if !secrets::are_in(&entry) {
+                editor.add_history_entry(entry.trim())?;
+            }
             splitter = Splitter::default();
             if let Some(Err(error)) = history.as_ref().map(|file| editor.append_history(file)) {
                 console::warn(format!("the history cannot be saved: {error}"));

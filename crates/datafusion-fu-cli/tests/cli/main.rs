@@ -8,6 +8,7 @@ mod incremental;
 mod json;
 mod paths;
 mod process;
+mod s3;
 mod scripts;
 #[cfg(unix)]
 mod shell;

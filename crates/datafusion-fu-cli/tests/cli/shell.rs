@@ -56,7 +56,7 @@ impl Terminal {
 
 #[test]
 fn the_shell_completes_cancels_and_remembers() {
-    let folder = Folder::new();
+    let folder = Folder::new().with("AWS_SECRET_ACCESS_KEY", "hush-in-a-variable");
     folder.file("towns.csv", "population\n4200\n");
     let size = Winsize { ws_row: 40, ws_col: 200, ws_xpixel: 0, ws_ypixel: 0 };
     let pty = openpty(&size, None).unwrap();
@@ -78,8 +78,13 @@ fn the_shell_completes_cancels_and_remembers() {
     terminal.wait_for("cancelled");
     terminal.enter("SELECT * FROM range(1000000000000000);\r", "the first 100 rows");
     terminal.enter("SELE\t popul\t FROM 'tow\t';\r", "| 4200 ");
+    terminal.enter("SELECT 'hush-in-a-variable' AS n;\r", "| n ");
+    terminal.enter("SELECT * FROM 's3://id:hush-in-a-url@bucket/key';\r", "error: ");
+    terminal
+        .enter("COPY t TO 'x.csv' OPTIONS ('aws.secret_access_key'\r'hush-typed');\r", "error: ");
     terminal.enter("\\q\r", "\n");
     assert!(terminal.child.wait().unwrap().success());
     let history = std::fs::read_to_string(folder.path("state/dfu/history")).unwrap();
     assert!(history.contains("SELECT population FROM 'towns.csv';\n"), "{history}");
+    assert!(!history.contains("hush"), "{history}");
 }

@@ -4,8 +4,8 @@ use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
-/// A scratch folder in which `dfu` runs.
-pub struct Folder(TempDir);
+/// A scratch folder in which `dfu` runs, with its environment variables.
+pub struct Folder(TempDir, Vec<(&'static str, String)>);
 
 pub struct Run {
     pub status: i32,
@@ -15,7 +15,12 @@ pub struct Run {
 
 impl Folder {
     pub fn new() -> Self {
-        Self(TempDir::new().unwrap())
+        Self(TempDir::new().unwrap(), Vec::new())
+    }
+
+    pub fn with(mut self, variable: &'static str, value: &str) -> Self {
+        self.1.push((variable, value.to_owned()));
+        self
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -31,6 +36,10 @@ impl Folder {
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_dfu"));
         command.args(arguments).current_dir(self.0.path()).env("RUST_BACKTRACE", "1");
+        for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("AWS_")) {
+            command.env_remove(name);
+        }
+        command.envs(self.1.clone());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

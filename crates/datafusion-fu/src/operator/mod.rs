@@ -84,7 +84,7 @@ impl PhysicalOptimizerRule for UseOperators {
     }
 
     fn name(&self) -> &str {
-        "fu_operators"
+        crate::engine::OPERATOR_RULES[0]
     }
 
     fn schema_check(&self) -> bool {

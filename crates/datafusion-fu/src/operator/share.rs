@@ -44,7 +44,7 @@ impl PhysicalOptimizerRule for ShareInputs {
     }
 
     fn name(&self) -> &str {
-        "fu_share_inputs"
+        crate::engine::OPERATOR_RULES[1]
     }
 
     fn schema_check(&self) -> bool {

@@ -28,7 +28,7 @@ pub(crate) fn add_to(pack: &mut Pack) {
     pack.operators.push(recognize);
 }
 
-fn recognize(plan: &Plan, config: &ConfigOptions) -> Result<Option<Plan>> {
+pub(crate) fn recognize(plan: &Plan, config: &ConfigOptions) -> Result<Option<Plan>> {
     let (filter, join_type, on, projection): (Option<&JoinFilter>, _, &[_], _) =
         if let Some(join) = plan.downcast_ref::<NestedLoopJoinExec>() {
             (join.filter(), *join.join_type(), &[], join.projection().as_deref())

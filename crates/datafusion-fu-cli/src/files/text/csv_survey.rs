@@ -15,7 +15,7 @@ use crate::output::distinct_names;
 const END_MARK: &str = "\0end\0";
 
 pub fn survey(input: &Input, head: &[u8]) -> io::Result<Survey> {
-    let prefers_tabs = input.path.to_string_lossy().to_lowercase().contains(".tsv");
+    let prefers_tabs = input.listed.path.to_string_lossy().to_lowercase().contains(".tsv");
     let layout = Layout::detect(head, prefers_tabs);
     // The file's own line break, so that its last line is counted like the others.
     let line_break = if head.contains(&b'\r') { "\r" } else { "\n" };

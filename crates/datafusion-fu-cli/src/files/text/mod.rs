@@ -9,10 +9,8 @@ mod json_rows;
 mod json_survey;
 mod source;
 
-use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
 use datafusion::arrow::datatypes::Fields;
@@ -23,7 +21,7 @@ pub use source::{TextSource, pieces};
 
 use super::file_error;
 use super::kind::{self, Kind};
-use super::list::{Listed, Stamp};
+use super::list::Listed;
 use super::shape::Members;
 use crate::console;
 
@@ -34,8 +32,7 @@ const NOT_UTF8: &str = "the text is not UTF-8; save it as UTF-8, or convert it w
 
 #[derive(Debug)]
 pub struct TextFile {
-    pub path: PathBuf,
-    stamp: Stamp,
+    pub listed: Listed,
     compression: FileCompressionType,
     survey: Survey,
 }
@@ -71,7 +68,7 @@ impl Stretches {
 
 /// A file being surveyed.
 struct Input {
-    path: PathBuf,
+    listed: Listed,
     compression: FileCompressionType,
     /// Gone once the statement is cancelled.
     wanted: Weak<()>,
@@ -79,7 +76,7 @@ struct Input {
 
 impl Input {
     fn read_from(&self, start: u64) -> io::Result<impl Read + use<>> {
-        let bytes = read_range(&self.path, self.compression, start..u64::MAX)?;
+        let bytes = read_range(&self.listed, self.compression, start..u64::MAX)?;
         Ok(Cancellable { bytes, wanted: self.wanted.clone() })
     }
 
@@ -93,7 +90,7 @@ impl Input {
     }
 
     fn warn(&self, message: impl std::fmt::Display) {
-        console::warn(format!("{}: {message}", self.path.display()));
+        console::warn(format!("{}: {message}", self.listed.path.display()));
     }
 
     fn survey(&self, kind: Kind) -> io::Result<Survey> {
@@ -129,37 +126,37 @@ impl<R: Read> Read for Cancellable<R> {
         if self.wanted.strong_count() == 0 {
             return Err(io::Error::other("cancelled"));
         }
-        let damaged =
-            |error| io::Error::other(format!("the file is truncated or damaged ({error})"));
+        let damaged = |error: io::Error| match error.get_ref() {
+            Some(cause) if cause.is::<object_store::Error>() => error,
+            _ => io::Error::other(format!("the file is truncated or damaged ({error})")),
+        };
         self.bytes.read(buffer).map_err(damaged)
     }
 }
 
 fn read_range(
-    path: &Path,
+    file: &Listed,
     compression: FileCompressionType,
     range: Range<u64>,
 ) -> io::Result<Box<dyn Read + Send>> {
-    let mut file = File::open(path)?;
     let length = range.end - range.start;
     if !compression.is_compressed() {
-        file.seek(SeekFrom::Start(range.start))?;
-        return Ok(Box::new(file.take(length)));
+        return Ok(Box::new(file.read_from(range.start)?.take(length)));
     }
-    let mut bytes = compression.convert_read(file)?;
+    let mut bytes = compression.convert_read(file.read_from(0)?)?;
     io::copy(&mut bytes.by_ref().take(range.start), &mut io::sink())?;
     Ok(Box::new(bytes.take(length)))
 }
 
 impl TextFile {
-    pub async fn open(kind: Kind, file: Listed) -> Result<Self> {
-        let Listed { path, stamp } = file;
-        let compression = kind::compression(&path).map_err(|error| file_error(&path, error))?;
+    pub async fn open(kind: Kind, listed: Listed) -> Result<Self> {
+        let path = listed.path.clone();
+        let compression = kind::compression(&listed).map_err(|error| file_error(&path, error))?;
         let wanted = Arc::new(());
-        let input = Input { path: path.clone(), compression, wanted: Arc::downgrade(&wanted) };
+        let input = Input { listed: listed.clone(), compression, wanted: Arc::downgrade(&wanted) };
         let survey = SpawnedTask::spawn_blocking(move || input.survey(kind)).join_unwind().await;
         let survey = survey.map_err(io::Error::from)?.map_err(|error| file_error(&path, error))?;
-        Ok(Self { path, stamp, compression, survey })
+        Ok(Self { listed, compression, survey })
     }
 
     pub fn has_column(&self, name: &str) -> bool {
@@ -173,14 +170,14 @@ pub fn without_empty(files: Vec<Arc<TextFile>>) -> Result<Vec<Arc<TextFile>>> {
         files.into_iter().partition(|file| file.survey.columns.len() == 0);
     if let Some(first) = empty.first() {
         if files.is_empty() {
-            return Err(file_error(&first.path, "the file is empty, so it has no columns"));
+            return Err(file_error(&first.listed.path, "the file is empty, so it has no columns"));
         }
         let others = if empty.len() > 1 {
             format!(", as are {} more", empty.len() - 1)
         } else {
             String::new()
         };
-        console::warn(format!("{}: the file is empty{others}", first.path.display()));
+        console::warn(format!("{}: the file is empty{others}", first.listed.path.display()));
     }
     Ok(files)
 }
@@ -192,7 +189,7 @@ pub fn common_fields(files: &[Arc<TextFile>]) -> Result<Fields> {
         columns.merge(&file.survey.columns).map_err(|name| {
             let problem =
                 format!("\"{name}\" is nested differently in the files before it; read them apart");
-            file_error(&file.path, problem)
+            file_error(&file.listed.path, problem)
         })?;
     }
     let fields = columns.fields();
@@ -201,7 +198,7 @@ pub fn common_fields(files: &[Arc<TextFile>]) -> Result<Fields> {
             file.survey.columns.seen(name).is_some_and(|seen| seen.has_number() && seen.is_typed())
         };
         if let Some(file) = files.iter().find(has_numbers) {
-            let path = file.path.display();
+            let path = file.listed.path.display();
             console::warn(format!(
                 "{path}: column \"{name}\" holds numbers here but not in every file, so it is read as text; convert it with TRY_CAST"
             ));
@@ -210,7 +207,7 @@ pub fn common_fields(files: &[Arc<TextFile>]) -> Result<Fields> {
     // With CSV this is more often a missing header or a renamed column than a sparse one.
     for file in files.iter().filter(|file| matches!(file.survey.syntax, Syntax::Csv(_))) {
         if let Some(field) = fields.iter().find(|field| !file.has_column(field.name())) {
-            let (path, name) = (file.path.display(), field.name());
+            let (path, name) = (file.listed.path.display(), field.name());
             console::warn(format!(
                 "{path}: its header lacks \"{name}\", which is NULL in its rows"
             ));

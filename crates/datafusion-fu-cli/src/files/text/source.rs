@@ -22,7 +22,6 @@ use object_store::ObjectStore;
 
 use super::{Syntax, TextFile, csv_rows, json_rows, read_range};
 use crate::files::file_error;
-use crate::files::list::Stamp;
 
 pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
@@ -37,7 +36,7 @@ pub fn pieces(file: &Arc<TextFile>) -> impl Iterator<Item = PartitionedFile> {
     let starts = if file.compression.is_compressed() { &starts[..1] } else { &starts[..] };
     let ends = starts[1..].iter().copied().chain([u64::MAX]);
     starts.iter().zip(ends).map(|(&start, end)| {
-        PartitionedFile::new(file.path.to_string_lossy(), file.stamp.size)
+        PartitionedFile::new(file.listed.path.to_string_lossy(), file.listed.stamp.size)
             .with_extension(Stretch { file: Arc::clone(file), bytes: start..end })
     })
 }
@@ -120,13 +119,12 @@ impl FileOpener for Opener {
     fn open(&self, piece: PartitionedFile) -> Result<FileOpenFuture> {
         let Stretch { file, bytes } =
             piece.extension().ok_or_else(|| internal_datafusion_err!("not a text file"))?;
-        let path = file.path.clone();
-        let metadata = path.metadata().map_err(|error| file_error(&path, error))?;
-        if Stamp::new(&metadata) != file.stamp {
+        let path = file.listed.path.clone();
+        if file.listed.has_changed().map_err(|error| file_error(&path, error))? {
             return Err(file_error(path, "the file changed while it was being read; try again"));
         }
-        let bytes =
-            read_range(&path, file.compression, bytes.clone()).map_err(|e| file_error(&path, e))?;
+        let bytes = read_range(&file.listed, file.compression, bytes.clone())
+            .map_err(|e| file_error(&path, e))?;
         let columns = Arc::clone(&self.columns);
         let batches = match &file.survey.syntax {
             Syntax::Csv(layout) => {

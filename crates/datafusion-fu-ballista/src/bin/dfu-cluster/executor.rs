@@ -1,0 +1,145 @@
+//! `dfu-cluster executor`
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion_fu_cli::{Stores, WORKER_STACK, size};
+
+use crate::network::{self, LOOPBACK, listen, warn_if_exposed};
+use crate::{Outcome, SCHEDULER};
+
+const WAIT_FOR_SCHEDULER: Duration = Duration::from_secs(30);
+/// Time to take leave of the scheduler. Tasks that are still running then are given up.
+const GRACE: Duration = Duration::from_secs(1);
+/// Ballista starts the threads of its tasks itself, so only this reaches their stacks.
+const STACK_VARIABLE: &str = "RUST_MIN_STACK";
+
+#[derive(clap::Args)]
+pub struct Flags {
+    /// The cluster's scheduler
+    #[arg(long, value_name = "HOST:PORT", default_value = SCHEDULER, value_parser = host_and_port)]
+    scheduler: (String, u16),
+    /// The address to listen on
+    #[arg(long, value_name = "IP", default_value = LOOPBACK)]
+    bind: IpAddr,
+    /// The name by which the others reach this machine [default: the address of --bind]
+    #[arg(long, value_name = "HOST")]
+    external_host: Option<String>,
+    /// The port for shuffles and results [default: a free one]
+    #[arg(long, default_value_t = 0, hide_default_value = true)]
+    port: u16,
+    /// The port on which the scheduler gives out tasks [default: a free one]
+    #[arg(long, value_name = "PORT", default_value_t = 0, hide_default_value = true)]
+    task_port: u16,
+    #[command(flatten)]
+    resources: Resources,
+    /// Stop when standard input closes, as it does when `local` ends for any reason
+    #[arg(long, hide = true)]
+    until_input_ends: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Resources {
+    /// Partitions that an executor works on at once [default: its share of the cores]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub threads: Option<u16>,
+    /// An executor's memory for operators, such as 4g [default: its share of 70% of the machine's]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    pub memory_limit: Option<usize>,
+    /// The folder for shuffle and spill files [default: the system's temporary one]
+    #[arg(long, value_name = "FOLDER")]
+    pub work_dir: Option<PathBuf>,
+    /// How many executors share this machine
+    #[arg(long, hide = true, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
+    sharers: u16,
+}
+
+fn host_and_port(address: &str) -> Result<(String, u16), &'static str> {
+    let (host, port) = address.rsplit_once(':').unwrap_or_default();
+    let port = port.parse().ok().filter(|_| !host.is_empty() && !host.contains('/'));
+    port.map(|port| (host.to_owned(), port)).ok_or("write HOST:PORT, as in localhost:50050")
+}
+
+/// So that an executor can run the deepest statement that `dfu` admits.
+pub fn restart_with_deep_stacks() -> Outcome {
+    #[cfg(unix)]
+    if std::env::var_os(STACK_VARIABLE).is_none() {
+        use std::os::unix::process::CommandExt;
+        let mut same = std::process::Command::new(std::env::current_exe()?);
+        same.args(std::env::args_os().skip(1)).env(STACK_VARIABLE, WORKER_STACK.to_string());
+        return Err(same.exec().into());
+    }
+    Ok(())
+}
+
+pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> Outcome {
+    let Resources { threads, memory_limit, work_dir, sharers } = flags.resources;
+    let parent = work_dir.unwrap_or_else(std::env::temp_dir);
+    let folder = std::fs::create_dir_all(&parent)
+        .and_then(|()| tempfile::Builder::new().prefix("dfu-executor-").tempdir_in(&parent))
+        .map_err(|error| {
+            format!("cannot write in {} ({error}); choose another --work-dir", parent.display())
+        })?;
+    let runtime = RuntimeEnvBuilder::new()
+        .with_temp_file_path(folder.path())
+        .with_object_store_registry(Arc::new(Stores::default()))
+        .build_arc()?;
+    let external_host = Some(network::external_host(flags.bind, flags.external_host)?);
+    warn_if_exposed(flags.bind);
+    let (scheduler_host, scheduler_port) = flags.scheduler;
+    let serve = async {
+        wait_for(&format!("{scheduler_host}:{scheduler_port}")).await?;
+        // Ballista must be told its ports, so they are found first, and let go.
+        let listeners = [listen(flags.bind, flags.port)?, listen(flags.bind, flags.task_port)?];
+        let stock = ExecutorProcessConfig::default();
+        let mut config = ExecutorProcessConfig {
+            bind_host: network::in_url(flags.bind),
+            external_host,
+            port: listeners[0].local_addr()?.port(),
+            grpc_port: listeners[1].local_addr()?.port(),
+            scheduler_host,
+            scheduler_port,
+            vcores: threads.map_or(stock.vcores.div_ceil(sharers.into()), usize::from),
+            memory_pool_size: memory_limit.map(|bytes| bytes as u64),
+            memory_pool_fraction: stock.memory_pool_fraction / f64::from(sharers),
+            work_dir: Some(folder.path().to_string_lossy().into_owned()),
+            executor_heartbeat_interval_seconds: 1,
+            override_runtime_producer: Some(Arc::new(move |_| Ok(Arc::clone(&runtime)))),
+            ..stock
+        };
+        datafusion_fu_ballista::prepare_executor(&mut config);
+        let (address, health) = (listeners[0].local_addr()?, config.health.clone());
+        tokio::spawn(async move {
+            while !health.is_ready() {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+            println!("executor ready on {address} as process {}", std::process::id());
+        });
+        drop(listeners);
+        Ok(start_executor_process(Arc::new(config)).await?)
+    };
+    let (mut input, mut nowhere) = (tokio::io::stdin(), tokio::io::sink());
+    tokio::select! {
+        outcome = serve => outcome,
+        () = async { stop.await; tokio::time::sleep(GRACE).await } => Ok(()),
+        _ = tokio::io::copy(&mut input, &mut nowhere), if flags.until_input_ends => Ok(()),
+    }
+}
+
+async fn wait_for(scheduler: &str) -> Outcome {
+    let deadline = tokio::time::Instant::now() + WAIT_FOR_SCHEDULER;
+    while let Err(error) = tokio::net::TcpStream::connect(scheduler).await {
+        if tokio::time::Instant::now() > deadline {
+            return Err(format!(
+                "the scheduler at {scheduler} does not answer ({error}); start it first"
+            )
+            .into());
+        }
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+    Ok(())
+}

@@ -1,0 +1,107 @@
+//! `dfu-cluster`: `dfu` on a Ballista cluster.
+
+mod executor;
+mod local;
+mod network;
+mod scheduler;
+
+use std::process::ExitCode;
+
+use clap::{Arg, FromArgMatches, Subcommand};
+use datafusion_fu_cli::{Engine, WORKER_STACK};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const SCHEDULER: &str = "127.0.0.1:50050";
+const PARTITIONS: usize = 16;
+const ABOUT: &str = "dfu on a Ballista cluster.
+
+Ballista has no authentication or encryption: whoever reaches its ports can read and write as its \
+processes. Everything listens on loopback unless --bind says otherwise.";
+
+type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
+
+#[derive(Subcommand)]
+enum Server {
+    /// Run a scheduler
+    Scheduler(scheduler::Flags),
+    /// Run an executor
+    Executor(executor::Flags),
+    /// Run a scheduler and executors on this machine, until Ctrl-C or SIGTERM
+    Local(local::Flags),
+}
+
+fn main() -> ExitCode {
+    let address =
+        Arg::new("scheduler").long("scheduler").value_name("HOST:PORT").default_value(SCHEDULER);
+    let sql = datafusion_fu_cli::command()
+        .name("sql")
+        .about("Run dfu's shell, statements or subcommands on a cluster")
+        .long_about(None)
+        .arg(address.global(true).help("The cluster's scheduler"))
+        .mut_arg("threads", |flag| {
+            flag.help(format!("Partitions per query [default: {PARTITIONS}]"))
+        })
+        .mut_arg("memory_limit", |flag| {
+            flag.help("The client's memory; each executor has its own limit")
+        });
+    let command = Server::augment_subcommands(clap::Command::new("dfu-cluster")).subcommand(sql);
+    let command = command
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(ABOUT)
+        .subcommand_required(true)
+        .arg_required_else_help(true);
+    let matches = datafusion_fu_cli::parse(command);
+    if let Some(sql) = matches.subcommand_matches("sql") {
+        let address = sql.get_one::<String>("scheduler").cloned().unwrap_or_default();
+        let engine =
+            Engine { address, connect: datafusion_fu_ballista::connect, partitions: PARTITIONS };
+        return datafusion_fu_cli::run(sql, Some(engine));
+    }
+    let server = Server::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    serve(server).map_or_else(
+        |error| {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn serve(server: Server) -> Outcome {
+    if let Server::Executor(_) = server {
+        executor::restart_with_deep_stacks()?;
+    }
+    env_logger::init_from_env(env_logger::Env::new().default_filter_or("warn"));
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .thread_stack_size(WORKER_STACK)
+        .enable_all()
+        .build()?;
+    let outcome = runtime.block_on(async {
+        let stop = stop_signal()?;
+        match server {
+            Server::Scheduler(flags) => scheduler::run(flags, stop).await,
+            Server::Executor(flags) => executor::run(flags, stop).await,
+            Server::Local(flags) => local::run(flags, stop).await,
+        }
+    });
+    runtime.shutdown_background();
+    outcome
+}
+
+/// Ends on Ctrl-C or SIGTERM.
+#[cfg(unix)]
+fn stop_signal() -> Outcome<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+    })
+}
+
+#[cfg(not(unix))]
+fn stop_signal() -> Outcome<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
+}

@@ -1,0 +1,88 @@
+//! `dfu-cluster scheduler`
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+
+use ballista_core::utils::default_session_builder;
+use ballista_scheduler::cluster::ClusterState;
+use ballista_scheduler::config::{SchedulerConfig, TaskDistributionPolicy};
+use ballista_scheduler::scheduler_process::{create_scheduler, start_grpc_service_with_listener};
+use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion_fu_cli::Stores;
+use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
+
+use crate::Outcome;
+use crate::network::{self, LOOPBACK, listen, warn_if_exposed};
+
+#[derive(clap::Args)]
+pub struct Flags {
+    /// The address to listen on
+    #[arg(long, value_name = "IP", default_value = LOOPBACK)]
+    pub bind: IpAddr,
+    /// The name by which executors reach this machine [default: the address of --bind]
+    #[arg(long, value_name = "HOST")]
+    pub external_host: Option<String>,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(clap::Args)]
+pub struct Common {
+    /// The scheduler's port; 0 takes a free one
+    #[arg(long, default_value_t = 50050)]
+    port: u16,
+    /// Give an executor up after this many seconds without a heartbeat
+    #[arg(long, value_name = "SECONDS", default_value_t = 20, value_parser = clap::value_parser!(u64).range(3..))]
+    executor_timeout: u64,
+}
+
+pub struct Started<F> {
+    pub address: SocketAddr,
+    pub executors: Arc<dyn ClusterState>,
+    pub serving: F,
+}
+
+pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> Outcome {
+    let scheduler = start(flags).await?;
+    println!("scheduler ready on {}", scheduler.address);
+    tokio::select! {
+        outcome = scheduler.serving => outcome,
+        () = stop => Ok(()),
+    }
+}
+
+pub async fn start(flags: Flags) -> Outcome<Started<impl Future<Output = Outcome>>> {
+    let Flags { bind, external_host, common: Common { port, executor_timeout } } = flags;
+    let external_host = network::external_host(bind, external_host)?;
+    let listener = listen(bind, port)?;
+    listener.set_nonblocking(true)?;
+    let (address, listener) =
+        (listener.local_addr()?, tokio::net::TcpListener::from_std(listener)?);
+    warn_if_exposed(bind);
+    let runtime = RuntimeEnvBuilder::new()
+        .with_object_store_registry(Arc::new(Stores::default()))
+        .build_arc()?;
+    let mut config = SchedulerConfig {
+        bind_host: bind.to_string(),
+        bind_port: address.port(),
+        external_host,
+        task_distribution: TaskDistributionPolicy::RoundRobin,
+        executor_timeout_seconds: executor_timeout,
+        no_executors_grace_period_seconds: executor_timeout,
+        expire_dead_executor_interval_seconds: 1,
+        // A finished job keeps its plan, with any tables that it carried.
+        finished_job_state_clean_up_interval_seconds: 600,
+        override_session_builder: Some(Arc::new(move |config| {
+            let stock = SessionStateBuilder::from(default_session_builder(config)?);
+            Ok(stock.with_runtime_env(Arc::clone(&runtime)).build())
+        })),
+        ..SchedulerConfig::default()
+    };
+    let cluster = datafusion_fu_ballista::prepare_scheduler(&mut config).await?;
+    let executors = cluster.cluster_state();
+    let scheduler =
+        create_scheduler::<LogicalPlanNode, PhysicalPlanNode>(cluster, Arc::new(config)).await?;
+    let serving = async { Ok(start_grpc_service_with_listener(listener, scheduler).await?) };
+    Ok(Started { address, executors, serving })
+}

@@ -1,0 +1,221 @@
+//! A job's life as its client sees it. Ballista's own client neither cancels a job nor runs it again.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use ballista_core::config::BALLISTA_JOB_NAME;
+use ballista_core::extension::{
+    BallistaGrpcMetadataInterceptor, SessionConfigExt, SessionConfigHelperExt,
+};
+use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
+use ballista_core::serde::protobuf::{
+    CancelJobParams, CleanJobDataParams, ExecuteQueryParams, GetJobMetricsParams,
+    GetJobStatusParams, JobStageMetrics, KeyValuePair, PartitionLocation, execute_query_params,
+    execute_query_result, job_status,
+};
+use ballista_core::utils::{GrpcClientConfig, create_grpc_client_endpoint};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err, exec_err, plan_err};
+use datafusion::execution::TaskContext;
+use datafusion::prelude::SessionConfig;
+use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::{Channel, Uri};
+
+use super::results;
+use crate::settings::{self, JOB_PREFIX, NO_EXECUTORS, WORK_LOST};
+
+const ATTEMPTS: usize = 3;
+const WAIT_FOR_EXECUTORS: Duration = Duration::from_secs(5);
+const LONGEST_POLL: Duration = Duration::from_millis(100);
+const WAIT_FOR_CANCEL: Duration = Duration::from_secs(1);
+
+type Client = SchedulerGrpcClient<InterceptedService<Channel, BallistaGrpcMetadataInterceptor>>;
+
+#[derive(Debug, Clone)]
+pub struct Scheduler(Arc<str>);
+
+impl fmt::Display for Scheduler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl Scheduler {
+    pub fn at(given: &str) -> Result<Self> {
+        let address =
+            ["df://", "http://"].iter().find_map(|s| given.strip_prefix(s)).unwrap_or(given);
+        let is_whole = |uri: Uri| {
+            uri.host().zip(uri.port()).is_some_and(|(h, p)| format!("{h}:{p}") == address)
+        };
+        match format!("http://{address}").parse().is_ok_and(is_whole) {
+            true => Ok(Self(address.into())),
+            false => {
+                plan_err!("a scheduler's address is HOST:PORT, as in localhost:50050; got {given}")
+            }
+        }
+    }
+
+    fn unreachable(&self, error: &(dyn std::error::Error + 'static)) -> DataFusionError {
+        let cause =
+            std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+        exec_datafusion_err!(
+            "the scheduler at {self} does not answer ({cause}); check that it is running"
+        )
+    }
+
+    async fn client(&self, config: &SessionConfig) -> Result<Client> {
+        let scheme = if config.ballista_use_tls() { "https" } else { "http" };
+        let grpc = GrpcClientConfig::from(&config.ballista_config());
+        let mut endpoint = create_grpc_client_endpoint(format!("{scheme}://{self}"), Some(&grpc))
+            .map_err(|e| self.unreachable(&e))?;
+        if let Some(hosts) = config.ballista_override_create_grpc_client_endpoint() {
+            endpoint = hosts.configure_endpoint(endpoint)?;
+        }
+        let channel = endpoint.connect().await.map_err(|e| self.unreachable(&e))?;
+        let size = config.ballista_grpc_client_max_message_size();
+        let client = SchedulerGrpcClient::with_interceptor(
+            channel,
+            config.ballista_grpc_interceptor().as_ref().clone(),
+        );
+        Ok(client.max_encoding_message_size(size).max_decoding_message_size(size))
+    }
+
+    /// Runs an encoded plan to its end, from the start again if an executor takes work with it.
+    pub async fn run(&self, plan: Vec<u8>, context: &TaskContext) -> Result<Job> {
+        let config = context.session_config();
+        let mut settings = config.to_key_value_pairs();
+        settings.retain(|setting| setting.key != BALLISTA_JOB_NAME);
+        let name = format!("{JOB_PREFIX}{}", settings::job_name(config));
+        settings.push(KeyValuePair { key: BALLISTA_JOB_NAME.to_owned(), value: Some(name) });
+        let query = Some(execute_query_params::Query::PhysicalPlan(plan));
+        let query = ExecuteQueryParams {
+            query,
+            settings,
+            session_id: context.session_id(),
+            ..Default::default()
+        };
+        let mut client = self.client(config).await?;
+        for _ in 0..ATTEMPTS {
+            let id = self.submit(&mut client, &query).await?;
+            let (scheduler, client, config) = (self.clone(), client.clone(), config.clone());
+            let mut job = Job { scheduler, client, config, id, output: None };
+            match job.wait().await? {
+                Ok(output) => {
+                    job.output = Some(output);
+                    return Ok(job);
+                }
+                Err(failure) if failure.contains(WORK_LOST) => {}
+                Err(failure) => return Err(crate::failure::cause_of(&failure)),
+            }
+        }
+        exec_err!(
+            "{WORK_LOST}, {ATTEMPTS} times over; see the executors' logs, and give them more memory if they were killed"
+        )
+    }
+
+    async fn submit(&self, client: &mut Client, query: &ExecuteQueryParams) -> Result<String> {
+        let started = Instant::now();
+        loop {
+            let mut request = tonic::Request::new(query.clone());
+            ballista_core::version::insert_version_header(request.metadata_mut());
+            match client.execute_query(request).await.map(|response| response.into_inner().result) {
+                Ok(Some(execute_query_result::Result::Success(job))) => return Ok(job.job_id),
+                Ok(refusal) => {
+                    return exec_err!(
+                        "the scheduler at {self} cannot read the plan; it and its executors need the client's functions and version ({refusal:?})"
+                    );
+                }
+                Err(status) if status.message().contains(NO_EXECUTORS) => {
+                    if started.elapsed() > WAIT_FOR_EXECUTORS {
+                        return exec_err!("{NO_EXECUTORS}; start one for the scheduler at {self}");
+                    }
+                    tokio::time::sleep(LONGEST_POLL).await;
+                }
+                Err(status) => {
+                    return exec_err!(
+                        "the scheduler at {self} refused the query: {}",
+                        status.message()
+                    );
+                }
+            }
+        }
+    }
+}
+
+/// Cancels the job if it is dropped before its end.
+pub struct Job {
+    scheduler: Scheduler,
+    client: Client,
+    config: SessionConfig,
+    id: String,
+    output: Option<Vec<PartitionLocation>>,
+}
+
+impl Job {
+    /// Where the result lies, or why the job failed.
+    async fn wait(&mut self) -> Result<Result<Vec<PartitionLocation>, String>> {
+        let started = Instant::now();
+        loop {
+            let answer =
+                self.client.get_job_status(GetJobStatusParams { job_id: self.id.clone() }).await;
+            let answer = answer.map_err(|status| self.scheduler.unreachable(&status))?.into_inner();
+            match answer.status.and_then(|job| job.status) {
+                Some(job_status::Status::Successful(job)) => return Ok(Ok(job.partition_location)),
+                Some(job_status::Status::Failed(job)) => return Ok(Err(job.error)),
+                None if started.elapsed() > WAIT_FOR_EXECUTORS => {
+                    return exec_err!(
+                        "the scheduler at {} has forgotten the query, as on a restart; run it again",
+                        self.scheduler
+                    );
+                }
+                _ => tokio::time::sleep(LONGEST_POLL.min(started.elapsed() / 16)).await,
+            }
+        }
+    }
+
+    pub fn rows(mut self, schema: SchemaRef) -> BoxStream<'static, Result<RecordBatch>> {
+        let (parts, config) =
+            (self.output.replace(Vec::new()).unwrap_or_default(), self.config.clone());
+        let fetch = move |part| results::fetch(part, config.clone(), Arc::clone(&schema));
+        let end = self.clean_up().map(|()| stream::empty()).flatten_stream();
+        stream::iter(parts).then(fetch).try_flatten().chain(end).boxed()
+    }
+
+    pub async fn metrics(&mut self) -> Result<Vec<JobStageMetrics>> {
+        let answer =
+            self.client.get_job_metrics(GetJobMetricsParams { job_id: self.id.clone() }).await;
+        Ok(answer
+            .map_err(|status| exec_datafusion_err!("the job has no metrics: {}", status.message()))?
+            .into_inner()
+            .stages)
+    }
+
+    /// Deletes the job's files. If this fails or is never called, the scheduler does so later.
+    pub async fn clean_up(mut self) {
+        let files = CleanJobDataParams { job_id: self.id.clone(), ..Default::default() };
+        self.client.clean_job_data(files).await.ok();
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        if self.output.is_some() {
+            return;
+        }
+        let cancel = async {
+            let mut client = self.scheduler.client(&self.config).await.ok()?;
+            client.cancel_job(CancelJobParams { job_id: self.id.clone() }).await.ok()
+        };
+        // In a runtime of its own, since the caller's may be shutting down.
+        let run = || {
+            let runtime =
+                tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?;
+            runtime.block_on(async { tokio::time::timeout(WAIT_FOR_CANCEL, cancel).await.ok()? })
+        };
+        std::thread::scope(|scope| drop(scope.spawn(run).join()));
+    }
+}

@@ -1,0 +1,128 @@
+//! A session whose queries run on a cluster.
+//!
+//! The client makes the physical plan, and the scheduler only cuts it into stages. So every rule
+//! and table of the session works as it does locally, and none needs a codec.
+
+mod analyze;
+mod exec;
+mod job;
+mod joins;
+mod orders;
+mod parcel;
+mod results;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use ballista_core::extension::SessionConfigExt;
+use ballista_core::optimizer::NotInSubqueryRewrite;
+use datafusion::catalog::Session;
+use datafusion::common::{Result, plan_err};
+use datafusion::datasource::sink::DataSinkExec;
+use datafusion::execution::context::QueryPlanner;
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::optimizer::OptimizerRule;
+use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
+use datafusion::prelude::SessionContext;
+use datafusion_fu::engine::{InProcess, OPERATOR_RULES};
+use exec::ClusterExec;
+use job::Scheduler;
+pub(crate) use joins::follows_probe_side;
+
+use crate::settings;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// Registers the pack with `ctx`, and sends its queries to the scheduler at `address`, which is
+/// `HOST:PORT`. The session's tables, functions and rules stay. Nothing is contacted until a
+/// query runs, and `target_partitions` sets the number of tasks in a stage.
+pub fn connect(ctx: &SessionContext, address: &str) -> Result<()> {
+    let scheduler = Scheduler::at(address)?;
+    datafusion_fu::register_all(ctx)?;
+    let state = ctx.state();
+    if state.physical_optimizers().iter().any(|rule| rule.name() == joins::RULE) {
+        return plan_err!(
+            "connect: the session is connected already; make a new one for {address}"
+        );
+    }
+    let mut config = state.config().clone();
+    let hash_joins = config.options().optimizer.prefer_hash_join;
+    config = settings::with_ours(config.upgrade_for_ballista());
+    // Ballista's default sorts both sides of every join, however small one is.
+    config.options_mut().optimizer.prefer_hash_join = hash_joins;
+
+    // Not `upgrade_for_ballista`, which drops functions, and puts this rule before `enrich`.
+    let mut logical = state.optimizers().to_vec();
+    let not_in = Arc::new(NotInSubqueryRewrite::new());
+    logical.retain(|rule| rule.name() != not_in.name());
+    let place = logical.iter().position(|rule| rule.name() == "decorrelate_predicate_subquery");
+    logical.insert(place.unwrap_or(logical.len()), not_in);
+
+    let mut physical = state.physical_optimizers().to_vec();
+    physical.retain(|rule| !OPERATOR_RULES.contains(&rule.name()));
+    let place = physical.iter().position(|rule| rule.name() == "EnsureRequirements");
+    physical.insert(place.unwrap_or(0), Arc::new(joins::BroadcastOnlyWhereRight));
+
+    let planner = ClusterPlanner { local: Arc::clone(state.query_planner()), scheduler };
+    *ctx.state_ref().write() =
+        datafusion_fu::engine::rebuild(&state, |builder: SessionStateBuilder| {
+            builder
+                .with_config(config)
+                .with_optimizer_rules(logical)
+                .with_physical_optimizer_rules(physical)
+                .with_query_planner(Arc::new(planner))
+        });
+    Ok(())
+}
+
+#[derive(Debug)]
+struct ClusterPlanner {
+    local: Arc<dyn QueryPlanner + Send + Sync>,
+    scheduler: Scheduler,
+}
+
+#[async_trait]
+impl QueryPlanner for ClusterPlanner {
+    async fn create_physical_plan(
+        &self,
+        query: &LogicalPlan,
+        session: &dyn Session,
+    ) -> Result<Plan> {
+        let is_own = matches!(query, LogicalPlan::Explain(_))
+            || session.config().get_extension::<InProcess>().is_some();
+        match query {
+            _ if is_own => self.local.create_physical_plan(query, session).await,
+            LogicalPlan::Analyze(analyze) => {
+                let plan = self.plan_for_tasks(&analyze.input, session).await?;
+                let job = ClusterExec::new(self.scheduler.clone(), plan)?;
+                Ok(Arc::new(job.analyzed(Arc::clone(analyze.schema.inner()))))
+            }
+            _ => self.distribute(self.plan_for_tasks(query, session).await?, session),
+        }
+    }
+}
+
+impl ClusterPlanner {
+    async fn plan_for_tasks(&self, query: &LogicalPlan, session: &dyn Session) -> Result<Plan> {
+        let plan = self.local.create_physical_plan(query, session).await?;
+        match session.as_any().downcast_ref::<SessionState>() {
+            Some(state) if joins::has_doubtful_broadcast(&plan, state.config_options())? => {
+                self.local.create_physical_plan(query, &joins::without_broadcasts(state)).await
+            }
+            _ => Ok(plan),
+        }
+    }
+
+    fn distribute(&self, plan: Plan, session: &dyn Session) -> Result<Plan> {
+        // The client writes: an executor's files would land on its own disk, and twice on a retry.
+        if let Some(sink) = plan.downcast_ref::<DataSinkExec>() {
+            let rows = self.distribute(Arc::clone(sink.input()), session)?;
+            return replace_children_if_necessary(plan, vec![rows]);
+        }
+        match parcel::is_left_to_client(&plan, session) {
+            true => Ok(plan),
+            false => Ok(Arc::new(ClusterExec::new(self.scheduler.clone(), plan)?)),
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Sorts that a plan needs only once it is cut into stages.
+//!
+//! The optimizer leaves out a sort where it knows that rows are in order, or that a column is
+//! constant. A later stage knows neither, and a shuffle may not keep the order.
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::physical_expr::{LexOrdering, OrderingRequirements};
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::joins::HashJoinExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+use datafusion::physical_plan::{ExecutionPlanProperties, replace_children_if_necessary};
+
+use super::Plan;
+
+/// `plan` with those sorts. The leaves that are `carried` arrive as bare rows too.
+pub fn with_lost_sorts(plan: &Plan, carried: &dyn Fn(&Plan) -> bool) -> Result<Plan> {
+    Ok(mend(plan, carried)?.0)
+}
+
+/// The mended plan, and a stand-in that knows of its rows only what its own stage will.
+fn mend(node: &Plan, carried: &dyn Fn(&Plan) -> bool) -> Result<(Plan, Plan)> {
+    if carried(node) {
+        return Ok((Arc::clone(node), bare_rows(node)));
+    }
+    let (mut inputs, mut stand_ins) = (Vec::new(), Vec::new());
+    for (input, needed) in node.children().into_iter().zip(node.required_input_ordering()) {
+        let (mut mended, mut stand_in) = mend(input, carried)?;
+        if let Some(order) = needed.map_or(Ok(None), |needed| lost(needed, input, &stand_in))? {
+            let sorted = |rows| {
+                Arc::new(SortExec::new(order.clone(), rows).with_preserve_partitioning(true))
+            };
+            (mended, stand_in) = (sorted(mended), sorted(stand_in));
+        }
+        let is_shuffled = node.is::<RepartitionExec>()
+            || node.is::<CoalescePartitionsExec>()
+            || node.is::<SortPreservingMergeExec>()
+            || (node.is::<HashJoinExec>() && inputs.is_empty());
+        stand_ins.push(if is_shuffled { bare_rows(&stand_in) } else { stand_in });
+        inputs.push(mended);
+    }
+    let rebuilt = |inputs| replace_children_if_necessary(Arc::clone(node), inputs);
+    Ok((rebuilt(inputs)?, rebuilt(stand_ins)?))
+}
+
+fn bare_rows(like: &Plan) -> Plan {
+    Arc::new(
+        EmptyExec::new(like.schema()).with_partitions(like.output_partitioning().partition_count()),
+    )
+}
+
+/// The order that the optimizer counted on, unless the stage knows it too.
+fn lost(
+    needed: OrderingRequirements,
+    input: &Plan,
+    stand_in: &Plan,
+) -> Result<Option<LexOrdering>> {
+    for order in needed.into_alternatives().0 {
+        let is_met =
+            |rows: &Plan| rows.equivalence_properties().ordering_satisfy_requirement(order.clone());
+        if is_met(input)? {
+            return Ok((!is_met(stand_in)?).then(|| order.into()));
+        }
+    }
+    Ok(None)
+}

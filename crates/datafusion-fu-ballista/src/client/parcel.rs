@@ -1,0 +1,118 @@
+//! A plan as it is sent: with the rows of the tables that only the client can read, and with
+//! nothing in it that would mean something else on arrival.
+
+use std::sync::Arc;
+
+use ballista_core::extension::SessionConfigExt;
+use datafusion::catalog::Session;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_err};
+use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
+use datafusion::physical_plan::{ExecutionPlanProperties, execute_stream_partitioned};
+use datafusion::prelude::SessionConfig;
+use datafusion_proto::bytes::physical_plan_to_bytes_with_extension_codec;
+use futures::TryStreamExt;
+
+use super::{Plan, joins, orders};
+use crate::settings::CARRIED_BYTES;
+use crate::windows;
+
+fn encode(plan: &Plan, config: &SessionConfig) -> Result<Vec<u8>> {
+    let codec = config.ballista_physical_extension_codec();
+    Ok(physical_plan_to_bytes_with_extension_codec(Arc::clone(plan), codec.as_ref())?.into())
+}
+
+fn in_memory(plan: &Plan) -> Option<&MemorySourceConfig> {
+    plan.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref()
+}
+
+fn only_client_reads(plan: &Plan, config: &SessionConfig) -> bool {
+    plan.children().is_empty() && (in_memory(plan).is_some() || encode(plan, config).is_err())
+}
+
+/// Whether the plan merely reads what the client has, or nothing.
+pub fn is_left_to_client(plan: &Plan, session: &dyn Session) -> bool {
+    plan.is::<EmptyExec>() || only_client_reads(plan, session.config())
+}
+
+/// Refuses what a cluster cannot run, or would get wrong.
+pub fn check(plan: &Plan) -> Result<()> {
+    let refuse = |what: &str, way_out: &str| {
+        plan_err!("Ballista cannot run {what}; {way_out}, or run the query without the cluster")
+    };
+    let check = |node: &Plan| match () {
+        () if windows::has_filter(node) => refuse(
+            "FILTER on an aggregate over a window",
+            "move the condition into the argument, as in sum(CASE WHEN c THEN x END)",
+        ),
+        () if node.is::<RecursiveQueryExec>() => refuse("WITH RECURSIVE", "write the steps out"),
+        () if node.boundedness().is_unbounded() => {
+            refuse("a query on an unbounded stream", "read files")
+        }
+        () => Ok(TreeNodeRecursion::Continue),
+    };
+    plan.apply(check).map(drop)
+}
+
+/// The bytes to send, and their place in the memory pool.
+pub async fn pack(plan: Plan, context: &Arc<TaskContext>) -> Result<(Vec<u8>, MemoryReservation)> {
+    let config = context.session_config();
+    let memory = MemoryConsumer::new("ClusterExec").register(context.memory_pool());
+    let plan = orders::with_lost_sorts(&plan, &|node| only_client_reads(node, config))?;
+    let mut tables = Vec::new();
+    plan.apply(|node| {
+        tables.extend(only_client_reads(node, config).then(|| Arc::clone(node)));
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    let mut carried = Vec::new();
+    for table in &tables {
+        carried.push(read(table, context, &memory).await?);
+    }
+    let substitute = |node: Plan| match tables.iter().position(|table| Arc::ptr_eq(table, &node)) {
+        Some(position) => Ok(Transformed::yes(Arc::clone(&carried[position]))),
+        None => joins::in_one_task(node)?.transform_data(windows::with_variants),
+    };
+    let bytes = encode(&plan.transform_up(substitute)?.data, config).map_err(|error| {
+        let cause = error.strip_backtrace();
+        let cause = cause.split(['{', '\n']).next().unwrap_or_default();
+        exec_datafusion_err!(
+            "Ballista cannot send a part of this plan ({cause}); run the query without the cluster"
+        )
+    })?;
+    memory.free();
+    memory.try_grow(bytes.len())?;
+    Ok((bytes, memory))
+}
+
+/// The table's rows alone: the scheduler would forget the limit of a table in memory.
+async fn read(
+    table: &Plan,
+    context: &Arc<TaskContext>,
+    memory: &MemoryReservation,
+) -> Result<Plan> {
+    let mut partitions = Vec::new();
+    for mut batches in execute_stream_partitioned(Arc::clone(table), Arc::clone(context))? {
+        let mut partition = Vec::new();
+        while let Some(batch) = batches.try_next().await? {
+            let sizes =
+                batch.columns().iter().map(|column| column.to_data().get_slice_memory_size());
+            memory.try_grow(sizes.sum::<Result<usize, _>>()?)?;
+            if memory.size() > CARRIED_BYTES {
+                return exec_err!(
+                    "a query can carry {} MiB of tables that only the client reads (CSV and JSON \
+                     paths, tables in memory), and this one needs more; COPY them to Parquet that \
+                     the executors can read",
+                    CARRIED_BYTES >> 20
+                );
+            }
+            partition.push(batch);
+        }
+        partitions.push(partition);
+    }
+    Ok(MemorySourceConfig::try_new_exec(&partitions, table.schema(), None)?)
+}

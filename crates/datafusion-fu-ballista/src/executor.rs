@@ -1,0 +1,84 @@
+//! The pack on an executor.
+
+use std::sync::Arc;
+
+use ballista_core::JobId;
+use ballista_core::registry::BallistaFunctionRegistry;
+use ballista_executor::execution_engine::{
+    DefaultExecutionEngine, ExecutionEngine, QueryStageExecutor,
+};
+use ballista_executor::executor_process::ExecutorProcessConfig;
+use datafusion::common::Result;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::execution::SessionStateBuilder;
+use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use datafusion::prelude::SessionConfig;
+use datafusion_fu::SessionStateBuilderExt;
+
+use crate::client::follows_probe_side;
+use crate::failure::Legible;
+use crate::settings::{self, MESSAGE_BYTES};
+use crate::windows;
+
+/// Gives an executor the pack's functions and settings. Call it after setting your own overrides:
+/// they stay, and a function of yours wins over ours of the same name.
+pub fn prepare_executor(config: &mut ExecutorProcessConfig) {
+    let hosts = config.override_function_registry.take().unwrap_or_default();
+    let mut functions = BallistaFunctionRegistry::from(
+        &SessionStateBuilder::new_with_default_features().with_fu().build(),
+    );
+    functions.scalar_functions.extend(hosts.scalar_functions.clone());
+    functions.aggregate_functions.extend(hosts.aggregate_functions.clone());
+    functions.window_functions.extend(hosts.window_functions.clone());
+    functions.higher_order_functions.extend(hosts.higher_order_functions.clone());
+    let variants: Vec<_> =
+        functions.window_functions.values().flat_map(windows::variants_of).collect();
+    functions.window_functions.extend(variants.into_iter().map(|f| (f.name().to_owned(), f)));
+    config.override_function_registry = Some(Arc::new(functions));
+
+    config.override_config_producer = settings::producer(config.override_config_producer.take());
+    for limit in
+        [&mut config.grpc_max_decoding_message_size, &mut config.grpc_max_encoding_message_size]
+    {
+        *limit = MESSAGE_BYTES.max(*limit);
+    }
+    let engine = config
+        .override_execution_engine
+        .take()
+        .unwrap_or_else(|| Arc::new(DefaultExecutionEngine::new()));
+    config.override_execution_engine = Some(Arc::new(WithRangeJoins(engine)));
+}
+
+/// Our operators do not travel, so each task swaps in its own range join.
+struct WithRangeJoins(Arc<dyn ExecutionEngine>);
+
+impl ExecutionEngine for WithRangeJoins {
+    fn create_query_stage_exec(
+        &self,
+        job: JobId,
+        stage: usize,
+        task: usize,
+        partitions: Vec<usize>,
+        plan: Arc<dyn ExecutionPlan>,
+        work_dir: &str,
+        config: &SessionConfig,
+    ) -> Result<Arc<dyn QueryStageExecutor>> {
+        let swap = |node: Arc<dyn ExecutionPlan>| {
+            let nested = node.downcast_ref::<NestedLoopJoinExec>().map(|join| *join.join_type());
+            let kind = nested.or(node.downcast_ref::<HashJoinExec>().map(|join| join.join_type));
+            // The plan above may count on the order of rows, and on which partition they are in.
+            let is_same = kind.is_some_and(follows_probe_side) && node.output_ordering().is_none();
+            let ours = if is_same {
+                datafusion_fu::engine::range_join(&node, config.options())?
+            } else {
+                None
+            };
+            Ok(ours.map_or(Transformed::no(node), Transformed::yes))
+        };
+        let plan = plan.transform_up(swap)?.data;
+        let task =
+            self.0.create_query_stage_exec(job, stage, task, partitions, plan, work_dir, config)?;
+        Ok(Arc::new(Legible(task)))
+    }
+}

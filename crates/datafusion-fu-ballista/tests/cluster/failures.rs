@@ -1,0 +1,97 @@
+//! Executors and schedulers that die, freeze or are missing.
+
+use nix::sys::signal::Signal;
+
+use crate::plans::{ENRICH, sessions};
+use crate::support::{Cluster, Process, assert_fails, partitions, rows, wait_until};
+
+const ENDLESS: &str = "SELECT max(value % 7) FROM range(1000000000000000)";
+
+/// Starts `enrich`, whose row numbers differ from run to run, and sends `signal` to the first
+/// executor once that has written output for so many stages.
+async fn interrupt_enrich(
+    cluster: &Cluster,
+    stages: usize,
+    signal: Signal,
+) -> [datafusion::error::Result<Vec<String>>; 2] {
+    let [ctx, local] = sessions(cluster, partitions(8), 100_000).await;
+    let sql = format!("{ENRICH} ORDER BY 1");
+    let expected = rows(&local, &sql).await;
+    let query = tokio::spawn(async move { rows(&ctx, &sql).await });
+    wait_until(|| cluster.executors[0].stages().len() >= stages);
+    cluster.executors[0].process.signal(signal);
+    [query.await.unwrap(), expected]
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_query_outlives_an_executor() {
+    for (stages, signal) in
+        [(1, Signal::SIGKILL), (2, Signal::SIGKILL), (2, Signal::SIGTERM), (2, Signal::SIGSTOP)]
+    {
+        let cluster = Cluster::with(2, &["--executor-timeout=4"], Vec::new());
+        let [actual, expected] = interrupt_enrich(&cluster, stages, signal).await;
+        assert_eq!(actual.unwrap(), expected.unwrap(), "{signal} at stage {stages}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_query_fails_with_the_last_executor() {
+    let cluster = Cluster::with(1, &["--executor-timeout=4"], Vec::new());
+    let [actual, _] = interrupt_enrich(&cluster, 1, Signal::SIGKILL).await;
+    assert_fails(actual, "the cluster has no executors; start one");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_result_that_is_cut_off_is_an_error() {
+    use futures::{StreamExt, TryStreamExt};
+    let mut cluster = Cluster::new(1);
+    let [ctx, _] = sessions(&cluster, partitions(4), 3000).await;
+    let frame = ctx.sql("SELECT id, count(*) FROM events GROUP BY id").await.unwrap();
+    let mut batches = frame.execute_stream().await.unwrap();
+    batches.next().await.unwrap().unwrap();
+    cluster.executors.clear();
+    assert_fails(
+        batches.try_collect::<Vec<_>>().await.map(drop),
+        "did not deliver its part of the result",
+    );
+}
+
+#[test]
+fn missing_servers_are_named() {
+    let mut cluster = Cluster::new(0);
+    let sum = "SELECT sum(value) AS n FROM range(5)";
+    assert_fails(cluster.sql(sum), "the cluster has no executors; start one");
+    cluster.add_executor();
+    assert_eq!(cluster.sql(sum).unwrap(), "n\n10\n");
+
+    let mut client = Process::start(&mut cluster.client(&["-c", ENDLESS]));
+    wait_until(|| !cluster.executors[0].stages().is_empty());
+    cluster.scheduler.signal(Signal::SIGKILL);
+    assert_eq!(client.status(), Some(1));
+    assert_fails(cluster.sql(sum), "does not answer");
+}
+
+#[test]
+fn a_cancelled_query_frees_its_executor() {
+    let cluster = Cluster::new(1);
+    // More of them than the executor has threads.
+    for _ in 0..3 {
+        let mut client = Process::start(&mut cluster.client(&["-c", ENDLESS]));
+        wait_until(|| !cluster.executors[0].stages().is_empty());
+        client.signal(Signal::SIGINT);
+        assert_eq!(client.status(), Some(130));
+        cluster.wait_until_clean();
+    }
+    assert_eq!(cluster.sql("SELECT sum(value) AS n FROM range(5)").unwrap(), "n\n10\n");
+}
+
+#[test]
+fn a_tasks_error_reads_as_it_does_locally() {
+    let error = Cluster::new(1)
+        .sql(r#"SELECT assert_true(value < 3, 'a "big" {one} \ 100%') FROM range(5)"#)
+        .unwrap_err();
+    assert!(
+        error.contains(r#"a "big" {one} \ 100%"#) && !error.contains("DataFusionError"),
+        "{error}"
+    );
+}

@@ -1,0 +1,10 @@
+//! Runs a scheduler and executors as processes of their own, on loopback.
+
+#![cfg(unix)]
+
+mod command;
+mod failures;
+mod plans;
+mod s3;
+mod sqllogic;
+mod support;

@@ -1,0 +1,186 @@
+//! Queries over Parquet files give on a cluster what they give in one process.
+
+use datafusion::prelude::{ParquetReadOptions, SessionConfig, SessionContext};
+
+use crate::support::{Cluster, assert_fails, partitions, rows};
+
+/// A session on the cluster and a local one, with `events` in 6 files and `users` in 2.
+pub async fn sessions(
+    cluster: &Cluster,
+    config: SessionConfig,
+    count: usize,
+) -> [SessionContext; 2] {
+    let local = SessionContext::new_with_config(config.clone());
+    datafusion_fu::register_all(&local).unwrap();
+    let events = format!(
+        "SELECT value AS id, nullif(value * 7919 % 211, 5) AS user_id, 'p' || value % 13 AS page, \
+         to_timestamp_seconds(value * 104729 % 1000003) AS ts, nullif(value * 31 % 97, 3) AS amount \
+         FROM range({count})"
+    );
+    let users = "SELECT value AS id, value * 2 AS user_id, value % 3 > 0 AS active FROM range(120)";
+    let both = [cluster.context(config), local];
+    for (name, sql, files) in [("events", events.as_str(), 6), ("users", users, 2)] {
+        let folder = format!("{}/{name}/", cluster.folder.path().display());
+        for file in 0..files {
+            let copy =
+                format!("COPY ({sql} WHERE value % {files} = {file}) TO '{folder}{file}.parquet'");
+            rows(&both[1], &copy).await.unwrap();
+        }
+        for ctx in &both {
+            ctx.register_parquet(name, &folder, ParquetReadOptions::new()).await.unwrap();
+        }
+    }
+    both
+}
+
+pub async fn assert_same([cluster, local]: &[SessionContext; 2], sql: &str) {
+    let mut expected = rows(local, sql).await.expect(sql);
+    let mut actual = rows(cluster, sql).await.expect(sql);
+    assert!(!expected.is_empty(), "{sql}");
+    if !sql.ends_with(" -- in order") {
+        expected.sort();
+        actual.sort();
+    }
+    assert_eq!(actual, expected, "{sql}");
+}
+
+pub const ENRICH: &str = "SELECT dropped_by, count(*), sum(id) FROM enrich((SELECT e.id FROM events e \
+    JOIN users u USING (user_id) WHERE u.active AND e.amount > 20)) GROUP BY dropped_by";
+
+const JOBS: [&str; 11] = [
+    "SELECT * FROM dedup(events, key => user_id, latest => ts, n => 2)",
+    "SELECT id FROM events QUALIFY row_number() OVER (PARTITION BY user_id ORDER BY ts) = 1",
+    "SELECT * FROM sessions(events, key => user_id, time => ts, gap => INTERVAL '1 day')",
+    "SELECT page, streaming_quantile(id, [0.5, 0.9]) FROM events GROUP BY page",
+    "SELECT user_id, count_distinct_up_to(amount, 9) FROM events GROUP BY user_id",
+    "SELECT user_id FROM events GROUP BY user_id HAVING count(DISTINCT page) > 9",
+    "SELECT page, count(*) FROM events WHERE sample_by_key(user_id, 0.3) GROUP BY page",
+    "SELECT id FROM sample_by_keys(events, users, key => user_id)",
+    "SELECT * FROM table_diff(events, (SELECT * REPLACE (amount % 90 AS amount) FROM events WHERE id > 4), key => id)",
+    "SELECT u.id, count(*) FROM events e JOIN users u ON e.amount BETWEEN u.id AND u.user_id GROUP BY u.id",
+    ENRICH,
+];
+
+/// Plain SQL of the kinds that a cut into stages, or the encoding of a plan, can change.
+const HAZARDS: [&str; 22] = [
+    "SELECT u.id, count(e.id) FROM users u LEFT JOIN events e ON e.id + u.id < 9 GROUP BY u.id",
+    "SELECT count(*), count(u.id), count(e.id) FROM users u FULL JOIN events e ON e.id < u.id - 110",
+    "SELECT u.id, count(e.id) FROM users u LEFT JOIN events e ON e.amount BETWEEN u.id AND u.user_id GROUP BY 1",
+    "SELECT u.id, count(e.id) FROM users u LEFT JOIN events e USING (user_id) GROUP BY u.id",
+    "SELECT count(*), count(u.id), count(e.id) FROM users u FULL JOIN events e USING (user_id)",
+    "SELECT id FROM users u WHERE EXISTS (SELECT 1 FROM events e WHERE e.amount > u.user_id)",
+    "SELECT id FROM users u WHERE NOT EXISTS (SELECT 1 FROM events e WHERE e.user_id = u.user_id)",
+    "SELECT count(*) FROM users WHERE user_id NOT IN (SELECT user_id FROM events)",
+    "SELECT count(*) FROM events WHERE user_id NOT IN (SELECT user_id FROM users)",
+    "SELECT id FROM users WHERE active OR user_id IN (SELECT amount FROM events)",
+    "SELECT id FROM events WHERE amount = (SELECT max(amount) FROM events)",
+    "SELECT count(*), count(DISTINCT id) FROM (SELECT id FROM events LIMIT 77)",
+    "SELECT count(*), count(DISTINCT id) FROM (SELECT id FROM events WHERE amount > 9 LIMIT 77 OFFSET 5)",
+    "SELECT count(column1) FROM (SELECT * FROM (VALUES (1), (2), (NULL), (4)) LIMIT 3)",
+    "SELECT id FROM events ORDER BY ts DESC LIMIT 50 OFFSET 20 -- in order",
+    "SELECT e.id FROM events e JOIN users USING (user_id) ORDER BY ts -- in order",
+    "SELECT user_id FROM users UNION ALL SELECT amount FROM events UNION ALL SELECT 1",
+    "SELECT user_id FROM users EXCEPT SELECT amount FROM events",
+    "SELECT page, amount > 50, count(*) FROM events GROUP BY CUBE (page, amount > 50)",
+    "SELECT id, lag(amount) IGNORE NULLS OVER (PARTITION BY page ORDER BY ts) FROM events",
+    "SELECT id, lag(id) OVER (ORDER BY ts), lag(id, 2) OVER (ORDER BY ts DESC), \
+     lead(amount) IGNORE NULLS OVER (ORDER BY ts DESC), nth_value(id, 2) OVER (ORDER BY ts DESC) FROM events",
+    "SELECT sum(value), count(*) FROM range(100000) CROSS JOIN (SELECT * FROM users WHERE id < 3)",
+];
+
+#[tokio::test]
+async fn answers_match_with_and_without_broadcasts() {
+    let cluster = Cluster::new(2);
+    for (count, broadcast) in [(5, "10000000"), (2, "0")] {
+        let both = sessions(&cluster, partitions(count).with_batch_size(100), 3000).await;
+        let setting =
+            format!("SET ballista.optimizer.broadcast_join_threshold_bytes = {broadcast}");
+        rows(&both[0], &setting).await.unwrap();
+        for sql in JOBS.iter().chain(&HAZARDS) {
+            assert_same(&both, sql).await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_stage_that_does_a_jobs_work_runs_on_both_executors() {
+    let cluster = Cluster::new(2);
+    let [ctx, _] = sessions(&cluster, partitions(8), 3000).await;
+    let work = [
+        "fu_top_rows",
+        "fu_top_rows",
+        "Window",
+        "streaming_quantile",
+        "count_distinct_up_to",
+        "count_distinct_up_to",
+        "sample_by_key",
+        "Join",
+        "FinalPartitioned",
+        "Join",
+        "FinalPartitioned",
+    ];
+    for (sql, work) in JOBS.into_iter().zip(work) {
+        let report = rows(&ctx, &format!("EXPLAIN ANALYZE {sql}")).await.unwrap();
+        let stages = report.iter().filter(|stage| stage.contains(work));
+        let stages: Vec<_> =
+            stages.map(|stage| stage.split([' ', ',']).nth(1).unwrap().to_owned()).collect();
+        assert!(!stages.is_empty(), "{report:?}");
+
+        cluster.wait_until_clean();
+        // A job's files stay until its last row is read.
+        let mut answer = ctx.sql(sql).await.unwrap().execute_stream().await.unwrap();
+        futures::StreamExt::next(&mut answer).await.unwrap().unwrap();
+        for executor in &cluster.executors {
+            let held = executor.stages();
+            assert!(
+                stages.iter().all(|stage| held.contains(stage)),
+                "{sql}: {held:?} of {stages:?}"
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn settings_reach_the_plan_and_the_executors() {
+    let cluster = Cluster::new(1);
+    let [ctx, _] = sessions(&cluster, partitions(2), 100).await;
+    let runs = async |sql: &str, word: &str| {
+        rows(&ctx, &format!("EXPLAIN ANALYZE {sql}")).await.unwrap().concat().contains(word)
+    };
+    assert!(runs(JOBS[1], "fu_top_rows").await);
+    rows(&ctx, "SET fu.rewrite_dedup = false").await.unwrap();
+    assert!(!runs(JOBS[1], "fu_top_rows").await);
+
+    rows(&ctx, "SET datafusion.execution.time_zone = '+02:00'").await.unwrap();
+    let shown = rows(&ctx, "SELECT to_timestamp(id) FROM users WHERE id = 0").await.unwrap();
+    assert_eq!(shown, ["1970-01-01T02:00:00+02:00"]);
+}
+
+#[tokio::test]
+async fn a_deep_plan_arrives() {
+    let cluster = Cluster::new(1);
+    let chain = (1..400)
+        .map(|n| format!("value % 1000 * value = {}", n * n))
+        .collect::<Vec<_>>()
+        .join(" OR ");
+    assert_eq!(
+        cluster.sql(&format!("SELECT count(*) AS n FROM range(1000) WHERE {chain}")).unwrap(),
+        "n\n399\n"
+    );
+}
+
+#[tokio::test]
+async fn what_ballista_cannot_run_is_refused_with_a_way_out() {
+    let ctx = SessionContext::new();
+    // Nothing is contacted before a plan has passed.
+    datafusion_fu_ballista::connect(&ctx, "127.0.0.1:1").unwrap();
+    let recursive = "WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < 3) SELECT * FROM r";
+    assert_fails(rows(&ctx, recursive).await, "cannot run WITH RECURSIVE; write the steps out");
+    for frame in ["", "ORDER BY value ROWS 1 PRECEDING"] {
+        let filtered =
+            format!("SELECT sum(value) FILTER (WHERE value > 1) OVER ({frame}) FROM range(4)");
+        assert_fails(rows(&ctx, &filtered).await, "sum(CASE WHEN c THEN x END)");
+    }
+    assert_fails(datafusion_fu_ballista::connect(&ctx, "127.0.0.1:1"), "connected already");
+    assert_fails(datafusion_fu_ballista::connect(&SessionContext::new(), "localhost"), "HOST:PORT");
+}

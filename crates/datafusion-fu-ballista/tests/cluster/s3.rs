@@ -1,0 +1,34 @@
+//! A cluster over the S3 server that `.ci/with-s3` starts.
+
+use crate::support::{Cluster, assert_fails, outcome};
+
+#[test]
+#[ignore = "needs .ci/with-s3"]
+fn executors_read_a_bucket_with_keys_of_their_own() {
+    let given =
+        |name: &str| std::env::var(format!("DFU_TEST_S3_{name}")).expect("run under .ci/with-s3");
+    let variables = |secret: String| {
+        vec![
+            ("AWS_ENDPOINT_URL", given("ENDPOINT")),
+            ("AWS_ACCESS_KEY_ID", given("KEY_ID")),
+            ("AWS_SECRET_ACCESS_KEY", secret),
+        ]
+    };
+    let cluster = Cluster::with(2, &[], variables(given("SECRET")));
+    let events = "'s3://tests/cluster/events/'";
+    let rows = "SELECT value AS id, value % 10 AS k, value % 7 AS part FROM range(1000)";
+    cluster
+        .sql(&format!("COPY ({rows}) TO {events} STORED AS PARQUET PARTITIONED BY (part)"))
+        .unwrap();
+    let latest = format!("SELECT sum(id) AS n FROM dedup({events}, key => k, latest => id)");
+    assert_eq!(cluster.sql(&latest).unwrap(), "n\n9945\n");
+    let plans =
+        cluster.sql(&format!("EXPLAIN VERBOSE {latest}; EXPLAIN ANALYZE {latest}")).unwrap();
+    assert!(plans.contains("cluster/events") && !plans.contains(&given("SECRET")), "{plans}");
+
+    // The client's keys do not travel with its plan.
+    let locked_out = Cluster::with(1, &[], variables("not-the-secret".to_owned()));
+    let refusal = outcome(locked_out.client(&["-c", &latest]).envs(variables(given("SECRET"))));
+    assert!(!format!("{refusal:?}").contains("not-the-secret"));
+    assert_fails(refusal, "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
+}

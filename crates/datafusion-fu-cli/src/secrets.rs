@@ -1,0 +1,86 @@
+//! Keeps keys out of messages, plans and the shell's history.
+
+use std::collections::BTreeSet;
+
+use datafusion::common::plan_err;
+use datafusion::error::Result;
+use datafusion::sql::parser::Statement;
+use parking_lot::Mutex;
+
+use crate::s3::KEYS_GO_IN_VARIABLES;
+
+const VARIABLES: [&str; 2] = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
+/// A variable's value that is shorter is a placeholder, and may be any word.
+const SHORTEST: usize = 8;
+/// How the names of keys end in DataFusion, DuckDB and Hadoop.
+const NAMES: [&str; 6] =
+    ["secret_access_key", "session_token", "aws.token", "secret.key", "session.token", "secret"];
+const QUOTES: [char; 2] = ['\'', '"'];
+
+/// Those that statements have held, of which an error may quote any part.
+static TYPED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
+fn found_in(text: &str) -> Vec<String> {
+    let set = VARIABLES.iter().filter_map(|name| Some(std::env::var(name).ok()?.trim().to_owned()));
+    let set = set.filter(|value| value.len() >= SHORTEST && text.contains(value));
+    set.chain(in_urls(text).chain(after_names(text)).map(str::to_owned)).collect()
+}
+
+/// The password of `s3://id:password@bucket`, which may hold slashes.
+fn in_urls(text: &str) -> impl Iterator<Item = &str> {
+    text.split("://").skip(1).filter_map(|url| {
+        let url = url.split(|c: char| c.is_whitespace() || QUOTES.contains(&c)).next()?;
+        let (user, password) = url.rsplit_once('@')?.0.split_once(':')?;
+        Some(password).filter(|password| !password.is_empty() && !user.contains('/'))
+    })
+}
+
+/// The value in `'aws.secret_access_key' 'value'`, `SET s3_session_token = 'value'` and the like.
+fn after_names(text: &str) -> impl Iterator<Item = &str> {
+    let lower = text.to_ascii_lowercase();
+    let ends =
+        NAMES.iter().flat_map(|name| lower.match_indices(name).map(|(at, _)| at + name.len()));
+    ends.collect::<Vec<_>>().into_iter().filter_map(|end| {
+        let rest = text[end..].strip_prefix(QUOTES).unwrap_or(&text[end..]).trim_start();
+        let rest =
+            ["=", "TO", "to"].iter().find_map(|word| rest.strip_prefix(word)).unwrap_or(rest);
+        rest.trim_start()
+            .strip_prefix(QUOTES)?
+            .split(QUOTES)
+            .next()
+            .filter(|value| !value.is_empty())
+    })
+}
+
+pub fn are_in(text: &str) -> bool {
+    !found_in(text).is_empty()
+}
+
+pub fn remember_those_in(sql: &str) {
+    TYPED.lock().extend(found_in(sql).into_iter().filter(|secret| secret.len() >= SHORTEST));
+}
+
+pub fn hidden(message: &str) -> String {
+    let hide = |message: String, secret: &String| message.replace(secret, "***");
+    let message = TYPED.lock().iter().fold(message.to_owned(), hide);
+    let is_word =
+        |secret: &String| secret.len() < SHORTEST && !message.contains(&format!(":{secret}@"));
+    found_in(&message).iter().filter(|secret| !is_word(secret)).fold(message.clone(), hide)
+}
+
+/// Other engines take keys in these statements, and a plan would show them.
+pub fn refuse_in(statement: &Statement) -> Result<()> {
+    let (urls, options) = match statement {
+        Statement::Explain(explain) => return refuse_in(&explain.statement),
+        Statement::CopyTo(copy) => (std::slice::from_ref(&copy.target), &copy.options),
+        Statement::CreateExternalTable(table) => (&table.locations[..], &table.options),
+        Statement::Statement(_) | Statement::Reset(_) => return Ok(()),
+    };
+    let is_key = |name: &str| NAMES.iter().any(|end| name.to_lowercase().ends_with(end));
+    match urls.iter().any(|url| in_urls(url).next().is_some())
+        || options.iter().any(|(name, _)| is_key(name))
+    {
+        true => plan_err!("{KEYS_GO_IN_VARIABLES}"),
+        false => Ok(()),
+    }
+}

@@ -1,0 +1,218 @@
+//! `s3://` paths. The tests that are ignored need the server that `.ci/with-s3` starts.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+
+use crate::support::{Folder, Run};
+
+const SECRET: &str = "wJalr/XUtnFEMI+K7MDENG";
+const TOKEN: &str = "FQoGZXIvYXdzEBYaD";
+
+fn at(endpoint: &str, key_id: &str, secret: &str) -> Folder {
+    let folder = Folder::new().with("AWS_ENDPOINT_URL", endpoint);
+    folder.with("AWS_ACCESS_KEY_ID", key_id).with("AWS_SECRET_ACCESS_KEY", secret)
+}
+
+fn server() -> Folder {
+    let given =
+        |name: &str| std::env::var(format!("DFU_TEST_S3_{name}")).expect("run under .ci/with-s3");
+    at(&given("ENDPOINT"), &given("KEY_ID"), &given("SECRET"))
+}
+
+/// Refuses each request and, as S3 does, quotes it in the answer.
+fn refusing_server() -> Folder {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let endpoint = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut peer in listener.incoming().map(Result::unwrap) {
+            let lines = BufReader::new(&peer).lines().map_while(Result::ok);
+            let request: String = lines.take_while(|line| !line.is_empty()).collect();
+            let body = format!("<Error><Code>SignatureDoesNotMatch</Code>{request}</Error>");
+            write!(
+                peer,
+                "HTTP/1.1 403 Forbidden\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",
+                body.len()
+            )
+            .ok();
+        }
+    });
+    at(&endpoint, "AKIAEXAMPLE", SECRET).with("AWS_SESSION_TOKEN", TOKEN)
+}
+
+impl Run {
+    #[track_caller]
+    fn hides(&self, secret: &str) -> &Self {
+        assert!(
+            !self.out.contains(secret) && !self.err.contains(secret),
+            "{}{}",
+            self.out,
+            self.err
+        );
+        self
+    }
+}
+
+#[test]
+fn no_secret_is_shown_in_an_error_or_a_plan() {
+    let folder = refusing_server();
+    let refusal = folder.sql("SELECT * FROM 's3://bucket/events/'");
+    refusal
+        .fails("SignatureDoesNotMatch: check AWS_ACCESS_KEY_ID")
+        .hides(SECRET)
+        .hides(TOKEN)
+        .hides("AKIA");
+
+    let typed = "typed/Secret123";
+    for sql in [
+        format!("SELECT * FROM 's3://id:{typed}@bucket/a.csv'"),
+        format!("EXPLAIN COPY (SELECT 1) TO 's3://id:{typed}@bucket/a.csv'"),
+        format!(
+            "EXPLAIN COPY (SELECT 1) TO 's3://bucket/a.csv' OPTIONS ('aws.secret_access_key' '{typed}')"
+        ),
+        format!(
+            "CREATE EXTERNAL TABLE t STORED AS CSV LOCATION 's3://bucket/a' OPTIONS ('aws.session_token' '{typed}')"
+        ),
+    ] {
+        folder.sql(&sql).fails("keys are not taken from SQL or URLs").hides("Secret123");
+    }
+    folder.sql(&format!("SET s3_secret_access_key = '{typed}'")).fails("error").hides("Secret123");
+    folder.run(&["--table", &format!("s3://id:{typed}@bucket/a")]).hides("Secret123");
+}
+
+#[test]
+fn mistakes_in_the_variables_are_named_before_any_request() {
+    for (variable, value, message) in [
+        ("AWS_SECRET_ACCESS_KEY", "", "AWS_SECRET_ACCESS_KEY is not; set both"),
+        (
+            "AWS_SECRET_ACCESS_KEY",
+            &format!("{SECRET}\r"),
+            "AWS_SECRET_ACCESS_KEY holds a space, a line ending",
+        ),
+        ("AWS_ENDPOINT_URL", "localhost:9000", "AWS_ENDPOINT_URL must be a URL"),
+    ] {
+        refusing_server()
+            .with(variable, value)
+            .sql("SELECT * FROM 's3://bucket/a.csv'")
+            .fails(message)
+            .hides(SECRET);
+    }
+}
+
+#[test]
+#[ignore = "needs .ci/with-s3"]
+fn files_globs_and_folders_read_as_local_ones_do() {
+    let folder = server();
+    for name in ["a.parquet", "a.csv", "a.json", "b c.parquet"] {
+        let path = format!("'s3://tests/paths/{name}'");
+        let copy =
+            format!("COPY (SELECT value AS x, 'row ' || value AS s FROM range(50000)) TO {path}");
+        folder
+            .sql(&format!("{copy}; SELECT sum(x) AS x, max(s) AS s FROM {path}"))
+            .prints("x,s\n1249975000,row 9999\n");
+    }
+    folder.sql("SELECT count(*) AS n FROM 's3a://tests/paths/*.parquet'").prints("n\n100000\n");
+    folder.sql("CREATE EXTERNAL TABLE t STORED AS CSV LOCATION 's3://tests/paths/a.csv'; SELECT count(*) AS n FROM t").prints("n\n50000\n");
+    folder.sql("SELECT * FROM 's3://tests/path'").fails("no data file in the bucket");
+
+    let rewrite = |x: u8| {
+        format!(
+            "COPY (SELECT {x} AS x) TO 's3://tests/same.parquet'; SELECT x FROM 's3://tests/same.parquet';"
+        )
+    };
+    folder.sql(&[1, 2].map(rewrite).concat()).prints("x\n1\nx\n2\n");
+
+    folder
+        .sql("COPY (SELECT * FROM 's3://tests/paths/a.csv' WHERE x > 1) TO 'new.parquet'")
+        .prints("");
+    let output = "s3://tests/out/differences.parquet";
+    let diff =
+        folder.run(&["diff", "s3://tests/paths/a.parquet", "new.parquet", "-k", "x", "-o", output]);
+    assert_eq!(diff.status, 1, "{}", diff.err);
+    folder.sql(&format!("SELECT x FROM '{output}' ORDER BY x")).prints("x\n0\n1\n");
+}
+
+#[test]
+#[ignore = "needs .ci/with-s3"]
+fn a_listing_goes_on_past_its_first_thousand_objects() {
+    let folder = server();
+    let rows = "SELECT value AS x, CAST(DATE '2023-01-01' + CAST(value AS INT) AS VARCHAR) AS day FROM range(1100)";
+    folder
+        .sql(&format!("COPY ({rows}) TO 's3://tests/many/' STORED AS PARQUET PARTITIONED BY (day)"))
+        .prints("");
+    let totals = "SELECT count(DISTINCT day) AS days, sum(x) AS x FROM 's3://tests/many'";
+    folder.sql(totals).prints("days,x\n1100,604450\n");
+    let newest =
+        ["incremental", "run", totals, "--state=state", "--window=last 2 days", "--format=csv"];
+    assert_eq!(folder.run(&newest).out, "days,x\n2,2197\n");
+}
+
+#[test]
+#[ignore = "needs .ci/with-s3"]
+fn state_is_reused_and_rival_publishers_each_get_a_commit() {
+    let folder = server();
+    let write = |day: u8| {
+        folder
+            .sql(&format!(
+                "COPY (SELECT {day} AS x) TO 's3://tests/daily/day=2026-01-0{day}/a.parquet'"
+            ))
+            .prints("")
+    };
+    let job = [
+        "incremental",
+        "run",
+        "SELECT sum(x) AS x FROM t",
+        "-t",
+        "t=s3://tests/daily",
+        "--state=s3://tests/state",
+    ];
+    let publish = [&job[..], &["--publish=s3://tests/published"]].concat();
+    (1..=3).for_each(write);
+    assert!(folder.run(&publish).err.contains("0 days reused, 3 days read"));
+    write(4);
+    assert!(folder.run(&job).err.contains("3 days reused, 1 day read"));
+
+    // Without a conditional put, two of them would both claim a number.
+    let rivals = [(); 6].map(|()| folder.command(&publish).spawn().unwrap());
+    let reports =
+        rivals.map(|rival| String::from_utf8(rival.wait_with_output().unwrap().stderr).unwrap());
+    let number =
+        |report: &String| report.split_once("published result ").expect(report).1[..1].to_owned();
+    let mut numbers = reports.each_ref().map(number);
+    numbers.sort();
+    assert_eq!(numbers, ["2", "3", "4", "5", "6", "7"]);
+
+    let gc = folder.run(&[
+        "incremental",
+        "gc",
+        "--state=s3://tests/published",
+        "--keep-results=1",
+        "--grace-minutes=0",
+    ]);
+    assert!(gc.status == 0 && !gc.err.starts_with("deleted 0 "), "{}", gc.err);
+    assert_eq!(
+        folder.run(&["incremental", "show", "s3://tests/published", "--format=csv"]).out,
+        "x\n10\n"
+    );
+}
+
+#[test]
+#[ignore = "needs .ci/with-s3"]
+fn wrong_keys_and_a_missing_bucket_are_told_apart() {
+    for path in ["a.parquet", "events/", "*.csv"] {
+        let read = |folder: Folder, bucket: &str| {
+            folder.sql(&format!("SELECT * FROM 's3://{bucket}/{path}'"))
+        };
+        for variable in ["AWS_SECRET_ACCESS_KEY", "AWS_ACCESS_KEY_ID"] {
+            read(server().with(variable, "wrong-value"), "tests")
+                .fails("check AWS_ACCESS_KEY_ID")
+                .hides("wrong-value");
+        }
+        read(server(), "no-such-bucket").fails("the bucket does not exist");
+    }
+    let write = "COPY (SELECT 1) TO 's3://tests/refused.parquet'";
+    server()
+        .with("AWS_SECRET_ACCESS_KEY", SECRET)
+        .sql(write)
+        .fails("check AWS_ACCESS_KEY_ID")
+        .hides(SECRET);
+}
