@@ -35,6 +35,7 @@
 #![warn(missing_docs)]
 
 mod client;
+mod connections;
 mod executor;
 mod failure;
 mod scheduler;
@@ -44,3 +45,5 @@ mod windows;
 pub use client::connect;
 pub use executor::prepare_executor;
 pub use scheduler::prepare_scheduler;
+
+type Plan = std::sync::Arc<dyn datafusion::physical_plan::ExecutionPlan>;

@@ -15,12 +15,12 @@ use datafusion::logical_expr::function::{
 use datafusion::logical_expr::{PartitionEvaluator, Signature, WindowUDF, WindowUDFImpl};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::window::{StandardWindowExpr, WindowExpr};
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::windows::{
     BoundedWindowAggExec, WindowAggExec, WindowUDFExpr, create_udwf_window_expr,
 };
 
-type Plan = Arc<dyn ExecutionPlan>;
+use crate::Plan;
+
 type Window = Arc<dyn WindowExpr>;
 
 /// Whether each is reversed, and ignores NULLs.

@@ -28,6 +28,8 @@ use tonic::transport::{Channel, Uri};
 use super::results;
 use crate::settings::{self, JOB_PREFIX, NO_EXECUTORS, WORK_LOST};
 
+/// Ballista's words. One may have joined since.
+const ALL_LOST: &str = "all executors were lost";
 const ATTEMPTS: usize = 3;
 const WAIT_FOR_EXECUTORS: Duration = Duration::from_secs(5);
 const LONGEST_POLL: Duration = Duration::from_millis(100);
@@ -108,7 +110,8 @@ impl Scheduler {
                     job.output = Some(output);
                     return Ok(job);
                 }
-                Err(failure) if failure.contains(WORK_LOST) => {}
+                Err(failure)
+                    if [WORK_LOST, ALL_LOST].iter().any(|words| failure.contains(words)) => {}
                 Err(failure) => return Err(crate::failure::cause_of(&failure)),
             }
         }

@@ -23,16 +23,15 @@ use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::OptimizerRule;
-use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
+use datafusion::physical_plan::replace_children_if_necessary;
 use datafusion::prelude::SessionContext;
 use datafusion_fu::engine::{InProcess, OPERATOR_RULES};
 use exec::ClusterExec;
 use job::Scheduler;
 pub(crate) use joins::follows_probe_side;
+pub(crate) use orders::is_ordered;
 
-use crate::settings;
-
-type Plan = Arc<dyn ExecutionPlan>;
+use crate::{Plan, settings};
 
 /// Registers the pack with `ctx`, and sends its queries to the scheduler at `address`, which is
 /// `HOST:PORT`. The session's tables, functions and rules stay. Nothing is contacted until a

@@ -1,4 +1,4 @@
-//! Sorts that a plan needs only once it is cut into stages.
+//! Keeps the order of rows that a plan counts on, once it is cut into stages.
 //!
 //! The optimizer leaves out a sort where it knows that rows are in order, or that a column is
 //! constant. A later stage knows neither, and a shuffle may not keep the order.
@@ -9,10 +9,11 @@ use datafusion::common::Result;
 use datafusion::physical_expr::{LexOrdering, OrderingRequirements};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::empty::EmptyExec;
-use datafusion::physical_plan::joins::HashJoinExec;
+use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+use datafusion::physical_plan::unnest::UnnestExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, replace_children_if_necessary};
 
 use super::Plan;
@@ -36,6 +37,10 @@ fn mend(node: &Plan, carried: &dyn Fn(&Plan) -> bool) -> Result<(Plan, Plan)> {
             };
             (mended, stand_in) = (sorted(mended), sorted(stand_in));
         }
+        let is_join = node.is::<HashJoinExec>() || node.is::<NestedLoopJoinExec>();
+        if is_join && inputs.len() == 1 && is_ordered(node) {
+            (mended, stand_in) = (of_unknown_size(mended)?, of_unknown_size(stand_in)?);
+        }
         let is_shuffled = node.is::<RepartitionExec>()
             || node.is::<CoalescePartitionsExec>()
             || node.is::<SortPreservingMergeExec>()
@@ -45,6 +50,21 @@ fn mend(node: &Plan, carried: &dyn Fn(&Plan) -> bool) -> Result<(Plan, Plan)> {
     }
     let rebuilt = |inputs| replace_children_if_necessary(Arc::clone(node), inputs);
     Ok((rebuilt(inputs)?, rebuilt(stand_ins)?))
+}
+
+/// Whether the rows keep an order, be it of columns that have since been dropped.
+pub fn is_ordered(plan: &Plan) -> bool {
+    let mut inputs = plan.children().into_iter().zip(plan.maintains_input_order());
+    plan.output_ordering().is_some() || inputs.any(|(input, keeps)| keeps && is_ordered(input))
+}
+
+/// The scheduler swaps a join's sides by their sizes, which changes the order of its rows. An
+/// unnest of no column passes rows on, and hides their number.
+fn of_unknown_size(rows: Plan) -> Result<Plan> {
+    Ok(match rows.schema() {
+        schema if schema.fields().is_empty() => rows,
+        schema => Arc::new(UnnestExec::new(rows, vec![], vec![], schema, Default::default())?),
+    })
 }
 
 fn bare_rows(like: &Plan) -> Plan {

@@ -12,6 +12,9 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::memory::LazyMemoryExec;
+use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
+use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, execute_stream_partitioned};
 use datafusion::prelude::SessionConfig;
@@ -32,12 +35,15 @@ fn in_memory(plan: &Plan) -> Option<&MemorySourceConfig> {
 }
 
 fn only_client_reads(plan: &Plan, config: &SessionConfig) -> bool {
-    plan.children().is_empty() && (in_memory(plan).is_some() || encode(plan, config).is_err())
+    // The scheduler replaces these in some tasks of a union, and then waits for those for ever.
+    let is_stub = plan.is::<EmptyExec>() || plan.is::<PlaceholderRowExec>();
+    plan.children().is_empty()
+        && (is_stub || in_memory(plan).is_some() || encode(plan, config).is_err())
 }
 
 /// Whether the plan merely reads what the client has, or nothing.
 pub fn is_left_to_client(plan: &Plan, session: &dyn Session) -> bool {
-    plan.is::<EmptyExec>() || only_client_reads(plan, session.config())
+    only_client_reads(plan, session.config())
 }
 
 /// Refuses what a cluster cannot run, or would get wrong.
@@ -75,7 +81,9 @@ pub async fn pack(plan: Plan, context: &Arc<TaskContext>) -> Result<(Vec<u8>, Me
     }
     let substitute = |node: Plan| match tables.iter().position(|table| Arc::ptr_eq(table, &node)) {
         Some(position) => Ok(Transformed::yes(Arc::clone(&carried[position]))),
-        None => joins::in_one_task(node)?.transform_data(windows::with_variants),
+        None => joins::in_one_task(node)?
+            .transform_data(windows::with_variants)?
+            .transform_data(with_its_column),
     };
     let bytes = encode(&plan.transform_up(substitute)?.data, config).map_err(|error| {
         let cause = error.strip_backtrace();
@@ -87,6 +95,20 @@ pub async fn pack(plan: Plan, context: &Arc<TaskContext>) -> Result<(Vec<u8>, Me
     memory.free();
     memory.try_grow(bytes.len())?;
     Ok((bytes, memory))
+}
+
+/// A `range` of which only the rows are counted would arrive unable to make them.
+fn with_its_column(node: Plan) -> Result<Transformed<Plan>> {
+    let range = node.downcast_ref::<LazyMemoryExec>().filter(|_| node.schema().fields().is_empty());
+    let Some([rows]) = range.map(|range| &range.generators()[..]) else {
+        return Ok(Transformed::no(node));
+    };
+    let fresh = rows.read().reset_state();
+    let Some(first) = fresh.write().generate_next_batch()? else {
+        return Ok(Transformed::no(node));
+    };
+    let whole = Arc::new(LazyMemoryExec::try_new(first.schema(), vec![Arc::clone(rows)])?);
+    Ok(Transformed::yes(Arc::new(ProjectionExec::try_new(Vec::<ProjectionExpr>::new(), whole)?)))
 }
 
 /// The table's rows alone: the scheduler would forget the limit of a table in memory.

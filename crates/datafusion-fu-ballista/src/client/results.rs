@@ -3,15 +3,17 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use ballista_core::client::BallistaClient;
 use ballista_core::extension::SessionConfigExt;
 use ballista_core::serde::protobuf::PartitionLocation;
+use ballista_core::utils::GrpcClientConfig;
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, exec_datafusion_err, internal_err};
 use datafusion::prelude::SessionConfig;
 use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
+
+use crate::connections;
 
 pub async fn fetch(
     part: PartitionLocation,
@@ -33,20 +35,16 @@ pub async fn fetch(
             "the executor at {address} did not deliver its part of the result ({cause}); run the query again"
         )
     };
-    let settings = config.ballista_config();
-    let client = BallistaClient::try_new(
-        &executor.host,
-        executor.port as u16,
-        settings.grpc_client_max_message_size(),
-        config.ballista_use_tls(),
-        config.ballista_override_create_grpc_client_endpoint(),
-        settings.io_retries_times() as u8,
-        settings.io_retry_wait_time_ms() as u64,
-        0,
-        0,
-    );
+    let grpc = GrpcClientConfig::from(&config.ballista_config());
+    let endpoint = config.ballista_override_create_grpc_client_endpoint();
+    let client = connections::open(&executor.host, executor.port as u16, &grpc, endpoint);
+    // Off by default, and rightly: Flight unpacks dictionaries.
+    let by_flight = config.ballista_shuffle_reader_remote_prefer_flight();
     let batches = async {
-        client.await?.fetch_partition(&executor.id, &id.into(), part.file_id, layout, true).await
+        client
+            .await?
+            .fetch_partition(&executor.id, &id.into(), part.file_id, layout, by_flight)
+            .await
     };
     let batches = batches.await.map_err(|error| lost(&error))?;
     let mut due = counts.num_rows;

@@ -75,7 +75,9 @@ fn paths_writes_and_subcommands_work_as_in_dfu() {
         run(&["incremental", "run", totals, "--state=state"]),
         "name,total\neven,12\nodd,16\n"
     );
-    assert!(run(&["why", "--verify", "SELECT x FROM 'events/' WHERE x > 2"]).contains("x > 2,3,"));
+    assert!(
+        run(&["why", "--verify", "SELECT x FROM 'events/' WHERE x > 2"]).contains("> 2,8,3,5,")
+    );
     run(&["diff", "events/", "events/", "--key=x"]);
 }
 

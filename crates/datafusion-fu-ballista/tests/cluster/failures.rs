@@ -8,7 +8,7 @@ use crate::support::{Cluster, Process, assert_fails, partitions, rows, wait_unti
 const ENDLESS: &str = "SELECT max(value % 7) FROM range(1000000000000000)";
 
 /// Starts `enrich`, whose row numbers differ from run to run, and sends `signal` to the first
-/// executor once that has written output for so many stages.
+/// executor once that has begun so many stages.
 async fn interrupt_enrich(
     cluster: &Cluster,
     stages: usize,
@@ -18,7 +18,7 @@ async fn interrupt_enrich(
     let sql = format!("{ENRICH} ORDER BY 1");
     let expected = rows(&local, &sql).await;
     let query = tokio::spawn(async move { rows(&ctx, &sql).await });
-    wait_until(|| cluster.executors[0].stages().len() >= stages);
+    wait_until(|| cluster.executors[0].stages_of_last_job().len() >= stages);
     cluster.executors[0].process.signal(signal);
     [query.await.unwrap(), expected]
 }
@@ -64,23 +64,32 @@ fn missing_servers_are_named() {
     cluster.add_executor();
     assert_eq!(cluster.sql(sum).unwrap(), "n\n10\n");
 
+    let before = cluster.executors[0].tasks().len();
     let mut client = Process::start(&mut cluster.client(&["-c", ENDLESS]));
-    wait_until(|| !cluster.executors[0].stages().is_empty());
+    wait_until(|| cluster.executors[0].tasks().len() > before);
     cluster.scheduler.signal(Signal::SIGKILL);
     assert_eq!(client.status(), Some(1));
     assert_fails(cluster.sql(sum), "does not answer");
 }
 
 #[test]
-fn a_cancelled_query_frees_its_executor() {
+#[cfg(target_os = "linux")]
+fn a_cancelled_query_leaves_its_executor_idle() {
     let cluster = Cluster::new(1);
+    let executor = &cluster.executors[0];
+    let is_busy = || {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", executor.process.0.id())).unwrap();
+        let mut states =
+            threads.flat_map(|thread| std::fs::read_to_string(thread?.path().join("stat")));
+        states.any(|state| state.contains(") R "))
+    };
     // More of them than the executor has threads.
-    for _ in 0..3 {
+    for started in 1..=3 {
         let mut client = Process::start(&mut cluster.client(&["-c", ENDLESS]));
-        wait_until(|| !cluster.executors[0].stages().is_empty());
+        wait_until(|| executor.tasks().len() == started);
         client.signal(Signal::SIGINT);
         assert_eq!(client.status(), Some(130));
-        cluster.wait_until_clean();
+        wait_until(|| !is_busy());
     }
     assert_eq!(cluster.sql("SELECT sum(value) AS n FROM range(5)").unwrap(), "n\n10\n");
 }

@@ -13,7 +13,7 @@ pub async fn sessions(
     let local = SessionContext::new_with_config(config.clone());
     datafusion_fu::register_all(&local).unwrap();
     let events = format!(
-        "SELECT value AS id, nullif(value * 7919 % 211, 5) AS user_id, 'p' || value % 13 AS page, \
+        "SELECT value AS id, nullif(value * 7919 % 211, 5) AS user_id, 'p' || (value % 13) AS page, \
          to_timestamp_seconds(value * 104729 % 1000003) AS ts, nullif(value * 31 % 97, 3) AS amount \
          FROM range({count})"
     );
@@ -62,7 +62,7 @@ const JOBS: [&str; 11] = [
 ];
 
 /// Plain SQL of the kinds that a cut into stages, or the encoding of a plan, can change.
-const HAZARDS: [&str; 22] = [
+const HAZARDS: [&str; 26] = [
     "SELECT u.id, count(e.id) FROM users u LEFT JOIN events e ON e.id + u.id < 9 GROUP BY u.id",
     "SELECT count(*), count(u.id), count(e.id) FROM users u FULL JOIN events e ON e.id < u.id - 110",
     "SELECT u.id, count(e.id) FROM users u LEFT JOIN events e ON e.amount BETWEEN u.id AND u.user_id GROUP BY 1",
@@ -80,6 +80,13 @@ const HAZARDS: [&str; 22] = [
     "SELECT id FROM events ORDER BY ts DESC LIMIT 50 OFFSET 20 -- in order",
     "SELECT e.id FROM events e JOIN users USING (user_id) ORDER BY ts -- in order",
     "SELECT user_id FROM users UNION ALL SELECT amount FROM events UNION ALL SELECT 1",
+    "SELECT value FROM range(3) UNION ALL SELECT id FROM users UNION ALL SELECT 7 FROM range(2)",
+    "SELECT id, rank() OVER (PARTITION BY page ORDER BY ts) FROM events WHERE page = 'p3'",
+    // The side that looks small before the query runs is the large one.
+    "SELECT u.id FROM (SELECT user_id FROM events WHERE id BETWEEN 0 AND 20 OR page > '' LIMIT 9999) e \
+     JOIN (SELECT * FROM users ORDER BY -id LIMIT 100000) u USING (user_id) ORDER BY -u.id -- in order",
+    "SELECT u.id FROM (SELECT unnest(range(id, 200)) AS user_id FROM users WHERE id < 9) e \
+     JOIN users u USING (user_id) ORDER BY u.user_id DESC -- in order",
     "SELECT user_id FROM users EXCEPT SELECT amount FROM events",
     "SELECT page, amount > 50, count(*) FROM events GROUP BY CUBE (page, amount > 50)",
     "SELECT id, lag(amount) IGNORE NULLS OVER (PARTITION BY page ORDER BY ts) FROM events",
@@ -91,7 +98,7 @@ const HAZARDS: [&str; 22] = [
 #[tokio::test]
 async fn answers_match_with_and_without_broadcasts() {
     let cluster = Cluster::new(2);
-    for (count, broadcast) in [(5, "10000000"), (2, "0")] {
+    for (count, broadcast) in [(5, "10000000"), (2, "0"), (1, "10000000")] {
         let both = sessions(&cluster, partitions(count).with_batch_size(100), 3000).await;
         let setting =
             format!("SET ballista.optimizer.broadcast_join_threshold_bytes = {broadcast}");
@@ -126,16 +133,9 @@ async fn the_stage_that_does_a_jobs_work_runs_on_both_executors() {
             stages.map(|stage| stage.split([' ', ',']).nth(1).unwrap().to_owned()).collect();
         assert!(!stages.is_empty(), "{report:?}");
 
-        cluster.wait_until_clean();
-        // A job's files stay until its last row is read.
-        let mut answer = ctx.sql(sql).await.unwrap().execute_stream().await.unwrap();
-        futures::StreamExt::next(&mut answer).await.unwrap().unwrap();
         for executor in &cluster.executors {
-            let held = executor.stages();
-            assert!(
-                stages.iter().all(|stage| held.contains(stage)),
-                "{sql}: {held:?} of {stages:?}"
-            );
+            let ran = executor.stages_of_last_job();
+            assert!(stages.iter().all(|stage| ran.contains(stage)), "{sql}: {ran:?} of {stages:?}");
         }
     }
 }
@@ -143,7 +143,8 @@ async fn the_stage_that_does_a_jobs_work_runs_on_both_executors() {
 #[tokio::test]
 async fn settings_reach_the_plan_and_the_executors() {
     let cluster = Cluster::new(1);
-    let [ctx, _] = sessions(&cluster, partitions(2), 100).await;
+    let both = sessions(&cluster, partitions(2), 100).await;
+    let ctx = both[0].clone();
     let runs = async |sql: &str, word: &str| {
         rows(&ctx, &format!("EXPLAIN ANALYZE {sql}")).await.unwrap().concat().contains(word)
     };
@@ -151,9 +152,10 @@ async fn settings_reach_the_plan_and_the_executors() {
     rows(&ctx, "SET fu.rewrite_dedup = false").await.unwrap();
     assert!(!runs(JOBS[1], "fu_top_rows").await);
 
-    rows(&ctx, "SET datafusion.execution.time_zone = '+02:00'").await.unwrap();
-    let shown = rows(&ctx, "SELECT to_timestamp(id) FROM users WHERE id = 0").await.unwrap();
-    assert_eq!(shown, ["1970-01-01T02:00:00+02:00"]);
+    for ctx in &both {
+        rows(ctx, "SET datafusion.execution.time_zone = '+02:00'").await.unwrap();
+    }
+    assert_same(&both, "SELECT to_timestamp(id), from_unixtime(id) FROM users").await;
 }
 
 #[tokio::test]

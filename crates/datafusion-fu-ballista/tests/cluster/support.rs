@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -23,7 +24,11 @@ pub fn command(arguments: &[&str]) -> Command {
     for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("AWS_")) {
         command.env_remove(name);
     }
-    command.args(arguments).env("RUST_LOG", "off").stdin(Stdio::null()).stdout(Stdio::piped());
+    command
+        .args(arguments)
+        .env("RUST_LOG", std::env::var("RUST_LOG").unwrap_or("off".into()))
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped());
     command
 }
 
@@ -74,16 +79,20 @@ pub struct Executor {
 }
 
 impl Executor {
-    /// The stages of which it holds output. The files lie in `EXECUTOR/JOB/STAGE/`.
-    pub fn stages(&self) -> Vec<String> {
-        let below = |folder: PathBuf| {
-            folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+    /// The job and stage of each task that it has begun. Its log says `JOB/STAGE.ATTEMPT/...`.
+    pub fn tasks(&self) -> Vec<(String, String)> {
+        let log = std::fs::read_to_string(self.folder.path().join("log")).unwrap();
+        let task = |line: &str| {
+            let (job, rest) = line.split_once("Execute task  : [TID ")?.1.split_once('/')?;
+            Some((job.to_owned(), rest.split_once('.')?.0.to_owned()))
         };
-        let stages = below(self.folder.path().into()).flat_map(below).flat_map(below);
-        stages
-            .filter(|path| path.is_dir())
-            .map(|path| path.file_name().unwrap().to_str().unwrap().into())
-            .collect()
+        log.lines().filter_map(task).collect()
+    }
+
+    pub fn stages_of_last_job(&self) -> BTreeSet<String> {
+        let tasks = self.tasks();
+        let of_last = tasks.iter().filter(|(job, _)| *job == tasks[tasks.len() - 1].0);
+        of_last.map(|(_, stage)| stage.clone()).collect()
     }
 }
 
@@ -113,13 +122,12 @@ impl Cluster {
         let folder = TempDir::new().unwrap();
         let mut command = command(&["executor", "--threads=2", "--scheduler", &self.address]);
         command.arg("--work-dir").arg(folder.path()).envs(self.variables.clone());
+        command
+            .env("RUST_LOG", "ballista_executor=info")
+            .stderr(std::fs::File::create(folder.path().join("log")).unwrap());
         let mut process = Process::start(&mut command);
         process.address();
         self.executors.push(Executor { process, folder });
-    }
-
-    pub fn wait_until_clean(&self) {
-        wait_until(|| self.executors.iter().all(|executor| executor.stages().is_empty()));
     }
 
     pub fn context(&self, config: SessionConfig) -> SessionContext {

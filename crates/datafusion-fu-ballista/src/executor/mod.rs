@@ -1,6 +1,10 @@
 //! The pack on an executor.
 
+mod configured;
+mod task;
+
 use std::sync::Arc;
+use std::time::Duration;
 
 use ballista_core::JobId;
 use ballista_core::registry::BallistaFunctionRegistry;
@@ -11,13 +15,14 @@ use ballista_executor::executor_process::ExecutorProcessConfig;
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::execution::SessionStateBuilder;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use datafusion::prelude::SessionConfig;
 use datafusion_fu::SessionStateBuilderExt;
+use task::Task;
 
-use crate::client::follows_probe_side;
-use crate::failure::Legible;
+use crate::client::{follows_probe_side, is_ordered};
+use crate::connections::Connections;
 use crate::settings::{self, MESSAGE_BYTES};
 use crate::windows;
 
@@ -32,6 +37,9 @@ pub fn prepare_executor(config: &mut ExecutorProcessConfig) {
     functions.aggregate_functions.extend(hosts.aggregate_functions.clone());
     functions.window_functions.extend(hosts.window_functions.clone());
     functions.higher_order_functions.extend(hosts.higher_order_functions.clone());
+    for function in functions.scalar_functions.values_mut() {
+        *function = configured::following_each_query(function);
+    }
     let variants: Vec<_> =
         functions.window_functions.values().flat_map(windows::variants_of).collect();
     functions.window_functions.extend(variants.into_iter().map(|f| (f.name().to_owned(), f)));
@@ -43,10 +51,10 @@ pub fn prepare_executor(config: &mut ExecutorProcessConfig) {
     {
         *limit = MESSAGE_BYTES.max(*limit);
     }
-    let engine = config
-        .override_execution_engine
-        .take()
-        .unwrap_or_else(|| Arc::new(DefaultExecutionEngine::new()));
+    let engine = config.override_execution_engine.take().unwrap_or_else(|| {
+        let connections = Connections::kept_for(Duration::from_secs(config.client_ttl));
+        Arc::new(DefaultExecutionEngine::with_client_pool(Arc::new(connections)))
+    });
     config.override_execution_engine = Some(Arc::new(WithRangeJoins(engine)));
 }
 
@@ -68,7 +76,7 @@ impl ExecutionEngine for WithRangeJoins {
             let nested = node.downcast_ref::<NestedLoopJoinExec>().map(|join| *join.join_type());
             let kind = nested.or(node.downcast_ref::<HashJoinExec>().map(|join| join.join_type));
             // The plan above may count on the order of rows, and on which partition they are in.
-            let is_same = kind.is_some_and(follows_probe_side) && node.output_ordering().is_none();
+            let is_same = kind.is_some_and(follows_probe_side) && !is_ordered(&node);
             let ours = if is_same {
                 datafusion_fu::engine::range_join(&node, config.options())?
             } else {
@@ -77,8 +85,9 @@ impl ExecutionEngine for WithRangeJoins {
             Ok(ours.map_or(Transformed::no(node), Transformed::yes))
         };
         let plan = plan.transform_up(swap)?.data;
-        let task =
-            self.0.create_query_stage_exec(job, stage, task, partitions, plan, work_dir, config)?;
-        Ok(Arc::new(Legible(task)))
+        let stock = |plan| {
+            self.0.create_query_stage_exec(job, stage, task, partitions, plan, work_dir, config)
+        };
+        Ok(Arc::new(Task::new(plan, stock)?))
     }
 }

@@ -1,0 +1,83 @@
+//! Connections to other executors. Ballista's own pool is lost to whoever replaces its engine, and
+//! with none, each piece of a shuffle would use up a port.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use ballista_core::client::BallistaClient;
+use ballista_core::client_pool::{BallistaClientPool, PooledClient};
+use ballista_core::error::Result;
+use ballista_core::extension::BallistaConfigGrpcEndpoint;
+use ballista_core::utils::GrpcClientConfig;
+use parking_lot::Mutex;
+
+type Idle = HashMap<(String, u16, GrpcClientConfig), Vec<(BallistaClient, Instant)>>;
+
+pub struct Connections {
+    idle: Arc<Mutex<Idle>>,
+    keep: Duration,
+}
+
+impl Connections {
+    pub fn kept_for(keep: Duration) -> Self {
+        Self { idle: Arc::default(), keep }
+    }
+}
+
+impl fmt::Debug for Connections {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Connections").finish_non_exhaustive()
+    }
+}
+
+pub async fn open(
+    host: &str,
+    port: u16,
+    config: &GrpcClientConfig,
+    endpoint: Option<Arc<BallistaConfigGrpcEndpoint>>,
+) -> Result<BallistaClient> {
+    BallistaClient::try_new(
+        host,
+        port,
+        config.max_message_size,
+        config.use_tls,
+        endpoint,
+        config.io_retries_times,
+        config.io_retry_wait_time_ms,
+        config.initial_connection_window_size,
+        config.initial_stream_window_size,
+    )
+    .await
+}
+
+#[async_trait]
+impl BallistaClientPool for Connections {
+    async fn acquire(
+        &self,
+        host: &str,
+        port: u16,
+        config: &GrpcClientConfig,
+        endpoint: Option<Arc<BallistaConfigGrpcEndpoint>>,
+    ) -> Result<PooledClient> {
+        self.evict_idle().await;
+        let (idle, peer) = (Arc::clone(&self.idle), (host.to_owned(), port, config.clone()));
+        let spare = idle.lock().get_mut(&peer).and_then(Vec::pop);
+        let client = match spare {
+            Some((client, _)) => client,
+            None => open(host, port, config, endpoint).await?,
+        };
+        let give_back =
+            move |client| idle.lock().entry(peer).or_default().push((client, Instant::now()));
+        Ok(PooledClient::new(client, Box::new(give_back)))
+    }
+
+    async fn evict_idle(&self) {
+        self.idle.lock().retain(|_, clients| {
+            clients.retain(|(_, since)| since.elapsed() < self.keep);
+            !clients.is_empty()
+        });
+    }
+}
