@@ -13,6 +13,10 @@ use ballista_core::error::Result;
 use ballista_core::extension::BallistaConfigGrpcEndpoint;
 use ballista_core::utils::GrpcClientConfig;
 use parking_lot::Mutex;
+use tonic::transport::Endpoint;
+
+const PING_EVERY: Duration = Duration::from_secs(2);
+const SILENCE: Duration = Duration::from_secs(20);
 
 type Idle = HashMap<(String, u16, GrpcClientConfig), Vec<(BallistaClient, Instant)>>;
 
@@ -39,12 +43,23 @@ pub async fn open(
     config: &GrpcClientConfig,
     endpoint: Option<Arc<BallistaConfigGrpcEndpoint>>,
 ) -> Result<BallistaClient> {
+    // Without pings, a read from a frozen executor would wait for ever.
+    let pinging = move |bare: Endpoint| {
+        let pinging = bare
+            .connect_timeout(SILENCE)
+            .http2_keep_alive_interval(PING_EVERY)
+            .keep_alive_timeout(SILENCE);
+        match &endpoint {
+            Some(hosts) => hosts.configure_endpoint(pinging),
+            None => Ok(pinging),
+        }
+    };
     BallistaClient::try_new(
         host,
         port,
         config.max_message_size,
         config.use_tls,
-        endpoint,
+        Some(Arc::new(BallistaConfigGrpcEndpoint::new(Arc::new(pinging)))),
         config.io_retries_times,
         config.io_retry_wait_time_ms,
         config.initial_connection_window_size,

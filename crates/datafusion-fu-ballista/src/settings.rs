@@ -16,6 +16,10 @@ pub const JOB_PREFIX: &str = "fu:";
 pub const WORK_LOST: &str = "an executor was lost with part of the query's work";
 pub const NO_EXECUTORS: &str = "the cluster has no executors";
 
+/// Metrics that the executors add to each stage's writer.
+pub const SHUFFLE_ROWS: &str = "shuffle_rows";
+pub const SHUFFLE_BYTES: &str = "shuffle_bytes";
+
 /// The most that a query may carry of tables that only the client can read.
 pub const CARRIED_BYTES: usize = 128 << 20;
 pub const MESSAGE_BYTES: u32 = 256 << 20;

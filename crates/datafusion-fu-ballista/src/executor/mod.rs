@@ -2,6 +2,7 @@
 
 mod configured;
 mod task;
+mod written;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,6 +21,7 @@ use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
 use datafusion::prelude::SessionConfig;
 use datafusion_fu::SessionStateBuilderExt;
 use task::Task;
+use written::Written;
 
 use crate::client::{follows_probe_side, is_ordered};
 use crate::connections::Connections;
@@ -85,9 +87,10 @@ impl ExecutionEngine for WithRangeJoins {
             Ok(ours.map_or(Transformed::no(node), Transformed::yes))
         };
         let plan = plan.transform_up(swap)?.data;
+        let written = Written::new(work_dir, job.clone(), stage);
         let stock = |plan| {
             self.0.create_query_stage_exec(job, stage, task, partitions, plan, work_dir, config)
         };
-        Ok(Arc::new(Task::new(plan, stock)?))
+        Ok(Arc::new(Task::new(plan, written, stock)?))
     }
 }

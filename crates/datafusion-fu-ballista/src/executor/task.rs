@@ -22,17 +22,20 @@ use datafusion::physical_plan::{
 use futures::{FutureExt, StreamExt, stream};
 use tokio_util::sync::CancellationToken;
 
+use super::written::Written;
 use crate::{Plan, failure};
 
 #[derive(Debug)]
 pub struct Task {
     stock: Arc<dyn QueryStageExecutor>,
+    written: Written,
     ended: CancellationToken,
 }
 
 impl Task {
     pub fn new(
         writer: Plan,
+        written: Written,
         stock: impl FnOnce(Plan) -> Result<Arc<dyn QueryStageExecutor>>,
     ) -> Result<Self> {
         let ended = CancellationToken::new();
@@ -40,7 +43,7 @@ impl Task {
             Arc::new(UntilEnd { rows: Arc::clone(rows), ended: ended.clone() }) as Plan
         };
         let inputs = writer.children().into_iter().map(until_end).collect();
-        Ok(Self { stock: stock(replace_children_if_necessary(writer, inputs)?)?, ended })
+        Ok(Self { stock: stock(replace_children_if_necessary(writer, inputs)?)?, written, ended })
     }
 }
 
@@ -58,11 +61,16 @@ impl QueryStageExecutor for Task {
         context: Arc<TaskContext>,
     ) -> Result<Vec<ShuffleWritePartition>> {
         let _running = self.ended.drop_guard_ref();
-        self.stock.execute_query_stage(task, context).await.map_err(failure::with_message)
+        let parts = self.stock.execute_query_stage(task, context).await;
+        parts.inspect(|parts| self.written.count(parts)).map_err(failure::with_message)
     }
 
     fn collect_plan_metrics(&self) -> Vec<MetricsSet> {
-        self.stock.collect_plan_metrics()
+        let mut operators = self.stock.collect_plan_metrics();
+        if let Some(writer) = operators.first_mut() {
+            self.written.metrics().into_iter().for_each(|metric| writer.push(metric));
+        }
+        operators
     }
 
     fn collect_runtime_stats_reports(&self) -> Vec<RuntimeStatsReport> {

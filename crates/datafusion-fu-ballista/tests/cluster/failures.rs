@@ -1,9 +1,10 @@
 //! Executors and schedulers that die, freeze or are missing.
 
+use futures::{StreamExt, TryStreamExt};
 use nix::sys::signal::Signal;
 
 use crate::plans::{ENRICH, sessions};
-use crate::support::{Cluster, Process, assert_fails, partitions, rows, wait_until};
+use crate::support::{Cluster, GIVE_UP, Process, assert_fails, partitions, rows, wait_until};
 
 const ENDLESS: &str = "SELECT max(value % 7) FROM range(1000000000000000)";
 
@@ -41,19 +42,20 @@ async fn a_query_fails_with_the_last_executor() {
     assert_fails(actual, "the cluster has no executors; start one");
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn a_result_that_is_cut_off_is_an_error() {
-    use futures::{StreamExt, TryStreamExt};
-    let mut cluster = Cluster::new(1);
+async fn cut_off_a_result(signal: Signal) {
+    let cluster = Cluster::new(1);
     let [ctx, _] = sessions(&cluster, partitions(4), 3000).await;
     let frame = ctx.sql("SELECT id, count(*) FROM events GROUP BY id").await.unwrap();
     let mut batches = frame.execute_stream().await.unwrap();
     batches.next().await.unwrap().unwrap();
-    cluster.executors.clear();
-    assert_fails(
-        batches.try_collect::<Vec<_>>().await.map(drop),
-        "did not deliver its part of the result",
-    );
+    cluster.executors[0].process.signal(signal);
+    let rest = tokio::time::timeout(GIVE_UP, batches.try_collect::<Vec<_>>()).await.unwrap();
+    assert_fails(rest.map(drop), "did not deliver its part of the result");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_result_that_is_cut_off_is_an_error() {
+    tokio::join!(cut_off_a_result(Signal::SIGKILL), cut_off_a_result(Signal::SIGSTOP));
 }
 
 #[test]

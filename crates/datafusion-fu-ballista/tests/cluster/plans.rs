@@ -141,6 +141,19 @@ async fn the_stage_that_does_a_jobs_work_runs_on_both_executors() {
 }
 
 #[tokio::test]
+async fn analyze_counts_what_is_shuffled() {
+    let cluster = Cluster::new(2);
+    let [ctx, _] = sessions(&cluster, partitions(4), 30_000).await;
+    rows(&ctx, "SET ballista.shuffle.compression.codec = 'none'").await.unwrap();
+    let sql = "EXPLAIN ANALYZE SELECT lag(id) OVER (PARTITION BY id) FROM events";
+    let line = rows(&ctx, sql).await.unwrap().pop().unwrap();
+    let bytes = line.strip_prefix("Shuffled,30000 rows, ").expect(&line);
+    // Eight bytes a row, and the files' framing.
+    let bytes: usize = bytes.strip_suffix(" bytes").unwrap().parse().unwrap();
+    assert!((240_000..270_000).contains(&bytes), "{line}");
+}
+
+#[tokio::test]
 async fn settings_reach_the_plan_and_the_executors() {
     let cluster = Cluster::new(1);
     let both = sessions(&cluster, partitions(2), 100).await;

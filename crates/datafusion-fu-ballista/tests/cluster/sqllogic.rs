@@ -1,5 +1,4 @@
 //! Runs every file of `sqllogic/` on two executors. `SLT=dedup` picks files by their path.
-//! A case that cannot run there says `skipif cluster`, and `docs/cluster.md` gives its reason.
 
 use std::path::PathBuf;
 
@@ -25,7 +24,6 @@ async fn the_suite_passes_on_two_executors() {
         let context = || cluster.context(partitions(4).with_batch_size(3));
         let mut runner = Runner::new(|| async { Ok(Adapter::new(context())) });
         runner.add_label("rewrites");
-        runner.add_label("cluster");
         if let Err(error) = runner.run_file_async(&file).await {
             failures.push(error.display(false).to_string());
         }

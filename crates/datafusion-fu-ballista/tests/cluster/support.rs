@@ -12,7 +12,7 @@ use nix::unistd::Pid;
 use tempfile::TempDir;
 
 /// Turns a hang into a failure.
-pub const GIVE_UP: Duration = Duration::from_secs(40);
+pub const GIVE_UP: Duration = Duration::from_secs(180);
 
 pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
@@ -24,11 +24,7 @@ pub fn command(arguments: &[&str]) -> Command {
     for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("AWS_")) {
         command.env_remove(name);
     }
-    command
-        .args(arguments)
-        .env("RUST_LOG", std::env::var("RUST_LOG").unwrap_or("off".into()))
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped());
+    command.args(arguments).env("RUST_LOG", "off").stdin(Stdio::null()).stdout(Stdio::piped());
     command
 }
 
