@@ -58,8 +58,7 @@ fn tree(closure: &ExprClosure) -> Result<(&Type, TokenStream)> {
         let root = quote_spanned!(at(row)=> ::datafusion_fu_typed::__private::Col::<#row>::row());
         let (scope, binding) = Scope::default().bind(&parameter.pat, root)?;
         let body = scope.translate(&closure.body)?;
-        let uses =
-            quote_spanned!(at(closure)=> use ::datafusion_fu_typed::__private::Haystack as _;);
+        let uses = quote_spanned!(at(closure)=> use ::datafusion_fu_typed::__private::{Haystack as _, LikeOption as _};);
         return Ok((row, quote!({ #[allow(unused_imports)] #uses #binding #body })));
     }
     let span = closure.inputs.first().map_or(closure.span(), Spanned::span);

@@ -192,9 +192,11 @@ impl Scope {
         let names = members.iter().map(|member| member_name(member));
         let values = literal.fields.iter().map(|field| self.translate(&field.expr));
         let values = values.collect::<Result<Vec<_>>>()?;
+        // A span covers one token, and the last one names the field.
+        let end = |expr: &Expr| at(&expr.to_token_stream().into_iter().last());
         let handles = literal.fields.iter().enumerate();
         let handles: Vec<_> = handles
-            .map(|(i, field)| syn::Ident::new(&format!("field{i}"), at(&field.expr)))
+            .map(|(i, field)| syn::Ident::new(&format!("field{i}"), end(&field.expr)))
             .collect();
         let pretended =
             handles.iter().map(|name| quote_spanned!(name.span()=> #name.pretend(never)));

@@ -83,8 +83,13 @@ impl<T: Plain> Col<T> {
     }
 }
 
-impl<T> Col<Option<T>> {
-    pub fn like(&self, value: &impl Literal<Option<T>>) -> Self {
+/// A trait, so that a misspelt field, which has no type, does not make `like` ambiguous too.
+pub trait LikeOption<T> {
+    fn like(&self, value: &impl Literal<Option<T>>) -> Self;
+}
+
+impl<T> LikeOption<T> for Col<Option<T>> {
+    fn like(&self, value: &impl Literal<Option<T>>) -> Self {
         constant(value)
     }
 }

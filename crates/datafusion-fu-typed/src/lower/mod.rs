@@ -16,7 +16,7 @@ use std::convert::Infallible;
 use std::marker::PhantomData;
 
 pub use compare::{Haystack, compare};
-pub use constant::{Argument, constant};
+pub use constant::{Argument, LikeOption, constant};
 use datafusion::common::Column;
 use datafusion::prelude::Expr;
 pub use logic::{all, and, any, choose, not, or};
