@@ -35,21 +35,23 @@ fn in_urls(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// The value in `'aws.secret_access_key' 'value'`, `SET s3_session_token = 'value'` and the like.
+/// The value in `'aws.secret_access_key' 'value'`, `SET s3_session_token = value` and the like.
 fn after_names(text: &str) -> impl Iterator<Item = &str> {
     let lower = text.to_ascii_lowercase();
-    let ends =
-        NAMES.iter().flat_map(|name| lower.match_indices(name).map(|(at, _)| at + name.len()));
-    ends.collect::<Vec<_>>().into_iter().filter_map(|end| {
+    let ends = NAMES
+        .iter()
+        .flat_map(|name| lower.match_indices(name).map(|(at, name)| (name, at + name.len())));
+    let value = |(name, end): (&str, usize)| {
         let rest = text[end..].strip_prefix(QUOTES).unwrap_or(&text[end..]).trim_start();
-        let rest =
-            ["=", "TO", "to"].iter().find_map(|word| rest.strip_prefix(word)).unwrap_or(rest);
-        rest.trim_start()
-            .strip_prefix(QUOTES)?
-            .split(QUOTES)
-            .next()
-            .filter(|value| !value.is_empty())
-    })
+        // A column or a table may well be called `secret`.
+        let mut signs = ["=", "TO ", "to "].into_iter().filter(|_| name != "secret");
+        let assigned = signs.find_map(|sign| rest.strip_prefix(sign)).map(str::trim_start);
+        match assigned.unwrap_or(rest).strip_prefix(QUOTES) {
+            Some(quoted) => quoted.split(QUOTES).next(),
+            None => assigned?.split(|c: char| c.is_whitespace() || "'\";,&)".contains(c)).next(),
+        }
+    };
+    ends.filter_map(value).filter(|value| !value.is_empty()).collect::<Vec<_>>().into_iter()
 }
 
 pub fn are_in(text: &str) -> bool {

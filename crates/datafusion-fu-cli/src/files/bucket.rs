@@ -114,8 +114,9 @@ async fn matching(
             return Err(file_error(url, IS_DELTA_OR_HUDI));
         }
         // Consoles and Hadoop mark a folder with an empty object.
-        let is_marker =
-            object.size == 0 && kind::by_extension(object.location.as_ref().as_ref()).is_none();
+        let is_marker = object.size == 0
+            && (below.is_empty()
+                || kind::by_extension(object.location.as_ref().as_ref()).is_none());
         let checked = if wants_strays { &below[matched..] } else { &below[..] };
         if !is_marker && !checked.iter().any(|part| is_stray(part)) {
             found.push(object);

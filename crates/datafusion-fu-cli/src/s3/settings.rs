@@ -38,7 +38,8 @@ pub fn from_environment() -> Result<AmazonS3Builder> {
         let Some(url) = Url::parse(endpoint).ok().filter(is_plain) else {
             return plan_err!("{name} must be a URL such as https://host:9000, with no keys in it");
         };
-        builder = builder.with_allow_http(url.scheme() == "http").with_endpoint(url);
+        builder = builder.with_allow_http(url.scheme() == "http");
+        builder = builder.with_endpoint(url.as_str().trim_end_matches('/'));
     }
     for (name, value) in variables.iter().filter(|(name, _)| !ENDPOINTS.contains(&name.as_str())) {
         let Ok(key) = name.to_lowercase().parse() else { continue };

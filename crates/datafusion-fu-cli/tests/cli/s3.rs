@@ -76,6 +76,11 @@ fn no_secret_is_shown_in_an_error_or_a_plan() {
         folder.sql(&sql).fails("keys are not taken from SQL or URLs").hides("Secret123");
     }
     folder.sql(&format!("SET s3_secret_access_key = '{typed}'")).fails("error").hides("Secret123");
+    folder.sql("SET AWS_SECRET_ACCESS_KEY=Secret123 Secret123").fails("error").hides("Secret123");
+    folder
+        .sql(&format!("SELECT * FROM 's3://bucket/a.csv?s3_secret_access_key={typed}'"))
+        .fails("error")
+        .hides("Secret123");
     folder.run(&["--table", &format!("s3://id:{typed}@bucket/a")]).hides("Secret123");
 }
 

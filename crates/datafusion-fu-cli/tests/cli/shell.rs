@@ -82,9 +82,13 @@ fn the_shell_completes_cancels_and_remembers() {
     terminal.enter("SELECT * FROM 's3://id:hush-in-a-url@bucket/key';\r", "error: ");
     terminal
         .enter("COPY t TO 'x.csv' OPTIONS ('aws.secret_access_key'\r'hush-typed');\r", "error: ");
+    terminal.enter("SET AWS_SECRET_ACCESS_KEY=hush_unquoted;\r", "error: ");
+    terminal
+        .enter("SELECT 1 AS plain FROM (SELECT 'x' AS secret) WHERE secret = 'x';\r", "| plain ");
     terminal.enter("\\q\r", "\n");
     assert!(terminal.child.wait().unwrap().success());
     let history = std::fs::read_to_string(folder.path("state/dfu/history")).unwrap();
     assert!(history.contains("SELECT population FROM 'towns.csv';\n"), "{history}");
+    assert!(history.contains("WHERE secret = 'x';\n"), "{history}");
     assert!(!history.contains("hush"), "{history}");
 }
