@@ -28,8 +28,6 @@ use tonic::transport::{Channel, Uri};
 use super::results;
 use crate::settings::{self, JOB_PREFIX, NO_EXECUTORS, WORK_LOST};
 
-/// Ballista's words. One may have joined since.
-const ALL_LOST: &str = "all executors were lost";
 const ATTEMPTS: usize = 3;
 const WAIT_FOR_EXECUTORS: Duration = Duration::from_secs(5);
 const LONGEST_POLL: Duration = Duration::from_millis(100);
@@ -89,9 +87,11 @@ impl Scheduler {
     /// Runs an encoded plan to its end, from the start again if an executor takes work with it.
     pub async fn run(&self, plan: Vec<u8>, context: &TaskContext) -> Result<Job> {
         let config = context.session_config();
-        let mut settings = config.to_key_value_pairs();
-        settings.retain(|setting| setting.key != BALLISTA_JOB_NAME);
         let name = format!("{JOB_PREFIX}{}", settings::job_name(config));
+        // The scheduler would split a table that the plan counts on being in one partition.
+        let own = config.clone().with_repartition_file_scans(false);
+        let mut settings = own.to_key_value_pairs();
+        settings.retain(|setting| setting.key != BALLISTA_JOB_NAME);
         settings.push(KeyValuePair { key: BALLISTA_JOB_NAME.to_owned(), value: Some(name) });
         let query = Some(execute_query_params::Query::PhysicalPlan(plan));
         let query = ExecuteQueryParams {
@@ -104,14 +104,13 @@ impl Scheduler {
         for _ in 0..ATTEMPTS {
             let id = self.submit(&mut client, &query).await?;
             let (scheduler, client, config) = (self.clone(), client.clone(), config.clone());
-            let mut job = Job { scheduler, client, config, id, output: None };
+            let mut job = Job { scheduler, client, config, id, output: None, is_cleaned: false };
             match job.wait().await? {
                 Ok(output) => {
                     job.output = Some(output);
                     return Ok(job);
                 }
-                Err(failure)
-                    if [WORK_LOST, ALL_LOST].iter().any(|words| failure.contains(words)) => {}
+                Err(failure) if failure.contains(WORK_LOST) => {}
                 Err(failure) => return Err(crate::failure::cause_of(&failure)),
             }
         }
@@ -149,13 +148,14 @@ impl Scheduler {
     }
 }
 
-/// Cancels the job if it is dropped before its end.
+/// When it is dropped, it is cancelled if it has not ended, and its files are deleted.
 pub struct Job {
     scheduler: Scheduler,
     client: Client,
     config: SessionConfig,
     id: String,
     output: Option<Vec<PartitionLocation>>,
+    is_cleaned: bool,
 }
 
 impl Job {
@@ -197,27 +197,36 @@ impl Job {
             .stages)
     }
 
-    /// Deletes the job's files. If this fails or is never called, the scheduler does so later.
+    /// Deletes the job's files without blocking a thread. If it fails, the scheduler does so later.
     pub async fn clean_up(mut self) {
-        let files = CleanJobDataParams { job_id: self.id.clone(), ..Default::default() };
+        let files = self.files();
         self.client.clean_job_data(files).await.ok();
+        self.is_cleaned = true;
+    }
+
+    fn files(&self) -> CleanJobDataParams {
+        CleanJobDataParams { job_id: self.id.clone(), ..Default::default() }
     }
 }
 
 impl Drop for Job {
     fn drop(&mut self) {
-        if self.output.is_some() {
+        if self.is_cleaned {
             return;
         }
-        let cancel = async {
+        let end = async {
             let mut client = self.scheduler.client(&self.config).await.ok()?;
-            client.cancel_job(CancelJobParams { job_id: self.id.clone() }).await.ok()
+            let job_id = self.id.clone();
+            match self.output {
+                Some(_) => client.clean_job_data(self.files()).await.ok().map(drop),
+                None => client.cancel_job(CancelJobParams { job_id }).await.ok().map(drop),
+            }
         };
         // In a runtime of its own, since the caller's may be shutting down.
         let run = || {
             let runtime =
                 tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?;
-            runtime.block_on(async { tokio::time::timeout(WAIT_FOR_CANCEL, cancel).await.ok()? })
+            runtime.block_on(async { tokio::time::timeout(WAIT_FOR_CANCEL, end).await.ok()? })
         };
         std::thread::scope(|scope| drop(scope.spawn(run).join()));
     }

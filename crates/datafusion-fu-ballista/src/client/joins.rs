@@ -10,7 +10,9 @@ use datafusion::common::{JoinType, Result};
 use datafusion::execution::SessionState;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
-use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, PartitionMode};
+use datafusion::physical_plan::joins::{
+    CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode,
+};
 use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 use datafusion::physical_plan::{ExecutionPlanProperties, replace_children_if_necessary};
@@ -97,5 +99,22 @@ pub fn in_one_task(node: Plan) -> Result<Transformed<Plan>> {
     // The scheduler would take a bare merge for needless, and remove it.
     let merged = Arc::new(CoalescePartitionsExec::new(Arc::clone(probe)));
     let inputs = vec![Arc::clone(build), Arc::new(GlobalLimitExec::new(merged, 0, None))];
+    replace_children_if_necessary(node, inputs).map(Transformed::yes)
+}
+
+/// Gives a join's shared side a stage of its own. Each task would work it out for itself, with
+/// its own `random()` or LIMIT; and of a hash join's, the scheduler would drop the LIMIT.
+pub fn with_one_build_side(node: Plan) -> Result<Transformed<Plan>> {
+    let &[build, probe] = node.children().as_slice() else { return Ok(Transformed::no(node)) };
+    let is_merge = build.is::<CoalescePartitionsExec>();
+    let needs_stage = match node.downcast_ref::<HashJoinExec>() {
+        Some(join) => join.mode == PartitionMode::CollectLeft && is_merge,
+        None => node.is::<NestedLoopJoinExec>() || node.is::<CrossJoinExec>(),
+    };
+    if !needs_stage || (is_merge && build.fetch().is_none()) {
+        return Ok(Transformed::no(node));
+    }
+    let staged: Plan = Arc::new(CoalescePartitionsExec::new(Arc::clone(build)));
+    let inputs = vec![staged, Arc::clone(probe)];
     replace_children_if_necessary(node, inputs).map(Transformed::yes)
 }

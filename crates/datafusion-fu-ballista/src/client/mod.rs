@@ -10,6 +10,7 @@ mod joins;
 mod orders;
 mod parcel;
 mod results;
+mod subqueries;
 
 use std::sync::Arc;
 
@@ -46,10 +47,12 @@ pub fn connect(ctx: &SessionContext, address: &str) -> Result<()> {
         );
     }
     let mut config = state.config().clone();
-    let hash_joins = config.options().optimizer.prefer_hash_join;
+    let before = config.options().optimizer.clone();
     config = settings::with_ours(config.upgrade_for_ballista());
     // Ballista's default sorts both sides of every join, however small one is.
-    config.options_mut().optimizer.prefer_hash_join = hash_joins;
+    config.options_mut().optimizer.prefer_hash_join = before.prefer_hash_join;
+    config.options_mut().optimizer.enable_physical_uncorrelated_scalar_subquery =
+        before.enable_physical_uncorrelated_scalar_subquery;
 
     // Not `upgrade_for_ballista`, which drops functions, and puts this rule before `enrich`.
     let mut logical = state.optimizers().to_vec();
@@ -104,6 +107,7 @@ impl QueryPlanner for ClusterPlanner {
 
 impl ClusterPlanner {
     async fn plan_for_tasks(&self, query: &LogicalPlan, session: &dyn Session) -> Result<Plan> {
+        let query = &subqueries::with_their_values(query, self, session).await?;
         let plan = self.local.create_physical_plan(query, session).await?;
         match session.as_any().downcast_ref::<SessionState>() {
             Some(state) if joins::has_doubtful_broadcast(&plan, state.config_options())? => {

@@ -6,10 +6,12 @@
 use std::sync::Arc;
 
 use datafusion::common::Result;
+use datafusion::common::tree_node::Transformed;
 use datafusion::physical_expr::{LexOrdering, OrderingRequirements};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
+use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
@@ -50,6 +52,16 @@ fn mend(node: &Plan, carried: &dyn Fn(&Plan) -> bool) -> Result<(Plan, Plan)> {
     }
     let rebuilt = |inputs| replace_children_if_necessary(Arc::clone(node), inputs);
     Ok((rebuilt(inputs)?, rebuilt(stand_ins)?))
+}
+
+/// The scheduler optimizes most stages again, and then takes the merge below an OFFSET for
+/// needless. It leaves alone a stage that ends in another merge.
+pub fn with_ordered_offset(node: Plan) -> Result<Transformed<Plan>> {
+    let is_offset = node.is::<GlobalLimitExec>() && node.fetch().is_none();
+    match node.output_ordering().filter(|_| is_offset).cloned() {
+        Some(order) => Ok(Transformed::yes(Arc::new(SortPreservingMergeExec::new(order, node)))),
+        None => Ok(Transformed::no(node)),
+    }
 }
 
 /// Whether the rows keep an order, be it of columns that have since been dropped.

@@ -8,10 +8,13 @@ use datafusion::catalog::Session;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_err};
 use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::datasource::physical_plan::{CsvSource, FileScanConfig};
+use datafusion::datasource::sink::DataSinkExec;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::memory::LazyMemoryExec;
 use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
 use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
@@ -34,11 +37,31 @@ fn in_memory(plan: &Plan) -> Option<&MemorySourceConfig> {
     plan.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref()
 }
 
+/// Whether the plan reads files in a way that its encoding leaves out.
+fn loses_options(plan: &Plan) -> bool {
+    let source = plan.downcast_ref::<DataSourceExec>().map(DataSourceExec::data_source);
+    source.and_then(|source| source.downcast_ref::<FileScanConfig>()).is_some_and(|scan| {
+        let csv = scan.file_source().downcast_ref::<CsvSource>();
+        scan.file_compression_type.is_compressed()
+            || scan.expr_adapter_factory.is_some()
+            || csv.is_some_and(|csv| csv.terminator().is_some())
+    })
+}
+
+/// A limit travels in 32 bits.
+fn has_huge_limit(plan: &Plan) -> bool {
+    let skip = plan.downcast_ref::<GlobalLimitExec>().map(GlobalLimitExec::skip);
+    skip.max(plan.fetch()).is_some_and(|rows| u32::try_from(rows).is_err())
+}
+
 fn only_client_reads(plan: &Plan, config: &SessionConfig) -> bool {
     // The scheduler replaces these in some tasks of a union, and then waits for those for ever.
     let is_stub = plan.is::<EmptyExec>() || plan.is::<PlaceholderRowExec>();
     plan.children().is_empty()
-        && (is_stub || in_memory(plan).is_some() || encode(plan, config).is_err())
+        && (is_stub
+            || in_memory(plan).is_some()
+            || loses_options(plan)
+            || encode(plan, config).is_err())
 }
 
 /// Whether the plan merely reads what the client has, or nothing.
@@ -57,6 +80,12 @@ pub fn check(plan: &Plan) -> Result<()> {
             "move the condition into the argument, as in sum(CASE WHEN c THEN x END)",
         ),
         () if node.is::<RecursiveQueryExec>() => refuse("WITH RECURSIVE", "write the steps out"),
+        () if has_huge_limit(node) => {
+            refuse("a LIMIT or OFFSET past 4,294,967,295 rows", "leave it out")
+        }
+        () if node.is::<DataSinkExec>() => {
+            refuse("EXPLAIN ANALYZE of a write", "analyze its SELECT")
+        }
         () if node.boundedness().is_unbounded() => {
             refuse("a query on an unbounded stream", "read files")
         }
@@ -82,6 +111,8 @@ pub async fn pack(plan: Plan, context: &Arc<TaskContext>) -> Result<(Vec<u8>, Me
     let substitute = |node: Plan| match tables.iter().position(|table| Arc::ptr_eq(table, &node)) {
         Some(position) => Ok(Transformed::yes(Arc::clone(&carried[position]))),
         None => joins::in_one_task(node)?
+            .transform_data(joins::with_one_build_side)?
+            .transform_data(orders::with_ordered_offset)?
             .transform_data(windows::with_variants)?
             .transform_data(with_its_column),
     };

@@ -1,7 +1,7 @@
 //! Ballista's record of executors, made safe for the loss of one.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 use ballista_core::JobId;
@@ -11,9 +11,10 @@ use ballista_core::serde::scheduler::{ExecutorData, ExecutorMetadata};
 use ballista_scheduler::cluster::memory::InMemoryClusterState;
 use ballista_scheduler::cluster::{BoundTask, ClusterState, ClusterStateEventStream, ExecutorSlot};
 use ballista_scheduler::config::TaskDistributionPolicy;
+use ballista_scheduler::state::execution_graph::ExecutionGraphBox;
 use ballista_scheduler::state::execution_stage::ExecutionStage;
 use ballista_scheduler::state::task_manager::JobInfoCache;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, RwLock};
 
 use crate::settings::{JOB_PREFIX, WORK_LOST};
 
@@ -26,6 +27,19 @@ pub struct Executors {
     /// The cores that `stock` has given out. Ballista forgets to give back those of a stage that
     /// it rolls back, and later jobs would wait for them for ever; so they are counted anew.
     lent: Mutex<Cores>,
+    /// The jobs to fail with the last executor. Ballista's timer for that can miss some.
+    running: Mutex<Vec<Weak<RwLock<ExecutionGraphBox>>>>,
+}
+
+fn is_ours(job: &ExecutionGraphBox) -> bool {
+    job.job_name().starts_with(JOB_PREFIX)
+}
+
+/// The client then cancels the job, and starts it again.
+fn fail(job: &mut ExecutionGraphBox) {
+    if let Some(job_status::Status::Running(_)) = job.status().status {
+        job.fail_job(WORK_LOST.to_owned());
+    }
 }
 
 fn is_rerun(stage: &ExecutionStage) -> bool {
@@ -45,10 +59,10 @@ async fn without_reruns(jobs: &Jobs) -> Jobs {
     let mut sound = Jobs::new();
     for (id, job) in jobs {
         let mut graph = job.execution_graph.write().await;
-        if !(graph.job_name().starts_with(JOB_PREFIX) && graph.stages().values().any(is_rerun)) {
+        if is_ours(&graph) && graph.stages().values().any(is_rerun) {
+            fail(&mut graph);
+        } else {
             sound.insert(id.clone(), job.clone());
-        } else if let Some(job_status::Status::Running(_)) = graph.status().status {
-            graph.fail_job(WORK_LOST.to_owned());
         }
     }
     sound
@@ -76,6 +90,8 @@ impl ClusterState for Executors {
         executors: Option<HashSet<String>>,
     ) -> Result<Vec<BoundTask>> {
         let jobs = without_reruns(&jobs).await;
+        *self.running.lock().await =
+            jobs.values().map(|job| Arc::downgrade(&job.execution_graph)).collect();
         let in_use = cores_in_use(&jobs).await;
         let mut lent = self.lent.lock().await;
         let take_back = |(executor, cores): (&String, &mut u32)| {
@@ -124,7 +140,16 @@ impl ClusterState for Executors {
     async fn remove_executor(&self, id: &str) -> Result<()> {
         let mut lent = self.lent.lock().await;
         lent.remove(id);
-        self.stock.remove_executor(id).await
+        self.stock.remove_executor(id).await?;
+        if self.stock.executor_heartbeats().is_empty() {
+            for job in self.running.lock().await.iter().filter_map(Weak::upgrade) {
+                let mut job = job.write().await;
+                if is_ours(&job) {
+                    fail(&mut job);
+                }
+            }
+        }
+        Ok(())
     }
 
     fn executor_heartbeats(&self) -> HashMap<String, ExecutorHeartbeat> {

@@ -1,5 +1,8 @@
 //! Queries over Parquet files give on a cluster what they give in one process.
 
+use std::sync::Arc;
+
+use datafusion::datasource::MemTable;
 use datafusion::prelude::{ParquetReadOptions, SessionConfig, SessionContext};
 
 use crate::support::{Cluster, assert_fails, partitions, rows};
@@ -62,7 +65,7 @@ const JOBS: [&str; 11] = [
 ];
 
 /// Plain SQL of the kinds that a cut into stages, or the encoding of a plan, can change.
-const HAZARDS: [&str; 26] = [
+const HAZARDS: &[&str] = &[
     "SELECT u.id, count(e.id) FROM users u LEFT JOIN events e ON e.id + u.id < 9 GROUP BY u.id",
     "SELECT count(*), count(u.id), count(e.id) FROM users u FULL JOIN events e ON e.id < u.id - 110",
     "SELECT u.id, count(e.id) FROM users u LEFT JOIN events e ON e.amount BETWEEN u.id AND u.user_id GROUP BY 1",
@@ -87,6 +90,16 @@ const HAZARDS: [&str; 26] = [
      JOIN (SELECT * FROM users ORDER BY -id LIMIT 100000) u USING (user_id) ORDER BY -u.id -- in order",
     "SELECT u.id FROM (SELECT unnest(range(id, 200)) AS user_id FROM users WHERE id < 9) e \
      JOIN users u USING (user_id) ORDER BY u.user_id DESC -- in order",
+    "SELECT count(*) FROM (SELECT id FROM events LIMIT 5) a JOIN events b USING (id)",
+    "SELECT count(*) FROM events WHERE id IN (SELECT id FROM events WHERE amount > 9 LIMIT 5)",
+    "SELECT count(DISTINCT r), count(id) FROM (SELECT random() AS r) CROSS JOIN events",
+    "SELECT count(DISTINCT a.id), count(b.id) FROM (SELECT id FROM events LIMIT 5) a CROSS JOIN events b",
+    "SELECT count(DISTINCT r) FROM (SELECT id + random() AS r FROM users) JOIN events e ON e.id + 999 > r * r / 99",
+    "SELECT page, sum(id) FROM (SELECT * FROM events ORDER BY ts OFFSET 1500) GROUP BY page",
+    "SELECT sum(id) FROM (SELECT * FROM events ORDER BY ts LIMIT 700 OFFSET 1500) GROUP BY page",
+    "SELECT count(DISTINCT (SELECT random())), sum(id + (SELECT max(id) FROM users)) FROM events",
+    "SELECT id, (SELECT amount FROM events WHERE id < (SELECT min(id) FROM users)) AS none FROM users \
+     ORDER BY abs(id - (SELECT avg(id) + 0.1 FROM users)) -- in order",
     "SELECT user_id FROM users EXCEPT SELECT amount FROM events",
     "SELECT page, amount > 50, count(*) FROM events GROUP BY CUBE (page, amount > 50)",
     "SELECT id, lag(amount) IGNORE NULLS OVER (PARTITION BY page ORDER BY ts) FROM events",
@@ -103,10 +116,49 @@ async fn answers_match_with_and_without_broadcasts() {
         let setting =
             format!("SET ballista.optimizer.broadcast_join_threshold_bytes = {broadcast}");
         rows(&both[0], &setting).await.unwrap();
-        for sql in JOBS.iter().chain(&HAZARDS) {
+        for sql in JOBS.iter().chain(HAZARDS) {
             assert_same(&both, sql).await;
         }
     }
+}
+
+#[tokio::test]
+async fn tables_that_the_client_reads_arrive_whole() {
+    let cluster = Cluster::new(2);
+    let both = sessions(&cluster, partitions(4).with_batch_size(100), 100).await;
+    let folder = cluster.folder.path().display();
+    std::fs::write(format!("{folder}/bars.csv"), "1|2|3|").unwrap();
+    rows(
+        &both[1],
+        &format!("COPY users TO '{folder}/users.csv.gz' STORED AS CSV OPTIONS (compression gzip)"),
+    )
+    .await
+    .unwrap();
+    let long = both[1].sql("SELECT value AS id FROM range(20000)").await.unwrap();
+    let batches = long.collect().await.unwrap();
+    for ctx in &both {
+        let table = MemTable::try_new(batches[0].schema(), vec![batches.clone()]).unwrap();
+        ctx.register_table("long", Arc::new(table)).unwrap();
+        for table in [
+            format!(
+                "bars (a INT) STORED AS CSV LOCATION '{folder}/bars.csv' OPTIONS (terminator '|', has_header false)"
+            ),
+            format!(
+                "zipped STORED AS CSV LOCATION '{folder}/users.csv.gz' OPTIONS (compression gzip)"
+            ),
+        ] {
+            rows(ctx, &format!("CREATE EXTERNAL TABLE {table}")).await.unwrap();
+        }
+    }
+    for sql in [
+        "SELECT sum(a) FROM bars",
+        "SELECT sum(id) FROM zipped",
+        "SELECT u.id, count(*) FROM users u LEFT JOIN long e ON e.id + u.id < 9 GROUP BY u.id",
+    ] {
+        assert_same(&both, sql).await;
+    }
+    let several = "SELECT count(*) FROM events WHERE amount > (SELECT id FROM users)";
+    assert_fails(rows(&both[0], several).await, "more than one row");
 }
 
 #[tokio::test]
@@ -196,6 +248,12 @@ async fn what_ballista_cannot_run_is_refused_with_a_way_out() {
             format!("SELECT sum(value) FILTER (WHERE value > 1) OVER ({frame}) FROM range(4)");
         assert_fails(rows(&ctx, &filtered).await, "sum(CASE WHEN c THEN x END)");
     }
+    for limit in ["LIMIT", "OFFSET"] {
+        let huge = format!("SELECT value + 1 FROM range(4) WHERE value > 1 {limit} 4294967296");
+        assert_fails(rows(&ctx, &huge).await, "past 4,294,967,295 rows");
+    }
+    let write = "EXPLAIN ANALYZE COPY (SELECT 1) TO 'never.parquet'";
+    assert_fails(rows(&ctx, write).await, "analyze its SELECT");
     assert_fails(datafusion_fu_ballista::connect(&ctx, "127.0.0.1:1"), "connected already");
     assert_fails(datafusion_fu_ballista::connect(&SessionContext::new(), "localhost"), "HOST:PORT");
 }

@@ -70,6 +70,8 @@ pub async fn start(flags: Flags) -> Outcome<Started<impl Future<Output = Outcome
         task_distribution: TaskDistributionPolicy::RoundRobin,
         executor_timeout_seconds: executor_timeout,
         no_executors_grace_period_seconds: executor_timeout,
+        // A client may be slow to read its result, and deletes it itself unless it is killed.
+        finished_job_data_clean_up_interval_seconds: 24 * 3600,
         expire_dead_executor_interval_seconds: 1,
         // A finished job keeps its plan, with any tables that it carried.
         finished_job_state_clean_up_interval_seconds: 600,
