@@ -11,6 +11,7 @@ mod orders;
 mod parcel;
 mod results;
 mod subqueries;
+mod unions;
 
 use std::sync::Arc;
 
@@ -108,13 +109,15 @@ impl QueryPlanner for ClusterPlanner {
 impl ClusterPlanner {
     async fn plan_for_tasks(&self, query: &LogicalPlan, session: &dyn Session) -> Result<Plan> {
         let query = &subqueries::with_their_values(query, self, session).await?;
-        let plan = self.local.create_physical_plan(query, session).await?;
-        match session.as_any().downcast_ref::<SessionState>() {
-            Some(state) if joins::has_doubtful_broadcast(&plan, state.config_options())? => {
-                self.local.create_physical_plan(query, &joins::without_broadcasts(state)).await
-            }
-            _ => Ok(plan),
+        let Some(state) = session.as_any().downcast_ref::<SessionState>() else {
+            return self.local.create_physical_plan(query, session).await;
+        };
+        let state = &for_several_processes(state);
+        let plan = self.local.create_physical_plan(query, state).await?;
+        if joins::has_doubtful_broadcast(&plan, state.config_options())? {
+            return self.local.create_physical_plan(query, &joins::without_broadcasts(state)).await;
         }
+        Ok(plan)
     }
 
     fn distribute(&self, plan: Plan, session: &dyn Session) -> Result<Plan> {
@@ -128,4 +131,17 @@ impl ClusterPlanner {
             false => Ok(Arc::new(ClusterExec::new(self.scheduler.clone(), plan)?)),
         }
     }
+}
+
+/// Without the speed-ups that share state or have no encoding, whatever a `SET` has said.
+fn for_several_processes(state: &SessionState) -> SessionState {
+    let mut state = state.clone();
+    let options = &mut state.config_mut().options_mut().optimizer;
+    options.enable_dynamic_filter_pushdown = false;
+    options.enable_aggregate_dynamic_filter_pushdown = false;
+    options.enable_join_dynamic_filter_pushdown = false;
+    options.enable_topk_dynamic_filter_pushdown = false;
+    options.enable_piecewise_merge_join = false;
+    options.enable_window_topn = false;
+    state
 }

@@ -15,6 +15,7 @@ use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+use datafusion::physical_plan::union::InterleaveExec;
 use datafusion::physical_plan::unnest::UnnestExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, replace_children_if_necessary};
 
@@ -51,7 +52,9 @@ fn mend(node: &Plan, carried: &dyn Fn(&Plan) -> bool) -> Result<(Plan, Plan)> {
         inputs.push(mended);
     }
     let rebuilt = |inputs| replace_children_if_necessary(Arc::clone(node), inputs);
-    Ok((rebuilt(inputs)?, rebuilt(stand_ins)?))
+    // It takes no inputs of unknown partitioning, and keeps no order.
+    let is_interleaved = node.is::<InterleaveExec>();
+    Ok((rebuilt(inputs)?, if is_interleaved { bare_rows(node) } else { rebuilt(stand_ins)? }))
 }
 
 /// The scheduler optimizes most stages again, and then takes the merge below an OFFSET for

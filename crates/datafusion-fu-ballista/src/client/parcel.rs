@@ -13,6 +13,7 @@ use datafusion::datasource::sink::DataSinkExec;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::memory::LazyMemoryExec;
@@ -24,7 +25,7 @@ use datafusion::prelude::SessionConfig;
 use datafusion_proto::bytes::physical_plan_to_bytes_with_extension_codec;
 use futures::TryStreamExt;
 
-use super::{Plan, joins, orders};
+use super::{Plan, joins, orders, unions};
 use crate::settings::CARRIED_BYTES;
 use crate::windows;
 
@@ -43,9 +44,15 @@ fn loses_options(plan: &Plan) -> bool {
     source.and_then(|source| source.downcast_ref::<FileScanConfig>()).is_some_and(|scan| {
         let csv = scan.file_source().downcast_ref::<CsvSource>();
         scan.file_compression_type.is_compressed()
+            || !scan.file_source().table_schema().virtual_columns().is_empty()
             || scan.expr_adapter_factory.is_some()
             || csv.is_some_and(|csv| csv.terminator().is_some())
     })
+}
+
+fn has_only_empty_grouping_sets(plan: &Plan) -> bool {
+    let keys = plan.downcast_ref::<AggregateExec>().map(AggregateExec::group_expr);
+    keys.is_some_and(|keys| keys.has_grouping_set() && keys.expr().is_empty())
 }
 
 /// A limit travels in 32 bits.
@@ -80,6 +87,9 @@ pub fn check(plan: &Plan) -> Result<()> {
             "move the condition into the argument, as in sum(CASE WHEN c THEN x END)",
         ),
         () if node.is::<RecursiveQueryExec>() => refuse("WITH RECURSIVE", "write the steps out"),
+        () if has_only_empty_grouping_sets(node) => {
+            refuse("GROUPING SETS with no column", "leave the GROUP BY out")
+        }
         () if has_huge_limit(node) => {
             refuse("a LIMIT or OFFSET past 4,294,967,295 rows", "leave it out")
         }
@@ -113,6 +123,7 @@ pub async fn pack(plan: Plan, context: &Arc<TaskContext>) -> Result<(Vec<u8>, Me
         None => joins::in_one_task(node)?
             .transform_data(joins::with_one_build_side)?
             .transform_data(orders::with_ordered_offset)?
+            .transform_data(unions::with_top_rows_apart)?
             .transform_data(windows::with_variants)?
             .transform_data(with_its_column),
     };

@@ -1,5 +1,6 @@
 //! The pack on a scheduler.
 
+mod failing;
 mod state;
 
 use std::sync::Arc;

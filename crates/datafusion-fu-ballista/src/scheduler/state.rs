@@ -6,17 +6,16 @@ use std::sync::{Arc, Weak};
 use async_trait::async_trait;
 use ballista_core::JobId;
 use ballista_core::error::Result;
-use ballista_core::serde::protobuf::{ExecutorHeartbeat, job_status};
+use ballista_core::serde::protobuf::ExecutorHeartbeat;
 use ballista_core::serde::scheduler::{ExecutorData, ExecutorMetadata};
 use ballista_scheduler::cluster::memory::InMemoryClusterState;
 use ballista_scheduler::cluster::{BoundTask, ClusterState, ClusterStateEventStream, ExecutorSlot};
 use ballista_scheduler::config::TaskDistributionPolicy;
 use ballista_scheduler::state::execution_graph::ExecutionGraphBox;
-use ballista_scheduler::state::execution_stage::ExecutionStage;
 use ballista_scheduler::state::task_manager::JobInfoCache;
 use tokio::sync::{Mutex, RwLock};
 
-use crate::settings::{JOB_PREFIX, WORK_LOST};
+use super::failing;
 
 type Jobs = HashMap<JobId, JobInfoCache>;
 type Cores = HashMap<String, u32>;
@@ -27,41 +26,24 @@ pub struct Executors {
     /// The cores that `stock` has given out. Ballista forgets to give back those of a stage that
     /// it rolls back, and later jobs would wait for them for ever; so they are counted anew.
     lent: Mutex<Cores>,
-    /// The jobs to fail with the last executor. Ballista's timer for that can miss some.
+    /// The jobs of the last binding, since a job that is stuck may never see another.
     running: Mutex<Vec<Weak<RwLock<ExecutionGraphBox>>>>,
 }
 
-fn is_ours(job: &ExecutionGraphBox) -> bool {
-    job.job_name().starts_with(JOB_PREFIX)
-}
-
-/// The client then cancels the job, and starts it again.
-fn fail(job: &mut ExecutionGraphBox) {
-    if let Some(job_status::Status::Running(_)) = job.status().status {
-        job.fail_job(WORK_LOST.to_owned());
+impl Executors {
+    async fn check_running_jobs(&self) {
+        let has_executors = !self.stock.executor_heartbeats().is_empty();
+        let jobs: Vec<_> = self.running.lock().await.iter().filter_map(Weak::upgrade).collect();
+        for job in jobs {
+            failing::check(&mut *job.write().await, has_executors);
+        }
     }
 }
 
-fn is_rerun(stage: &ExecutionStage) -> bool {
-    match stage {
-        ExecutionStage::UnResolved(stage) => stage.stage_attempt_num > 0,
-        ExecutionStage::Resolved(stage) => stage.stage_attempt_num > 0,
-        ExecutionStage::Running(stage) => stage.stage_attempt_num > 0,
-        ExecutionStage::Successful(_) | ExecutionStage::Failed(_) => false,
-    }
-}
-
-/// Fails each job of ours in which a finished stage would run again, and gives the others.
-///
-/// Ballista redoes only the lost part of a stage. If the stage is not repeatable (the row numbers
-/// of `enrich`, `random()`, a LIMIT), later stages would mix two runs, and lose or repeat rows.
-async fn without_reruns(jobs: &Jobs) -> Jobs {
+async fn those_that_go_on(jobs: &Jobs) -> Jobs {
     let mut sound = Jobs::new();
     for (id, job) in jobs {
-        let mut graph = job.execution_graph.write().await;
-        if is_ours(&graph) && graph.stages().values().any(is_rerun) {
-            fail(&mut graph);
-        } else {
+        if failing::check(&mut *job.execution_graph.write().await, true) {
             sound.insert(id.clone(), job.clone());
         }
     }
@@ -89,7 +71,7 @@ impl ClusterState for Executors {
         jobs: Arc<Jobs>,
         executors: Option<HashSet<String>>,
     ) -> Result<Vec<BoundTask>> {
-        let jobs = without_reruns(&jobs).await;
+        let jobs = those_that_go_on(&jobs).await;
         *self.running.lock().await =
             jobs.values().map(|job| Arc::downgrade(&job.execution_graph)).collect();
         let in_use = cores_in_use(&jobs).await;
@@ -134,21 +116,15 @@ impl ClusterState for Executors {
     }
 
     async fn save_executor_heartbeat(&self, heartbeat: ExecutorHeartbeat) -> Result<()> {
-        self.stock.save_executor_heartbeat(heartbeat).await
+        self.stock.save_executor_heartbeat(heartbeat).await?;
+        self.check_running_jobs().await;
+        Ok(())
     }
 
     async fn remove_executor(&self, id: &str) -> Result<()> {
-        let mut lent = self.lent.lock().await;
-        lent.remove(id);
+        self.lent.lock().await.remove(id);
         self.stock.remove_executor(id).await?;
-        if self.stock.executor_heartbeats().is_empty() {
-            for job in self.running.lock().await.iter().filter_map(Weak::upgrade) {
-                let mut job = job.write().await;
-                if is_ours(&job) {
-                    fail(&mut job);
-                }
-            }
-        }
+        self.check_running_jobs().await;
         Ok(())
     }
 

@@ -100,6 +100,15 @@ const HAZARDS: &[&str] = &[
     "SELECT count(DISTINCT (SELECT random())), sum(id + (SELECT max(id) FROM users)) FROM events",
     "SELECT id, (SELECT amount FROM events WHERE id < (SELECT min(id) FROM users)) AS none FROM users \
      ORDER BY abs(id - (SELECT avg(id) + 0.1 FROM users)) -- in order",
+    "SELECT amount FROM events UNION ALL SELECT id FROM users ORDER BY 1 DESC NULLS LAST LIMIT 40 -- in order",
+    "SELECT count(*), sum(amount) FROM (SELECT amount FROM events UNION ALL SELECT id FROM users ORDER BY 1 LIMIT 40)",
+    "SELECT user_id, count(*) FROM events GROUP BY 1 UNION ALL SELECT user_id, count(*) FROM users GROUP BY 1",
+    "SELECT user_id, sum(n) FROM (SELECT user_id, count(*) n FROM events GROUP BY 1 \
+     UNION ALL SELECT user_id, count(*) FROM users GROUP BY 1) GROUP BY 1",
+    "SELECT user_id, count(*) FROM (SELECT user_id FROM events JOIN users USING (user_id) \
+     UNION ALL SELECT user_id FROM users JOIN events USING (user_id)) GROUP BY 1",
+    "(SELECT user_id FROM users EXCEPT SELECT user_id FROM events) \
+     UNION ALL (SELECT user_id FROM events EXCEPT SELECT user_id FROM users)",
     "SELECT user_id FROM users EXCEPT SELECT amount FROM events",
     "SELECT page, amount > 50, count(*) FROM events GROUP BY CUBE (page, amount > 50)",
     "SELECT id, lag(amount) IGNORE NULLS OVER (PARTITION BY page ORDER BY ts) FROM events",
@@ -221,6 +230,17 @@ async fn settings_reach_the_plan_and_the_executors() {
         rows(ctx, "SET datafusion.execution.time_zone = '+02:00'").await.unwrap();
     }
     assert_same(&both, "SELECT to_timestamp(id), from_unixtime(id) FROM users").await;
+
+    for speed_up in ["dynamic_filter_pushdown", "piecewise_merge_join", "window_topn"] {
+        rows(&ctx, &format!("SET datafusion.optimizer.enable_{speed_up} = true")).await.unwrap();
+    }
+    for sql in [
+        JOBS[1],
+        "SELECT count(*) FROM events e JOIN users u ON e.id < u.id",
+        "SELECT count(*) FROM events e JOIN users u USING (user_id) JOIN users v ON v.id = e.id WHERE v.id < 9",
+    ] {
+        assert_same(&both, sql).await;
+    }
 }
 
 #[tokio::test]
@@ -252,6 +272,8 @@ async fn what_ballista_cannot_run_is_refused_with_a_way_out() {
         let huge = format!("SELECT value + 1 FROM range(4) WHERE value > 1 {limit} 4294967296");
         assert_fails(rows(&ctx, &huge).await, "past 4,294,967,295 rows");
     }
+    let sets = "SELECT sum(value) FROM range(4) GROUP BY GROUPING SETS (())";
+    assert_fails(rows(&ctx, sets).await, "leave the GROUP BY out");
     let write = "EXPLAIN ANALYZE COPY (SELECT 1) TO 'never.parquet'";
     assert_fails(rows(&ctx, write).await, "analyze its SELECT");
     assert_fails(datafusion_fu_ballista::connect(&ctx, "127.0.0.1:1"), "connected already");
