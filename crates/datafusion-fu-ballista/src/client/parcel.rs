@@ -123,7 +123,7 @@ pub async fn pack(plan: Plan, context: &Arc<TaskContext>) -> Result<(Vec<u8>, Me
         None => joins::in_one_task(node)?
             .transform_data(joins::with_one_build_side)?
             .transform_data(orders::with_ordered_offset)?
-            .transform_data(unions::with_top_rows_apart)?
+            .transform_data(unions::with_sorts_apart)?
             .transform_data(windows::with_variants)?
             .transform_data(with_its_column),
     };

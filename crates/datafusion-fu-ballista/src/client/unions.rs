@@ -12,17 +12,18 @@ use datafusion::physical_plan::{ExecutionPlanProperties, replace_children_if_nec
 
 use super::Plan;
 
-/// A task gets the other tasks' branches with no partitions, on which a sort with a limit fails
-/// a debug assertion. So such a branch ends in a merge, and becomes a stage of its own.
-pub fn with_top_rows_apart(node: Plan) -> Result<Transformed<Plan>> {
-    if !node.is::<UnionExec>() {
+/// A task gets the other tasks' branches with no partitions, on which a sort fails a debug
+/// assertion of DataFusion's. So in a debug build, such a branch ends in a merge, and becomes a
+/// stage of its own.
+pub fn with_sorts_apart(node: Plan) -> Result<Transformed<Plan>> {
+    if !(cfg!(debug_assertions) && node.is::<UnionExec>()) {
         return Ok(Transformed::no(node));
     }
     let apart = |branch: &Plan| -> Result<Plan> {
         let rows = Arc::clone(branch);
-        let has_top = branch.exists(|node| Ok(node.is::<SortExec>() && node.fetch().is_some()))?;
+        let has_sort = branch.exists(|node| Ok(node.is::<SortExec>()))?;
         Ok(match branch.output_ordering() {
-            _ if !has_top => rows,
+            _ if !has_sort => rows,
             Some(order) => Arc::new(SortPreservingMergeExec::new(order.clone(), rows)),
             None => Arc::new(CoalescePartitionsExec::new(rows)),
         })

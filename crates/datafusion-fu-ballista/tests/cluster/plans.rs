@@ -101,6 +101,7 @@ const HAZARDS: &[&str] = &[
     "SELECT id, (SELECT amount FROM events WHERE id < (SELECT min(id) FROM users)) AS none FROM users \
      ORDER BY abs(id - (SELECT avg(id) + 0.1 FROM users)) -- in order",
     "SELECT amount FROM events UNION ALL SELECT id FROM users ORDER BY 1 DESC NULLS LAST LIMIT 40 -- in order",
+    "SELECT amount FROM events UNION ALL SELECT id FROM users ORDER BY 1 -- in order",
     "SELECT count(*), sum(amount) FROM (SELECT amount FROM events UNION ALL SELECT id FROM users ORDER BY 1 LIMIT 40)",
     "SELECT user_id, count(*) FROM events GROUP BY 1 UNION ALL SELECT user_id, count(*) FROM users GROUP BY 1",
     "SELECT user_id, sum(n) FROM (SELECT user_id, count(*) n FROM events GROUP BY 1 \
