@@ -3,7 +3,7 @@
 //! DataFusion shares such a value within one process. Ballista's way, a join, repeats the query's
 //! rows where the subquery wrongly gives several.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 
 use datafusion::catalog::Session;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
@@ -22,9 +22,9 @@ pub async fn with_their_values(
 ) -> Result<LogicalPlan> {
     let mut values = HashMap::new();
     for subquery in uncorrelated(query)? {
-        if !values.contains_key(&subquery) {
-            let value = value_of(&subquery, planner, session).await?;
-            values.insert(subquery, value);
+        if let Entry::Vacant(entry) = values.entry(subquery) {
+            let value = value_of(entry.key(), planner, session).await?;
+            entry.insert(value);
         }
     }
     if values.is_empty() {
