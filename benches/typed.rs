@@ -220,7 +220,11 @@ async fn main() -> Result<()> {
     let case = |name, pred, sql| Case { ctx, path, name, pred, sql };
     let cases = [
         case("flat, sorted", pred!(|p: &Play| p.id >= 3_960_000), "id >= 3960000"),
-        case("nested, sorted", pred!(|p: &Play| p.user.id >= 3_960_000), "p.user.id >= 3960000"),
+        case(
+            "nested, sorted",
+            pred!(|p: &Play| p.user.id >= 3_960_000),
+            r#"p."user".id >= 3960000"#,
+        ),
         case(
             "flat, scattered",
             pred!(|p: &Play| p.ms < 30_000 && p.score > 0.9),
@@ -229,7 +233,7 @@ async fn main() -> Result<()> {
         case(
             "nested, scattered",
             pred!(|p: &Play| p.user.country == "c7"),
-            "p.user.country = 'c7'",
+            r#"p."user".country = 'c7'"#,
         ),
         case(
             "list, scattered",

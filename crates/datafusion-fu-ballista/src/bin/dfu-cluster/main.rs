@@ -15,6 +15,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const SCHEDULER: &str = "127.0.0.1:50050";
 const PARTITIONS: usize = 16;
+/// Ballista warns of each spill of a shuffle, which is routine.
+const LOG: &str = "warn,ballista_core::execution_plans::sort_shuffle=error";
 const ABOUT: &str = "dfu on a Ballista cluster.
 
 Ballista has no authentication or encryption: whoever reaches its ports can read and write as its \
@@ -73,7 +75,7 @@ fn serve(server: Server) -> Outcome {
     if let Server::Executor(_) = server {
         executor::restart_with_deep_stacks()?;
     }
-    env_logger::init_from_env(env_logger::Env::new().default_filter_or("warn"));
+    env_logger::init_from_env(env_logger::Env::new().default_filter_or(LOG));
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .thread_stack_size(WORKER_STACK)
         .enable_all()
