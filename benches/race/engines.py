@@ -37,7 +37,7 @@ class Result:
 
 def connect_dfu(paths: dict[str, str], setup: Setup) -> Ask:
     tables = [word for name, path in paths.items() for word in ("--table", f"{name}={path}")]
-    command = [setup.dfu, *tables, *setup.dfu_flags, "--format", "csv"]
+    command = [setup.dfu, *setup.dfu_flags, *tables, "--format", "csv"]
     shell = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     atexit.register(shell.communicate)
 
