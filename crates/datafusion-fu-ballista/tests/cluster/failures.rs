@@ -4,7 +4,9 @@ use futures::{StreamExt, TryStreamExt};
 use nix::sys::signal::Signal;
 
 use crate::plans::{ENRICH, sessions};
-use crate::support::{Cluster, GIVE_UP, Process, assert_fails, partitions, rows, wait_until};
+use crate::support::{
+    Cluster, GIVE_UP, Process, assert_fails, command, partitions, rows, wait_until,
+};
 
 const ENDLESS: &str = "SELECT max(value % 7) FROM range(1000000000000000)";
 
@@ -72,6 +74,37 @@ fn missing_servers_are_named() {
     cluster.scheduler.signal(Signal::SIGKILL);
     assert_eq!(client.status(), Some(1));
     assert_fails(cluster.sql(sum), "does not answer");
+}
+
+#[test]
+fn an_executor_rejoins_a_scheduler_that_comes_back() {
+    let mut cluster = Cluster::new(1);
+    let _client = Process::start(&mut cluster.client(&["-c", ENDLESS]));
+    wait_until(|| !cluster.executors[0].tasks().is_empty());
+    cluster.scheduler.signal(Signal::SIGKILL);
+    wait_until(|| cluster.executors[0].log().contains("has lost its scheduler"));
+
+    let (_, port) = cluster.address.rsplit_once(':').unwrap();
+    cluster.scheduler = Process::start(&mut command(&["scheduler", "--port", port]));
+    assert_eq!(cluster.scheduler.address(), cluster.address);
+    cluster.executors[0].process.address();
+    assert_eq!(cluster.sql("SELECT sum(value) AS n FROM range(5)").unwrap(), "n\n10\n");
+
+    let executor = &mut cluster.executors[0];
+    executor.process.signal(Signal::SIGTERM);
+    assert_eq!(executor.process.status(), Some(0));
+    assert_eq!(std::fs::read_dir(&executor.folder).unwrap().count(), 1, "only its log is left");
+}
+
+#[test]
+fn an_executor_that_was_given_up_rejoins() {
+    let mut cluster = Cluster::with(1, &["--executor-timeout=4"], Vec::new());
+    let sum = "SELECT sum(value) AS n FROM range(5)";
+    cluster.executors[0].process.signal(Signal::SIGSTOP);
+    assert_fails(cluster.sql(sum), "the cluster has no executors");
+    cluster.executors[0].process.signal(Signal::SIGCONT);
+    wait_until(|| cluster.sql(sum).is_ok_and(|answer| answer == "n\n10\n"));
+    assert_eq!(cluster.executors[0].process.0.try_wait().unwrap(), None);
 }
 
 #[test]

@@ -75,14 +75,17 @@ pub struct Executor {
 }
 
 impl Executor {
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.folder.path().join("log")).unwrap()
+    }
+
     /// The job and stage of each task that it has begun. Its log says `JOB/STAGE.ATTEMPT/...`.
     pub fn tasks(&self) -> Vec<(String, String)> {
-        let log = std::fs::read_to_string(self.folder.path().join("log")).unwrap();
         let task = |line: &str| {
             let (job, rest) = line.split_once("Execute task  : [TID ")?.1.split_once('/')?;
             Some((job.to_owned(), rest.split_once('.')?.0.to_owned()))
         };
-        log.lines().filter_map(task).collect()
+        self.log().lines().filter_map(task).collect()
     }
 
     pub fn stages_of_last_job(&self) -> BTreeSet<String> {

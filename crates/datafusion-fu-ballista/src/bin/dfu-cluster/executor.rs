@@ -1,22 +1,23 @@
 //! `dfu-cluster executor`
 
+use std::io::Write;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
+use ballista_executor::executor_server::TERMINATING;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion_fu_cli::{Stores, WORKER_STACK, size};
+use datafusion_fu_cli::{Stores, size};
 
 use crate::network::{self, LOOPBACK, listen, warn_if_exposed};
-use crate::{Outcome, SCHEDULER};
+use crate::{Outcome, SCHEDULER, restart};
 
 const WAIT_FOR_SCHEDULER: Duration = Duration::from_secs(30);
 /// Time to take leave of the scheduler. Tasks that are still running then are given up.
 const GRACE: Duration = Duration::from_secs(1);
-/// Ballista starts the threads of its tasks itself, so only this reaches their stacks.
-const STACK_VARIABLE: &str = "RUST_MIN_STACK";
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -64,19 +65,13 @@ fn host_and_port(address: &str) -> Result<(String, u16), &'static str> {
     port.map(|port| (host.to_owned(), port)).ok_or("write HOST:PORT, as in localhost:50050")
 }
 
-/// So that an executor can run the deepest statement that `dfu` admits.
-pub fn restart_with_deep_stacks() -> Outcome {
-    #[cfg(unix)]
-    if std::env::var_os(STACK_VARIABLE).is_none() {
-        use std::os::unix::process::CommandExt;
-        let mut same = std::process::Command::new(std::env::current_exe()?);
-        same.args(std::env::args_os().skip(1)).env(STACK_VARIABLE, WORKER_STACK.to_string());
-        return Err(same.exec().into());
-    }
-    Ok(())
+pub enum Ending {
+    Stopped,
+    /// The scheduler no longer answers, or has given this executor up.
+    CutOff,
 }
 
-pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> Outcome {
+pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> Outcome<Ending> {
     let Resources { threads, memory_limit, work_dir, sharers } = flags.resources;
     let parent = work_dir.unwrap_or_else(std::env::temp_dir);
     let folder = std::fs::create_dir_all(&parent)
@@ -117,23 +112,41 @@ pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> Outcome {
             while !health.is_ready() {
                 tokio::time::sleep(Duration::from_millis(20)).await;
             }
-            println!("executor ready on {address} as process {}", std::process::id());
+            // Whoever read the first such line may be gone by the time of a second.
+            let process = std::process::id();
+            writeln!(std::io::stdout(), "executor ready on {address} as process {process}").ok();
         });
         drop(listeners);
-        Ok(start_executor_process(Arc::new(config)).await?)
+        start_executor_process(Arc::new(config)).await?;
+        Ok(Ending::CutOff)
     };
+    // `serve` would wait for tasks whose results nobody will ask for.
+    let gives_up = async {
+        while !TERMINATING.load(Ordering::Acquire) {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    };
+    let mut serve = std::pin::pin!(serve);
     let (mut input, mut nowhere) = (tokio::io::stdin(), tokio::io::sink());
     tokio::select! {
-        outcome = serve => outcome,
-        () = async { stop.await; tokio::time::sleep(GRACE).await } => Ok(()),
-        _ = tokio::io::copy(&mut input, &mut nowhere), if flags.until_input_ends => Ok(()),
+        // Ballista gives up on a signal too, so `stop` is asked first.
+        biased;
+        () = stop => {
+            tokio::time::timeout(GRACE, serve).await.ok();
+            Ok(Ending::Stopped)
+        }
+        _ = tokio::io::copy(&mut input, &mut nowhere), if flags.until_input_ends => {
+            Ok(Ending::Stopped)
+        }
+        () = gives_up => Ok(Ending::CutOff),
+        outcome = &mut serve => outcome,
     }
 }
 
 async fn wait_for(scheduler: &str) -> Outcome {
     let deadline = tokio::time::Instant::now() + WAIT_FOR_SCHEDULER;
     while let Err(error) = tokio::net::TcpStream::connect(scheduler).await {
-        if tokio::time::Instant::now() > deadline {
+        if tokio::time::Instant::now() > deadline && !restart::is_rejoining() {
             return Err(format!(
                 "the scheduler at {scheduler} does not answer ({error}); start it first"
             )

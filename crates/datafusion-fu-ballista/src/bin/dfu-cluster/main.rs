@@ -3,6 +3,7 @@
 mod executor;
 mod local;
 mod network;
+mod restart;
 mod scheduler;
 
 use std::process::ExitCode;
@@ -73,7 +74,7 @@ fn main() -> ExitCode {
 
 fn serve(server: Server) -> Outcome {
     if let Server::Executor(_) = server {
-        executor::restart_with_deep_stacks()?;
+        restart::with_deep_stacks()?;
     }
     env_logger::init_from_env(env_logger::Env::new().default_filter_or(LOG));
     let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -84,7 +85,13 @@ fn serve(server: Server) -> Outcome {
         let stop = stop_signal()?;
         match server {
             Server::Scheduler(flags) => scheduler::run(flags, stop).await,
-            Server::Executor(flags) => executor::run(flags, stop).await,
+            Server::Executor(flags) => match executor::run(flags, stop).await? {
+                executor::Ending::Stopped => Ok(()),
+                executor::Ending::CutOff => {
+                    eprintln!("warning: this executor has lost its scheduler, and waits to rejoin");
+                    restart::to_rejoin()
+                }
+            },
             Server::Local(flags) => local::run(flags, stop).await,
         }
     });
