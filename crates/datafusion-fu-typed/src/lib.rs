@@ -2,11 +2,12 @@
 //! compiler checks it, and the engine runs it, reading as little Parquet as it can.
 //!
 //! ```
-//! use datafusion::prelude::*;
+//! use datafusion_fu_typed::datafusion::prelude::*;
+//! use datafusion_fu_typed::serde::Deserialize;
 //! use datafusion_fu_typed::{ReadTyped, Row, pred, proj};
-//! use serde::Deserialize;
 //!
 //! #[derive(Row, Deserialize)]
+//! #[serde(crate = "datafusion_fu_typed::serde")] // unless you depend on serde yourself
 //! struct Flight {
 //!     carrier: String,
 //!     origin: String,
@@ -57,6 +58,7 @@ pub use datafusion_fu_macros::pred;
 pub use datafusion_fu_macros::proj;
 pub use frame::{IntoTyped, ReadTyped, TypedFrame};
 pub use shape::Row;
+pub use {chrono, datafusion, serde};
 
 /// What the macros expand to. Not part of the public interface.
 #[doc(hidden)]
