@@ -26,6 +26,17 @@ fn executors_read_a_bucket_with_keys_of_their_own() {
         cluster.sql(&format!("EXPLAIN VERBOSE {latest}; EXPLAIN ANALYZE {latest}")).unwrap();
     assert!(plans.contains("cluster/events") && !plans.contains(&given("SECRET")), "{plans}");
 
+    let day = "COPY (SELECT 7 AS x) TO 's3://tests/cluster/daily/day=2026-01-01/a.parquet'";
+    cluster.sql(day).unwrap();
+    let total = "SELECT sum(x) AS x FROM 's3://tests/cluster/daily'";
+    for report in ["0 days reused", "1 day reused"] {
+        let job = ["incremental", "run", total, "--state=s3://tests/cluster/state"];
+        let run = cluster.client(&job).output().unwrap();
+        let said = String::from_utf8_lossy(&run.stderr);
+        assert!(said.contains(report), "{said}");
+        assert_eq!(run.stdout, b"x\n7\n");
+    }
+
     // The client's keys do not travel with its plan.
     let locked_out = Cluster::with(1, &[], variables("not-the-secret".to_owned()));
     let refusal = outcome(locked_out.client(&["-c", &latest]).envs(variables(given("SECRET"))));

@@ -3,6 +3,9 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 
+use object_store::ObjectStoreExt;
+use object_store::aws::AmazonS3Builder;
+
 use crate::support::{Folder, Run};
 
 const SECRET: &str = "wJalr/XUtnFEMI+K7MDENG";
@@ -13,9 +16,11 @@ fn at(endpoint: &str, key_id: &str, secret: &str) -> Folder {
     folder.with("AWS_ACCESS_KEY_ID", key_id).with("AWS_SECRET_ACCESS_KEY", secret)
 }
 
+fn given(name: &str) -> String {
+    std::env::var(format!("DFU_TEST_S3_{name}")).expect("run under .ci/with-s3")
+}
+
 fn server() -> Folder {
-    let given =
-        |name: &str| std::env::var(format!("DFU_TEST_S3_{name}")).expect("run under .ci/with-s3");
     at(&given("ENDPOINT"), &given("KEY_ID"), &given("SECRET"))
 }
 
@@ -134,6 +139,25 @@ fn files_globs_and_folders_read_as_local_ones_do() {
         folder.run(&["diff", "s3://tests/paths/a.parquet", "new.parquet", "-k", "x", "-o", output]);
     assert_eq!(diff.status, 1, "{}", diff.err);
     folder.sql(&format!("SELECT x FROM '{output}' ORDER BY x")).prints("x\n0\n1\n");
+}
+
+#[tokio::test]
+#[ignore = "needs .ci/with-s3"]
+async fn the_markers_that_hadoop_leaves_are_not_data() {
+    let folder = server();
+    folder.sql("COPY (SELECT 7 AS x) TO 's3://tests/marked/day=1/a.parquet'").prints("");
+    let store = AmazonS3Builder::new()
+        .with_endpoint(given("ENDPOINT"))
+        .with_access_key_id(given("KEY_ID"))
+        .with_secret_access_key(given("SECRET"))
+        .with_bucket_name("tests")
+        .with_allow_http(true)
+        .build()
+        .unwrap();
+    for marker in ["marked/day=1_$folder$", "marked/_SUCCESS"] {
+        store.put(&marker.into(), "".into()).await.unwrap();
+    }
+    folder.sql("SELECT * FROM 's3://tests/marked/'").prints("x,day\n7,1\n");
 }
 
 #[test]
