@@ -18,7 +18,7 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryFutureExt, stream};
 
 use super::job::Scheduler;
-use super::{Plan, analyze, parcel};
+use super::{Plan, analyze, joins, parcel};
 
 #[derive(Debug, Clone)]
 pub struct ClusterExec {
@@ -49,7 +49,8 @@ impl ClusterExec {
         context: Arc<TaskContext>,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let (parcel, _memory) = parcel::pack(Arc::clone(&self.plan), &context).await?;
-        let mut job = self.scheduler.run(parcel, &context).await?;
+        let broadcasts = joins::needs_broadcasts(&self.plan)?;
+        let mut job = self.scheduler.run(parcel, broadcasts, &context).await?;
         if !self.analyzes {
             return Ok(job.rows(self.schema()));
         }

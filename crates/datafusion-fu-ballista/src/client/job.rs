@@ -85,11 +85,14 @@ impl Scheduler {
     }
 
     /// Runs an encoded plan to its end, from the start again if an executor takes work with it.
-    pub async fn run(&self, plan: Vec<u8>, context: &TaskContext) -> Result<Job> {
+    pub async fn run(&self, plan: Vec<u8>, broadcasts: bool, context: &TaskContext) -> Result<Job> {
         let config = context.session_config();
         let name = format!("{JOB_PREFIX}{}", settings::job_name(config));
         // The scheduler would split a table that the plan counts on being in one partition.
-        let own = config.clone().with_repartition_file_scans(false);
+        let mut own = config.clone().with_repartition_file_scans(false);
+        if !broadcasts {
+            own = own.with_ballista_broadcast_join_threshold_bytes(0);
+        }
         let mut settings = own.to_key_value_pairs();
         settings.retain(|setting| setting.key != BALLISTA_JOB_NAME);
         settings.push(KeyValuePair { key: BALLISTA_JOB_NAME.to_owned(), value: Some(name) });

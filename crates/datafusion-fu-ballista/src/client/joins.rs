@@ -86,6 +86,14 @@ pub fn without_broadcasts(state: &SessionState) -> SessionState {
     state
 }
 
+/// Whether the scheduler must be allowed broadcasts. Once it is, it also broadcasts sides that are
+/// shuffled already, which only adds work.
+pub fn needs_broadcasts(plan: &Plan) -> Result<bool> {
+    let is_broadcast =
+        |join: &HashJoinExec| join.mode == PartitionMode::CollectLeft || join.null_aware;
+    plan.exists(|node| Ok(node.downcast_ref().is_some_and(is_broadcast)))
+}
+
 /// Puts a join that needs the whole probe side into one task.
 pub fn in_one_task(node: Plan) -> Result<Transformed<Plan>> {
     let needs_all = node

@@ -216,6 +216,17 @@ async fn analyze_counts_what_is_shuffled() {
 }
 
 #[tokio::test]
+async fn a_shuffled_join_is_not_broadcast_as_well() {
+    let cluster = Cluster::new(1);
+    let [ctx, _] = sessions(&cluster, partitions(4), 3000).await;
+    let setting = "SET datafusion.optimizer.hash_join_single_partition_threshold_rows = 1000";
+    rows(&ctx, setting).await.unwrap();
+    let sql = "EXPLAIN ANALYZE SELECT a.page, b.page FROM events a JOIN events b USING (id)";
+    let report = rows(&ctx, sql).await.unwrap().concat();
+    assert!(report.contains("Shuffled,6000 rows"), "{report}");
+}
+
+#[tokio::test]
 async fn settings_reach_the_plan_and_the_executors() {
     let cluster = Cluster::new(1);
     let both = sessions(&cluster, partitions(2), 100).await;
