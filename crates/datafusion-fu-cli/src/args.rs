@@ -42,7 +42,8 @@ pub struct Options {
     /// Worker threads, and partitions per query [default: all cores]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_THREADS))]
     threads: Option<u16>,
-    /// Memory for a query's operators, such as 256m or 4g; past it they spill to disk
+    /// Memory for operators and tables, such as 256m or 4g; past it operators spill to disk
+    /// [default: 70% of what the process may use]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     pub memory_limit: Option<usize>,
     #[arg(skip)]

@@ -6,11 +6,10 @@ use std::io;
 use datafusion::arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use datafusion::sql::sqlparser::parser::ParserError;
+use datafusion_fu_files::FileError;
 
 use crate::console;
-use crate::files::FileError;
 
-pub const INTERRUPTED_STATUS: u8 = 130;
 const CLOSED_PIPE_STATUS: u8 = 141;
 
 #[derive(Debug)]
@@ -46,7 +45,7 @@ impl Failure {
     pub fn status(&self, error_status: u8) -> u8 {
         match self {
             Self::Error(_) => error_status,
-            Self::Interrupted => INTERRUPTED_STATUS,
+            Self::Interrupted => crate::interrupt::status(),
             Self::ClosedPipe => CLOSED_PIPE_STATUS,
         }
     }

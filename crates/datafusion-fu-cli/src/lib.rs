@@ -6,8 +6,8 @@ mod args;
 mod commands;
 mod console;
 mod failure;
-mod files;
 mod interrupt;
+mod memory;
 mod output;
 mod s3;
 mod script;
@@ -15,6 +15,7 @@ mod secrets;
 mod session;
 mod shell;
 mod sql;
+mod tables;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -24,14 +25,13 @@ pub use args::size;
 use args::{Arguments, Source};
 pub use args::{command, parse};
 use failure::Failure;
+#[cfg(unix)]
+pub use interrupt::ignores_hangups;
+pub use memory::Stacks;
 pub use s3::Stores;
 pub use session::Engine;
 use session::Session;
 use tokio::runtime::Runtime;
-
-// Room for the deepest statement that `sql::limits` admits. Untouched stack costs no memory.
-const PLANNER_STACK: usize = 512 << 20;
-pub const WORKER_STACK: usize = 128 << 20;
 
 /// Does what the `matches` of [`command`] ask for, on `engine` or else in this process.
 pub fn run(matches: &clap::ArgMatches, engine: Option<Engine>) -> ExitCode {
@@ -39,7 +39,10 @@ pub fn run(matches: &clap::ArgMatches, engine: Option<Engine>) -> ExitCode {
     std::panic::set_hook(Box::new(|_| {}));
     let arguments = Arguments::new(matches, engine).unwrap_or_else(|error| error.exit());
     let error_status = arguments.command.as_ref().map_or(1, commands::Command::error_status);
-    let thread = std::thread::Builder::new().stack_size(PLANNER_STACK).spawn(|| start(arguments));
+    let stacks = Stacks::for_threads(arguments.options.threads());
+    let thread = std::thread::Builder::new()
+        .stack_size(stacks.planner)
+        .spawn(move || start(arguments, stacks));
     let outcome = thread
         .map_err(Failure::from)
         .and_then(|thread| thread.join().unwrap_or_else(|panic| Err(Failure::from_panic(panic))));
@@ -49,16 +52,18 @@ pub fn run(matches: &clap::ArgMatches, engine: Option<Engine>) -> ExitCode {
     })
 }
 
-fn start(arguments: Arguments) -> Result<ExitCode, Failure> {
+fn start(arguments: Arguments, stacks: Stacks) -> Result<ExitCode, Failure> {
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(arguments.options.threads())
-        .thread_stack_size(WORKER_STACK)
+        .thread_stack_size(stacks.worker)
+        .max_blocking_threads(stacks.blocking_threads)
         .enable_all()
         .build()?;
     interrupt::watch()?;
     let outcome = dispatch(&runtime, arguments);
     // Cancelled tasks get time to delete their spill files, which for gigabytes takes a while.
     runtime.shutdown_timeout(Duration::from_secs(5));
+    interrupt::SPILLS.remove();
     outcome
 }
 

@@ -132,10 +132,10 @@ impl<'a> Script<'a> {
 
     /// Returns a few words on what the statement did.
     async fn execute(&self, sql: &str, line: usize) -> Result<String, Failure> {
-        let plan = self.session.plan(sql, line).await?;
-        let writes = matches!(plan, LogicalPlan::Dml(_) | LogicalPlan::Copy(_));
+        let frame = self.session.sql(sql, line).await?;
+        let plan = frame.logical_plan();
+        let writes = matches!(plan, LogicalPlan::Dml(_));
         let explains = matches!(plan, LogicalPlan::Explain(_) | LogicalPlan::Analyze(_));
-        let frame = self.session.context().execute_logical_plan(plan).await?;
         let mut batches = session::start(frame).await?;
         if writes || batches.schema().fields().is_empty() {
             let mut written = 0;

@@ -5,9 +5,8 @@ use std::collections::BTreeSet;
 use datafusion::common::plan_err;
 use datafusion::error::Result;
 use datafusion::sql::parser::Statement;
+use datafusion_fu_files::KEYS_GO_IN_VARIABLES;
 use parking_lot::Mutex;
-
-use crate::s3::KEYS_GO_IN_VARIABLES;
 
 const VARIABLES: [&str; 2] = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
 /// A variable's value that is shorter is a placeholder, and may be any word.

@@ -4,15 +4,13 @@ use std::fmt::{self, Display};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use datafusion::common::{
-    DataFusionError, Result, exec_datafusion_err, plan_datafusion_err, plan_err,
-};
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err, plan_err};
 use datafusion::datasource::listing::ListingTableUrl;
 use datafusion::execution::SessionState;
+use datafusion_fu_files::Location;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutPayload};
-use url::Url;
 
 /// Nothing is ever deleted from a folder that lacks this file.
 const MARKER: &str = "_fu_incremental";
@@ -22,29 +20,20 @@ const MARKER_TEXT: &str = "datafusion-fu keeps incremental state here. cache/ ma
 #[derive(Debug, Clone)]
 pub(crate) struct Folder {
     pub store: Arc<dyn ObjectStore>,
+    /// With no links or `..`, so that two names for one folder are seen to overlap.
     pub url: ListingTableUrl,
+    pub location: Location,
 }
 
 impl Folder {
-    /// `location` is a URL or a local path, which is never taken for a glob.
-    pub fn open(state: &SessionState, location: &str) -> Result<Self> {
-        let unreadable = |cause: &dyn Display| {
-            plan_datafusion_err!("incremental: {location:?} is no folder's path or URL: {cause}")
-        };
-        let local = |path: PathBuf| {
-            let path = resolved(path).map_err(|cause| unreadable(&cause))?;
-            Url::from_directory_path(path).map_err(|()| unreadable(&"it has no absolute form"))
-        };
-        let with_slash = format!("{}/", location.strip_suffix('/').unwrap_or(location));
-        let url = match location.contains("://").then(|| Url::parse(&with_slash)) {
-            None => local(location.into())?,
-            Some(Ok(url)) if url.scheme() == "file" => {
-                local(url.to_file_path().map_err(|()| unreadable(&"it names a host"))?)?
-            }
-            Some(url) => url.map_err(|cause| unreadable(&cause))?,
-        };
-        let url = ListingTableUrl::try_new(url, None)?;
-        Ok(Self { store: state.runtime_env().object_store(&url)?, url })
+    /// `path` is never taken for a glob.
+    pub fn open(state: &SessionState, path: &str) -> Result<Self> {
+        Self::at(state, Location::parse(state.runtime_env(), path)?)
+    }
+
+    pub fn at(state: &SessionState, location: Location) -> Result<Self> {
+        let url = location.url(true)?;
+        Ok(Self { store: state.runtime_env().object_store(&url)?, url, location })
     }
 
     pub fn path<P: AsRef<str>>(&self, parts: impl IntoIterator<Item = P>) -> Path {
@@ -125,11 +114,4 @@ pub(crate) fn if_found<T>(outcome: object_store::Result<T>) -> object_store::Res
         Err(object_store::Error::NotFound { .. }) => Ok(None),
         outcome => outcome.map(Some),
     }
-}
-
-/// With no links or `..`, so that two names for one folder are seen to overlap. It need not exist.
-fn resolved(path: PathBuf) -> std::io::Result<PathBuf> {
-    let path = std::path::absolute(path)?;
-    let existing = path.ancestors().find(|part| part.exists()).unwrap_or(&path);
-    Ok(existing.canonicalize()?.join(path.strip_prefix(existing).unwrap_or(&path)))
 }

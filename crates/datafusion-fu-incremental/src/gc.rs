@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use datafusion::common::{Result, plan_err};
 use datafusion::prelude::SessionContext;
+use datafusion_fu_files::recover;
 use object_store::{ObjectMeta, ObjectStoreExt};
 
 use crate::folder::{Folder, if_found};
@@ -75,6 +76,7 @@ impl Gc {
         let bytes = garbage.iter().map(|object| object.size).sum();
         let mut collected = Collected { files: garbage.len(), bytes };
         folder.delete(garbage.into_iter().map(|object| object.location).collect()).await?;
+        recover(&folder.location.join(RESULTS)?, &ctx.copied_config()).await?;
         self.sweep_local(&folder, &mut collected);
         Ok(collected)
     }

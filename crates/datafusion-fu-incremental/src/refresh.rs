@@ -47,8 +47,8 @@ impl Refresh {
             let days = survey.present.iter().map(day).collect_vec();
             let cover =
                 if job.per_day { days.clone() } else { state::cover(&survey.window, &days) };
-            let (key, runtime) = (lower.fingerprint, state.runtime_env());
-            let cache = Cache::open(folder, key, &lower.aggregation, runtime, clears).await?;
+            let (key, context) = (lower.fingerprint, state.task_ctx());
+            let cache = Cache::open(folder, key, &lower.aggregation, context, clears).await?;
             parts.push(Arc::new(Part { lower, cache: Arc::new(cache), days, cover }));
         }
         let lines = day_lines(&survey, &parts).into();

@@ -12,19 +12,15 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_err};
 use datafusion::execution::SessionState;
-use datafusion::execution::memory_pool::MemoryConsumer;
-use datafusion::parquet::arrow::AsyncArrowWriter;
-use datafusion::parquet::basic::Compression;
-use datafusion::parquet::file::properties::WriterProperties;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::prelude::{DataFrame, ParquetReadOptions, SessionContext};
-use futures::TryStreamExt;
+use datafusion_fu_files::write_file;
 use object_store::{Error, ObjectStoreExt, PutMode};
 use serde_json::{Value, json};
 
 use crate::folder::Folder;
 use crate::key::Key;
 use crate::lazy::Batches;
-use crate::state::frames;
 use crate::survey::Survey;
 
 const FORMAT: u64 = 1;
@@ -33,7 +29,6 @@ pub(crate) const RESULTS: &str = "results";
 pub(crate) const FILE: &str = "result.parquet";
 /// A local commit is written here first.
 pub(crate) const DRAFT: &str = "_commit.json";
-const ROW_GROUP_BYTES: usize = 16 << 20;
 
 /// The newest result that was published to the folder at `location`.
 pub async fn published(ctx: &SessionContext, location: &str) -> Result<DataFrame> {
@@ -133,24 +128,10 @@ impl Publisher {
         }
     }
 
-    async fn write(&self, run: &str, survey: &Survey, mut answer: Batches) -> Result<usize> {
-        let pool = &survey.state.runtime_env().memory_pool;
-        let memory = MemoryConsumer::new("incremental result").register(pool);
-        let object = frames::buffered(&self.folder.store, self.folder.path([RESULTS, run, FILE]));
-        let snappy = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-        let mut writer =
-            AsyncArrowWriter::try_new(object, Arc::clone(&survey.schema), Some(snappy))?;
-        let mut rows = 0;
-        while let Some(batch) = answer.try_next().await? {
-            writer.write(&batch).await?;
-            rows += batch.num_rows();
-            memory.resize(writer.memory_size());
-            if writer.memory_size() > ROW_GROUP_BYTES {
-                writer.flush().await?;
-            }
-        }
-        writer.close().await?;
-        Ok(rows)
+    async fn write(&self, run: &str, survey: &Survey, answer: Batches) -> Result<u64> {
+        let file = self.folder.location.join(&format!("{RESULTS}/{run}/{FILE}"))?;
+        let rows = Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&survey.schema), answer));
+        write_file(&file, &[("compression", "snappy")], rows, &survey.state.task_ctx()).await
     }
 
     async fn create_commit(&self, run: &str, record: String) -> object_store::Result<()> {
@@ -163,7 +144,7 @@ impl Publisher {
         // The local store never syncs, so a power cut could leave a commit without its bytes.
         let (draft, own) = (folder.path([RESULTS, run, DRAFT]), root.join(RESULTS).join(run));
         folder.store.put(&draft, record.into()).await?;
-        sync(vec![own.join(FILE), own.join(DRAFT), own, root.join(RESULTS)]).await?;
+        sync(vec![own.join(DRAFT), own]).await?;
         folder.store.copy_if_not_exists(&draft, &commit).await?;
         sync(vec![root.join(COMMITS), root]).await
     }

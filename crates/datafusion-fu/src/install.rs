@@ -7,11 +7,9 @@ use std::sync::Arc;
 use datafusion::common::Result;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{AggregateUDF, HigherOrderUDF, ScalarUDF, WindowUDF};
-use datafusion::optimizer::OptimizerRule;
 use datafusion::prelude::SessionContext;
 use itertools::Itertools;
 
-use crate::operator::UseOperators;
 use crate::options::FuOptions;
 use crate::pack::{PACK, Place};
 use crate::table_function::{self, TableFunctionPlanner};
@@ -62,9 +60,13 @@ impl SessionStateBuilderExt for SessionStateBuilder {
         let (name, lookup) = table_function::lookup_function();
         if self.table_functions().get_or_insert_default().insert(name, lookup).is_none() {
             self.relation_planners().get_or_insert_default().push(Arc::new(TableFunctionPlanner));
+            self.expr_planners().get_or_insert_default().extend(PACK.expr_planners.iter().cloned());
         }
-        add_rules(&mut self.optimizer().get_or_insert_default().rules);
-        UseOperators::add_to(&mut self.physical_optimizers().get_or_insert_default().rules);
+        add_rules(&mut self.optimizer().get_or_insert_default().rules, &PACK.rules, |rule| {
+            rule.name()
+        });
+        let physical = &mut self.physical_optimizers().get_or_insert_default().rules;
+        add_rules(physical, &PACK.physical_rules, |rule| rule.name());
         self
     }
 }
@@ -102,12 +104,14 @@ pub fn rebuild(
     state
 }
 
-type Rules = Vec<Arc<dyn OptimizerRule + Send + Sync>>;
-
-fn add_rules(rules: &mut Rules) {
-    for (place, rule) in &PACK.rules {
-        let position = |name: &str| rules.iter().position(|rule| rule.name() == name);
-        if position(rule.name()).is_none() {
+fn add_rules<R: ?Sized>(
+    rules: &mut Vec<Arc<R>>,
+    ours: &[(Place, Arc<R>)],
+    name_of: fn(&R) -> &str,
+) {
+    for (place, rule) in ours {
+        let position = |name: &str| rules.iter().position(|rule| name_of(rule) == name);
+        if position(name_of(rule)).is_none() {
             let index = match place {
                 Place::First => 0,
                 Place::Before(name) => position(name).unwrap_or(0),

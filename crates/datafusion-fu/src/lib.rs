@@ -36,8 +36,6 @@ mod distinct;
 pub mod engine;
 mod enrich;
 mod equal;
-#[doc(hidden)]
-pub mod files;
 mod function;
 mod geo;
 mod hashing;

@@ -2,14 +2,16 @@
 
 use std::sync::{Arc, LazyLock};
 
+use datafusion::logical_expr::planner::ExprPlanner;
 use datafusion::logical_expr::{AggregateUDF, HigherOrderUDF, ScalarUDF, WindowUDF};
 use datafusion::optimizer::OptimizerRule;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
 
 use crate::operator::Recognizer;
 use crate::reference::FunctionDoc;
 use crate::table_function::TableFunction;
 
-/// Where a logical rule goes among the stock ones.
+/// Where a rule goes among the stock ones.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Place {
     First,
@@ -29,6 +31,8 @@ pub(crate) struct Pack {
     pub table_functions: Vec<TableFunction>,
     pub operators: Vec<Recognizer>,
     pub rules: Vec<(Place, Arc<dyn OptimizerRule + Send + Sync>)>,
+    pub physical_rules: Vec<(Place, Arc<dyn PhysicalOptimizerRule + Send + Sync>)>,
+    pub expr_planners: Vec<Arc<dyn ExprPlanner>>,
     /// One entry per public function. Names that start with `fu_` are internal and have none.
     pub docs: Vec<FunctionDoc>,
 }

@@ -19,7 +19,8 @@ use datafusion::arrow::datatypes::{DataType, Float64Type, UInt64Type};
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::prelude::SessionContext;
+use datafusion::prelude::{DataFrame, SessionContext};
+use futures::future::BoxFuture;
 pub use sqllogictest::Runner;
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType};
 
@@ -28,23 +29,35 @@ use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType};
 /// Cells read as in DataFusion's own suites: `NULL`, `(empty)` for empty text, and floats rounded
 /// to 12 places with no trailing zeros.
 pub struct Adapter {
-    ctx: SessionContext,
+    plan: Box<dyn Fn(String) -> BoxFuture<'static, Result<DataFrame>> + Send + Sync>,
 }
 
 impl Adapter {
     /// Runs records on `ctx` as it is: register the pack and the tables first.
     pub fn new(ctx: SessionContext) -> Self {
-        Self { ctx }
+        Self::with_planner(move |sql| {
+            let ctx = ctx.clone();
+            async move {
+                let state = ctx.state();
+                let dialect = &state.config_options().sql_parser.dialect;
+                let mut statement = state.sql_to_statement(&sql, dialect)?;
+                crate::expand_table_arguments(&mut statement);
+                ctx.execute_logical_plan(state.statement_to_plan(statement).await?).await
+            }
+        })
+    }
+
+    /// For a host that has its own way from SQL to a frame, in place of [`SessionContext::sql`].
+    pub fn with_planner<F>(plan: impl Fn(String) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<DataFrame>> + Send + 'static,
+    {
+        Self { plan: Box::new(move |sql| Box::pin(plan(sql))) }
     }
 
     async fn execute(&self, sql: &str) -> Result<DBOutput<DefaultColumnType>> {
-        let state = self.ctx.state();
-        let mut statement =
-            state.sql_to_statement(sql, &state.config_options().sql_parser.dialect)?;
-        crate::expand_table_arguments(&mut statement);
-        let plan = state.statement_to_plan(statement).await?;
-        let writes = matches!(plan, LogicalPlan::Dml(_) | LogicalPlan::Copy(_));
-        let frame = self.ctx.execute_logical_plan(plan).await?;
+        let frame = (self.plan)(sql.to_owned()).await?;
+        let writes = matches!(frame.logical_plan(), LogicalPlan::Dml(_) | LogicalPlan::Copy(_));
         let types: Vec<_> = frame.schema().fields().iter().map(|f| letter(f.data_type())).collect();
         let batches = frame.collect().await?;
         if writes || types.is_empty() {
@@ -60,7 +73,7 @@ impl Adapter {
 
 impl std::fmt::Debug for Adapter {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Adapter").field("session", &self.ctx.session_id()).finish()
+        f.debug_struct("Adapter").finish_non_exhaustive()
     }
 }
 

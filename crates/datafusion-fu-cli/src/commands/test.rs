@@ -74,9 +74,16 @@ async fn run_file(session: &Session, file: &Path) -> Result<(), Failure> {
         return Err(error("the file has no statement or query to test"));
     }
     for sql in statements {
-        crate::sql::limits::check(sql)?;
+        session.check_length(sql)?;
     }
-    let mut runner = Runner::new(|| async { Ok(Adapter::new(session.context().clone())) });
+    let adapter = || {
+        let session = session.clone();
+        Adapter::with_planner(move |sql| {
+            let session = session.clone();
+            async move { session.sql(&sql, 1).await }
+        })
+    };
+    let mut runner = Runner::new(|| async { Ok(adapter()) });
     runner.run_multi_async(records).await.map_err(|failure| error(failure.display(false)))
 }
 

@@ -5,7 +5,6 @@ use std::fmt::Write;
 use datafusion::arrow::array::Array;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::cell;
 use crate::console::printable;
 use crate::failure::Failure;
 
@@ -26,7 +25,7 @@ pub fn value(column: &dyn Array, row: usize) -> Result<String, Failure> {
     if column.logical_null_count() > 0 {
         return Ok("NULL".to_owned());
     }
-    cell::text(&column)?(0, &mut text)?;
+    datafusion_fu_files::encode::text(&column)?(0, &mut text)?;
     // Quotes show what the eye would miss.
     Ok(if text.is_empty() || text.trim() != text || text == "NULL" {
         format!("'{text}'")

@@ -1,20 +1,14 @@
 //! Prints results to standard output as they arrive.
 
-mod cell;
 pub mod chart;
-mod csv;
-mod file;
-mod json;
 mod table;
 
 use std::io::{BufWriter, IsTerminal, Write};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::execution::SendableRecordBatchStream;
+use datafusion_fu_files::encode::TextEncoder;
 use futures::{FutureExt, TryStreamExt};
-
-pub use cell::distinct_names;
-pub use file::OutputFile;
 
 use crate::console;
 use crate::failure::Failure;
@@ -32,7 +26,34 @@ pub enum Format {
 trait Writer {
     fn write(&mut self, batch: &RecordBatch, out: &mut dyn Write) -> Result<(), Failure>;
 
-    fn finish(&mut self, out: &mut dyn Write) -> std::io::Result<()>;
+    /// `is_whole` is false after an error or a cancellation.
+    fn finish(&mut self, out: &mut dyn Write, is_whole: bool) -> Result<(), Failure>;
+}
+
+struct Text {
+    encoder: TextEncoder,
+    has_rows: bool,
+}
+
+impl Writer for Text {
+    fn write(&mut self, batch: &RecordBatch, out: &mut dyn Write) -> Result<(), Failure> {
+        let rows = self.encoder.rows(batch, !self.has_rows)?;
+        if !std::mem::replace(&mut self.has_rows, true) {
+            out.write_all(self.encoder.start()?.as_bytes())?;
+        }
+        Ok(out.write_all(rows.as_bytes())?)
+    }
+
+    /// A JSON array is left open after an error, so that no parser takes it for the whole result.
+    fn finish(&mut self, out: &mut dyn Write, is_whole: bool) -> Result<(), Failure> {
+        if is_whole {
+            let start = if self.has_rows { String::new() } else { self.encoder.start()? };
+            write!(out, "{start}{}", self.encoder.end())?;
+        } else if self.has_rows && !self.encoder.end().is_empty() {
+            writeln!(out)?;
+        }
+        Ok(())
+    }
 }
 
 pub struct Printer {
@@ -48,19 +69,19 @@ pub struct Printed {
     pub is_complete: bool,
 }
 
-/// Closes what has been begun even if the query fails or is cancelled, so that JSON stays valid.
+/// Prints the rows that it holds even if the query fails or is cancelled.
 struct Output {
     writer: Box<dyn Writer>,
-    out: BufWriter<Box<dyn Write>>,
+    out: BufWriter<std::io::Stdout>,
     is_open: bool,
 }
 
 impl Output {
-    fn close(&mut self) -> std::io::Result<()> {
+    fn close(&mut self, is_whole: bool) -> Result<(), Failure> {
         self.is_open = false;
         console::end_progress();
-        self.writer.finish(&mut self.out)?;
-        self.out.flush()
+        self.writer.finish(&mut self.out, is_whole)?;
+        Ok(self.out.flush()?)
     }
 }
 
@@ -68,29 +89,25 @@ impl Drop for Output {
     fn drop(&mut self) {
         if self.is_open {
             // The failure that led here is the one to report.
-            self.close().ok();
+            self.close(false).ok();
         }
     }
 }
 
 impl Printer {
-    pub async fn print(&self, batches: SendableRecordBatchStream) -> Result<Printed, Failure> {
-        self.print_to(Box::new(std::io::stdout()), batches).await
-    }
-
-    async fn print_to(
-        &self,
-        out: Box<dyn Write>,
-        mut batches: SendableRecordBatchStream,
-    ) -> Result<Printed, Failure> {
-        let names = batches.schema().fields().iter().map(|field| field.name().clone()).collect();
+    pub async fn print(&self, mut batches: SendableRecordBatchStream) -> Result<Printed, Failure> {
+        let schema = batches.schema();
+        let text = |encoder| Box::new(Text { encoder, has_rows: false });
         let writer: Box<dyn Writer> = match self.format {
-            Format::Table => Box::new(table::Table::new(names, self.keeps_line_breaks)),
-            Format::Csv => Box::new(csv::Csv::new(names)),
-            Format::Json => Box::new(json::Json::array(names)),
-            Format::Ndjson => Box::new(json::Json::lines(names)),
+            Format::Table => {
+                let names = schema.fields().iter().map(|field| field.name().clone()).collect();
+                Box::new(table::Table::new(names, self.keeps_line_breaks))
+            }
+            Format::Csv => text(TextEncoder::csv(&schema)),
+            Format::Json => text(TextEncoder::json(&schema, true)),
+            Format::Ndjson => text(TextEncoder::json(&schema, false)),
         };
-        let out = BufWriter::with_capacity(64 << 10, out);
+        let out = BufWriter::with_capacity(64 << 10, std::io::stdout());
         let mut output = Output { writer, out, is_open: false };
         let (mut rows, mut is_complete) = (0, true);
         while is_complete {
@@ -116,7 +133,7 @@ impl Printer {
                 tokio::task::yield_now().await;
             }
         }
-        output.close()?;
+        output.close(true)?;
         Ok(Printed { rows: rows as u64, is_complete })
     }
 }

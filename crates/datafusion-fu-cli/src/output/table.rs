@@ -4,9 +4,10 @@
 use std::io::{self, Write};
 
 use datafusion::arrow::array::RecordBatch;
+use datafusion_fu_files::encode;
 use unicode_width::UnicodeWidthStr;
 
-use super::{Writer, cell};
+use super::Writer;
 use crate::console::{printable, printable_lines};
 use crate::failure::Failure;
 
@@ -68,7 +69,7 @@ impl Table {
 
 impl Writer for Table {
     fn write(&mut self, batch: &RecordBatch, out: &mut dyn Write) -> Result<(), Failure> {
-        let columns = batch.columns().iter().map(|c| Ok((c.logical_nulls(), cell::text(c)?)));
+        let columns = batch.columns().iter().map(|c| Ok((c.logical_nulls(), encode::text(c)?)));
         let columns: Vec<_> = columns.collect::<Result<_, Failure>>()?;
         let mut value = String::new();
         for row in 0..batch.num_rows() {
@@ -93,9 +94,9 @@ impl Writer for Table {
         Ok(())
     }
 
-    fn finish(&mut self, out: &mut dyn Write) -> io::Result<()> {
+    fn finish(&mut self, out: &mut dyn Write, _: bool) -> Result<(), Failure> {
         let has_rows = !self.page.is_empty();
         self.write_page(out)?;
-        if has_rows { self.write_rule(out) } else { Ok(()) }
+        if has_rows { Ok(self.write_rule(out)?) } else { Ok(()) }
     }
 }

@@ -8,17 +8,9 @@ use std::sync::Arc;
 use datafusion::common::plan_err;
 use datafusion::error::Result;
 use datafusion::execution::object_store::{DefaultObjectStoreRegistry, ObjectStoreRegistry};
+use datafusion_fu_files::{KEYS_GO_IN_VARIABLES, is_s3};
 use object_store::ObjectStore;
 use url::Url;
-
-pub const KEYS_GO_IN_VARIABLES: &str =
-    "keys are not taken from SQL or URLs; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
-/// Hadoop and Spark write the second.
-const SCHEMES: [&str; 2] = ["s3", "s3a"];
-
-pub fn is_url(path: &str) -> bool {
-    path.split_once("://").is_some_and(|(scheme, _)| SCHEMES.contains(&scheme))
-}
 
 /// Local files, and any bucket.
 #[derive(Debug, Default)]
@@ -34,7 +26,7 @@ impl ObjectStoreRegistry for Stores {
     }
 
     fn get_store(&self, url: &Url) -> Result<Arc<dyn ObjectStore>> {
-        if !is_url(url.as_str()) {
+        if !is_s3(url.as_str()) {
             return self.0.get_store(url);
         }
         let Some(bucket) =

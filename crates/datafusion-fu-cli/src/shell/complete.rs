@@ -91,7 +91,7 @@ fn spelled(word: String) -> String {
 }
 
 fn entries(folder: &str, prefix: &str) -> Vec<Pair> {
-    let folder = Path::new(".").join(crate::files::expand_home(folder));
+    let folder = Path::new(".").join(datafusion_fu_files::local_path(folder).unwrap_or_default());
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| {
         let name = entry.file_name().into_string().ok()?;
         let is_wanted = name.starts_with(prefix) && (!prefix.is_empty() || !name.starts_with('.'));

@@ -66,7 +66,10 @@ pub fn run(script: Script) -> Result<(), Failure> {
                 Ok(flow) if flow.is_break() => return Ok(()),
                 Ok(_) => continue,
                 Err(Failure::ClosedPipe) => return Err(Failure::ClosedPipe),
-                Err(Failure::Interrupted) => console::say("\ncancelled"),
+                Err(Failure::Interrupted) if interrupt::keeps_process() => {
+                    console::say("\ncancelled")
+                }
+                Err(Failure::Interrupted) => return Err(Failure::Interrupted),
                 Err(failure) => failure.report(),
             }
             // What was pasted after a failed statement may depend on it.

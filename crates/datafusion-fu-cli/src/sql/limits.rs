@@ -36,8 +36,11 @@ impl Level {
     }
 }
 
-pub fn check(sql: &str) -> Result<()> {
-    if sql.len() <= MAX_RELATIONS {
+/// The limits fall with the stacks, which are `shrinkage` times smaller than usual.
+pub fn check(sql: &str, shrinkage: usize) -> Result<()> {
+    let (max_chain, max_relations) = (MAX_CHAIN / shrinkage, MAX_RELATIONS / shrinkage);
+    let cause = if shrinkage > 1 { ", or raise ulimit -v" } else { "" };
+    if sql.len() <= max_relations {
         return Ok(());
     }
     // What does not tokenize is left for the parser to report.
@@ -70,16 +73,16 @@ pub fn check(sql: &str) -> Result<()> {
             _ => {}
         }
         level.chain += 1;
-        if outer.len() + level.chain + level.inner > MAX_CHAIN {
+        if outer.len() + level.chain + level.inner > max_chain {
             return plan_err!(
-                "an expression is too long: the limit is {MAX_CHAIN} words and symbols in one \
-                 chain; write IN (...) or a join in place of many ORs"
+                "an expression is too long: the limit is {max_chain} words and symbols in one \
+                 chain; write IN (...) or a join in place of many ORs{cause}"
             );
         }
-        if relations > MAX_RELATIONS {
+        if relations > max_relations {
             return plan_err!(
-                "the statement is too long: the limit is {MAX_RELATIONS} SELECTs and joins; read \
-                 many files with one glob, or save steps with CREATE TABLE"
+                "the statement is too long: the limit is {max_relations} SELECTs and joins; read \
+                 many files with one glob, or save steps with CREATE TABLE{cause}"
             );
         }
     }

@@ -1,6 +1,8 @@
 //! From text to parsed statements.
 
 pub mod limits;
+mod nesting;
+pub mod refusals;
 mod split;
 
 use std::ops::ControlFlow;
@@ -11,13 +13,12 @@ use datafusion::sql::parser::{CopyToSource, Statement};
 use datafusion::sql::sqlparser::ast::{ObjectName, ObjectNamePart, Query, visit_relations_mut};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion_fu_files::looks_like_path;
+pub use nesting::FlattenCoalesce;
 pub use split::{Piece, Splitter};
-
-use crate::files::looks_like_path;
 
 /// Parses one statement that starts on `line` of its script.
 pub fn parse(state: &SessionState, sql: &str, line: usize) -> Result<Statement> {
-    limits::check(sql)?;
     let dialect = &state.config_options().sql_parser.dialect;
     state.sql_to_statement(sql, dialect).or_else(|error| match error.find_root() {
         // Again, so that the message counts lines as the script does.

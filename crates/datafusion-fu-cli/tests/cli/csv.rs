@@ -34,7 +34,10 @@ fn one_column_is_not_split() {
     read("t.csv", "tags\r\na;b\r\nc;d\r\n").prints("{\"tags\":\"a;b\"}\n{\"tags\":\"c;d\"}\n");
     read("t.csv", "name\nAl\nBo, Jr\n").fails("line 3: the header has 1 fields but this row has 2");
     for content in ["n\n1\n\n2\n", "n\r\n1\r\n\r\n2\r\n", "n\n1\n\n2"] {
-        read("t.csv", content).warns("blank lines", "{\"n\":1}\n{\"n\":2}\n");
+        read("t.csv", content).prints("{\"n\":1}\n{\"n\":null}\n{\"n\":2}\n");
+    }
+    for content in ["n\n1\n\n", "n\r\n1\r\n\r\n"] {
+        read("t.csv", content).warns("ends in a blank line", "{\"n\":1}\n{\"n\":null}\n");
     }
 }
 

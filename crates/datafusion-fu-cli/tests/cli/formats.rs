@@ -52,10 +52,16 @@ fn a_lone_null_is_not_a_blank_line() {
 }
 
 #[test]
-fn json_is_valid_even_if_the_query_fails_midway() {
+fn json_is_left_open_if_the_query_fails_midway() {
     let sql = "SET datafusion.execution.batch_size = 2; SET datafusion.execution.target_partitions = 1; \
         SELECT 6 / (3 - value) AS a FROM generate_series(1, 4)";
-    assert_eq!(print("json", sql).fails("Divide by zero").out, "[{\"a\":3},\n{\"a\":6}]\n");
+    assert_eq!(print("json", sql).fails("Divide by zero").out, "[{\"a\":3},\n{\"a\":6}\n");
+}
+
+#[test]
+fn zero_at_a_negative_scale_is_a_number() {
+    let sql = "SELECT CAST(0 AS DECIMAL(10, -2)) AS a, [CAST(-1200 AS DECIMAL(10, -2))] AS b";
+    print("ndjson", sql).prints("{\"a\":0,\"b\":[-1200]}\n");
 }
 
 #[test]

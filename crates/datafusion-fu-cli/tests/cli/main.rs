@@ -14,4 +14,8 @@ mod scripts;
 mod shell;
 mod suites;
 mod support;
+#[cfg(unix)]
+mod system;
+mod tables;
 mod why;
+mod writing;

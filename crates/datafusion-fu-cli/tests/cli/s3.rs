@@ -245,3 +245,52 @@ fn wrong_keys_and_a_missing_bucket_are_told_apart() {
         .fails("check AWS_ACCESS_KEY_ID")
         .hides(SECRET);
 }
+
+#[test]
+#[ignore = "needs .ci/with-s3"]
+fn a_write_to_a_bucket_is_all_or_nothing() {
+    let folder = server();
+    let wide = "repeat(md5(value::TEXT), 30) AS s";
+    for (name, rest) in
+        [("a b%25#.csv", ""), ("d/", "STORED AS CSV PARTITIONED BY (p) OPTIONS (mode 'overwrite')")]
+    {
+        let path = format!("'s3://tests/whole/{name}'");
+        let copy = |v: &str| {
+            format!(
+                "COPY (SELECT {v} AS v, value / 30000 AS p, {wide} FROM range(40000)) TO {path} {rest}"
+            )
+        };
+        let count = format!("SELECT count(*) AS n, sum(v) AS v FROM {path}");
+        folder.sql(&format!("{}; {}; {count}", copy("1"), copy("2"))).prints("n,v\n40000,80000\n");
+        folder
+            .run(&["--memory-limit", "16m", "-c", &copy("1 / (value - 39000)")])
+            .fails("Divide by zero");
+        folder.sql(&count).prints("n,v\n40000,80000\n");
+    }
+    let signed = [
+        "--aws-sigv4",
+        "aws:amz:us-east-1:s3",
+        "--user",
+        &format!("{}:{}", given("KEY_ID"), given("SECRET")),
+    ];
+    let ask = |query: &str| {
+        let url = format!("{}/tests?{query}", given("ENDPOINT"));
+        let mut curl = std::process::Command::new("curl");
+        curl.args([
+            "--silent",
+            "--fail",
+            "--noproxy",
+            "*",
+            "--header",
+            "x-amz-content-sha256: UNSIGNED-PAYLOAD",
+            &url,
+        ]);
+        String::from_utf8(curl.args(signed).output().unwrap().stdout).unwrap()
+    };
+    let (objects, uploads) = (ask("list-type=2&prefix=whole%2F"), ask("uploads="));
+    assert_eq!(objects.matches("<Key>").count(), 3, "{objects}");
+    assert!(
+        uploads.contains("ListMultipartUploadsResult") && !uploads.contains("whole/"),
+        "{uploads}"
+    );
+}

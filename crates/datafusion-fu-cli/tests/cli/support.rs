@@ -1,6 +1,6 @@
 use std::io::Write;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use tempfile::TempDir;
 
@@ -33,8 +33,41 @@ impl Folder {
         self
     }
 
+    /// Every file and folder, hidden ones too. A folder's name ends in a slash.
+    pub fn files(&self) -> Vec<String> {
+        let (mut names, mut folders) = (Vec::new(), vec![String::new()]);
+        while let Some(folder) = folders.pop() {
+            for entry in self.path(&folder).read_dir().into_iter().flatten().flatten() {
+                let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+                let name = format!(
+                    "{folder}{}{}",
+                    entry.file_name().display(),
+                    if is_folder { "/" } else { "" }
+                );
+                folders.extend(is_folder.then(|| name.clone()));
+                names.push(name);
+            }
+        }
+        names.sort();
+        names
+    }
+
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_dfu"));
+        self.program(env!("CARGO_BIN_EXE_dfu"), arguments)
+    }
+
+    /// `dfu` in a shell that has run `setup`.
+    pub fn after(&self, setup: &str, arguments: &[&str]) -> Command {
+        let script = format!("{setup}; exec \"$0\" \"$@\"");
+        self.program("sh", &[&["-c", &script, env!("CARGO_BIN_EXE_dfu")], arguments].concat())
+    }
+
+    pub fn sql_after(&self, setup: &str, sql: &str) -> Run {
+        Run::of(self.after(setup, &["--format", "csv", "-c", sql]).spawn().unwrap())
+    }
+
+    fn program(&self, program: &str, arguments: &[&str]) -> Command {
+        let mut command = Command::new(program);
         command.args(arguments).current_dir(self.0.path()).env("RUST_BACKTRACE", "1");
         for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("AWS_")) {
             command.env_remove(name);
@@ -47,9 +80,7 @@ impl Folder {
     pub fn pipe(&self, arguments: &[&str], input: &str) -> Run {
         let mut child = self.command(arguments).spawn().unwrap();
         child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
-        let output = child.wait_with_output().unwrap();
-        let [out, err] = [output.stdout, output.stderr].map(|b| String::from_utf8(b).unwrap());
-        Run { status: output.status.code().expect("killed by a signal"), out, err }
+        Run::of(child)
     }
 
     pub fn run(&self, arguments: &[&str]) -> Run {
@@ -69,6 +100,12 @@ pub fn read(name: &str, content: impl AsRef<[u8]>) -> Run {
 }
 
 impl Run {
+    pub fn of(child: Child) -> Self {
+        let output = child.wait_with_output().unwrap();
+        let [out, err] = [output.stdout, output.stderr].map(|b| String::from_utf8(b).unwrap());
+        Self { status: output.status.code().expect("killed by a signal"), out, err }
+    }
+
     #[track_caller]
     pub fn prints(&self, out: &str) {
         assert_eq!((self.status, self.err.as_str(), self.out.as_str()), (0, "", out));

@@ -35,7 +35,10 @@ impl Lower {
         function_version: Option<&str>,
         state: &SessionState,
     ) -> Result<Self> {
-        let written = LogicalPlan::Aggregate(aggregate.clone());
+        // The name of an unseeded draw differs from run to run.
+        let mut written = aggregate.clone();
+        written.aggr_expr = written.aggr_expr.into_iter().map(Expr::unalias).collect();
+        let written = LogicalPlan::Aggregate(written);
         fingerprint::check_functions_are_versioned(&written, function_version)?;
         let context = SimplifyContext::builder()
             .with_schema(Arc::clone(aggregate.input.schema()))

@@ -10,6 +10,7 @@ use datafusion::datasource::file_format::parquet::ParquetFormat;
 use datafusion::datasource::listing::{ListingTable, ListingTableUrl};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
+use datafusion_fu_files::{Location, check_committed};
 use itertools::Itertools;
 
 use super::{Source, columns, layout};
@@ -109,12 +110,15 @@ async fn open(
     {
         (Some(location), _) => (Folder::open(state, location)?, ""),
         (None, Some([url])) => match extension_in(url) {
-            Some(extension) => (Folder::open(state, url.as_str())?, extension),
+            Some(extension) => {
+                (Folder::at(state, Location::of_url(state.runtime_env(), url)?)?, extension)
+            }
             None => return Ok(None),
         },
         _ => return Ok(None),
     };
     let objects = folder.list(&[]).await?;
+    check_committed(&folder.location, &objects).await?;
     if !layout::has_days(&folder, &objects) {
         return Ok(None);
     }

@@ -41,7 +41,7 @@ impl Footers {
         }
         let listed: HashSet<_> = source.days.keys().map(|date| source.key_of(*date)).collect();
         let path = footers.path(folder);
-        let mut reader = frames::Reader::open(&folder.store, &path, key, state.runtime_env());
+        let mut reader = frames::Reader::open(&folder.store, &path, key, &state.task_ctx());
         while let frames::Frame::Batch(batch) = reader.next().await? {
             let schema = batch.schema();
             let days = schema.metadata().get(DAYS).into_iter().flat_map(|days| days.split(' '));
@@ -56,7 +56,7 @@ impl Footers {
             return Ok(());
         }
         let path = self.path(folder);
-        let mut writer = frames::Writer::new(&folder.store, path, self.key, state.runtime_env());
+        let mut writer = frames::Writer::new(&folder.store, path, self.key, &state.task_ctx());
         for (fields, days) in self.by_day.iter().map(|(day, of)| (of, day)).into_group_map() {
             let days = HashMap::from([(DAYS.to_owned(), days.iter().join(" "))]);
             let schema = Schema::new_with_metadata(fields.clone(), days);
@@ -129,7 +129,7 @@ async fn read(
 
 fn merged(source: &Source, date: NaiveDate, old: Option<Fields>, new: &Fields) -> Result<Fields> {
     let Some(old) = old.filter(|old| old != new) else { return Ok(new.clone()) };
-    let all = datafusion_fu::files::merge_columns(&old, new).map_err(|(field, before)| {
+    let all = datafusion_fu_files::merge_columns(&old, new).map_err(|(field, before)| {
         plan_datafusion_err!(
             "incremental: column {:?} of {} is {} in a file of {date} but {before} in earlier \
              ones; rewrite one of them, or narrow the window",

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use chrono::NaiveDate;
 use datafusion::common::{Result, plan_err};
-use datafusion_fu::files::{NULL_NAMES, TABLE_LOGS, unescaped};
+use datafusion_fu_files::{TABLE_LOGS, partition_of, unescaped};
 use object_store::ObjectMeta;
 
 use crate::folder::Folder;
@@ -62,7 +62,7 @@ pub(super) fn by_day(
         if folders.iter().any(|name| is_stray(name)) {
             continue;
         }
-        let partitions: Vec<_> = folders.iter().filter_map(|name| partition(name)).collect();
+        let partitions: Vec<_> = folders.iter().filter_map(|name| partition_of(name)).collect();
         let Some((date, depth, day_column)) = day_in(folders) else {
             if is_data && partitions.iter().all(|(_, value)| value.is_some()) {
                 return plan_err!(
@@ -123,11 +123,6 @@ fn compact_date(name: &str, value: &str) -> Option<NaiveDate> {
     NaiveDate::parse_from_str(value, "%Y%m%d").ok().filter(|_| is_date && value.len() == 8)
 }
 
-fn partition(folder: &str) -> Option<(String, Option<String>)> {
-    let (name, value) = folder.split_once('=').filter(|(name, _)| !name.is_empty())?;
-    Some((unescaped(name), (!NULL_NAMES.contains(&value)).then(|| unescaped(value))))
-}
-
 fn is_stray(name: &str) -> bool {
-    datafusion_fu::files::is_stray(name) || UNFINISHED.iter().any(|end| name.ends_with(end))
+    datafusion_fu_files::is_stray(name) || UNFINISHED.iter().any(|end| name.ends_with(end))
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use chrono::NaiveDate;
 use datafusion::common::{Result, exec_err};
-use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::TaskContext;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use object_store::PutPayload;
@@ -60,7 +60,7 @@ impl Stored {
 pub(crate) struct Cache {
     folder: Folder,
     namespace: String,
-    runtime: Arc<RuntimeEnv>,
+    context: Arc<TaskContext>,
     probe: Probe,
     stored: Mutex<HashMap<Key, Stored>>,
     /// Days that have state, for whatever files.
@@ -74,7 +74,7 @@ impl Cache {
         folder: &Folder,
         fingerprint: Key,
         aggregation: &Aggregation,
-        runtime: &Arc<RuntimeEnv>,
+        context: Arc<TaskContext>,
         clears: bool,
     ) -> Result<Self> {
         let namespace = fingerprint.to_string();
@@ -98,7 +98,7 @@ impl Cache {
         Ok(Self {
             folder: folder.clone(),
             namespace,
-            runtime: Arc::clone(runtime),
+            context,
             probe: Probe::new(aggregation)?,
             stored: Mutex::new(stored),
             seen,
@@ -137,7 +137,7 @@ impl Cache {
     /// A node that is damaged is an error, and counts as absent from then on.
     pub fn read(self: &Arc<Self>, node: &Node) -> Batches {
         let (path, key) = (self.path(node, Stored::State { bytes: 0 }), node.key);
-        let reader = Reader::open(&self.folder.store, &path, key, &self.runtime);
+        let reader = Reader::open(&self.folder.store, &path, key, &self.context);
         let next = move |(cache, mut reader, is_first): (Arc<Self>, Reader, bool)| {
             let path = path.clone();
             async move {
@@ -160,25 +160,17 @@ impl Cache {
     /// `parts` are the bytes that a block's `states` were merged from.
     pub async fn write(&self, node: &Node, mut states: Batches, parts: Option<u64>) -> Result<()> {
         let path = self.path(node, Stored::State { bytes: 0 });
-        let mut writer = Writer::new(&self.folder.store, path, node.key, &self.runtime);
-        let frames = async {
-            writer.frame(&self.probe.states).await?;
-            while let Some(batch) = states.try_next().await? {
-                for piece in pieces::of(&batch)? {
-                    writer.frame(&piece).await?;
-                }
+        let mut writer = Writer::new(&self.folder.store, path, node.key, &self.context);
+        writer.frame(&self.probe.states).await?;
+        while let Some(batch) = states.try_next().await? {
+            for piece in pieces::of(&batch)? {
+                writer.frame(&piece).await?;
             }
-            Ok(())
-        };
-        if let Err(error) = frames.await {
-            writer.abort().await.ok();
-            return Err(error);
         }
         let bytes = writer.bytes;
         let share =
             parts.filter(|_| bytes > ALWAYS_STORED).map_or(0.0, |of| bytes as f64 / of as f64);
         if share > WORTH_STORING {
-            writer.abort().await?;
             let stub = if share > NO_GAIN { Stored::Flat } else { Stored::Children };
             return self.write_stub(node, stub).await;
         }

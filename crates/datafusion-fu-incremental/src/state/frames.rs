@@ -11,36 +11,29 @@ use datafusion::arrow::ipc::reader::StreamReader;
 use datafusion::arrow::ipc::writer::StreamWriter;
 use datafusion::common::Result;
 use datafusion::common::runtime::SpawnedTask;
+use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
-use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion_fu_files::Upload;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
-use object_store::buffered::BufWriter;
 use object_store::path::Path;
 use object_store::{GetResult, GetResultPayload, ObjectStore, ObjectStoreExt};
-use tokio::io::AsyncWriteExt;
 
 use crate::folder::{if_found, unwritable};
 use crate::key::Key;
 
 const HEADER: usize = 8 + 16;
 const CHUNK: u64 = 1 << 20;
-/// The least that S3 takes for a part of an upload.
-const PART: usize = 5 << 20;
 
 /// A frame is counted but never refused, since an aggregation that holds the pool could not spill
 /// for it. Buffers of a fixed size are not counted.
-fn reservation(runtime: &RuntimeEnv) -> MemoryReservation {
-    MemoryConsumer::new("incremental state").register(&runtime.memory_pool)
-}
-
-pub(crate) fn buffered(store: &Arc<dyn ObjectStore>, path: Path) -> BufWriter {
-    BufWriter::with_capacity(Arc::clone(store), path, PART).with_max_concurrency(2)
+fn reservation(context: &TaskContext) -> MemoryReservation {
+    MemoryConsumer::new("incremental state").register(context.memory_pool())
 }
 
 /// The object appears whole at [`finish`](Self::finish), or not at all.
 pub(crate) struct Writer {
-    object: BufWriter,
+    object: Upload,
     path: Path,
     checksum: Key,
     memory: MemoryReservation,
@@ -48,12 +41,12 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    pub fn new(store: &Arc<dyn ObjectStore>, path: Path, key: Key, runtime: &RuntimeEnv) -> Self {
+    pub fn new(store: &Arc<dyn ObjectStore>, path: Path, key: Key, context: &TaskContext) -> Self {
         Self {
-            object: buffered(store, path.clone()),
+            object: Upload::new(Arc::clone(store), path.clone(), context.session_config()),
             path,
             checksum: key,
-            memory: reservation(runtime),
+            memory: reservation(context),
             bytes: 0,
         }
     }
@@ -66,11 +59,7 @@ impl Writer {
 
     pub async fn finish(mut self) -> Result<()> {
         self.put(Vec::new()).await?;
-        self.object.shutdown().await.map_err(|cause| unwritable(&self.path, cause))
-    }
-
-    pub async fn abort(mut self) -> Result<()> {
-        Ok(self.object.abort().await?)
+        self.object.finish().await.map_err(|cause| unwritable(&self.path, cause))
     }
 
     async fn put(&mut self, body: Vec<u8>) -> Result<()> {
@@ -101,12 +90,17 @@ pub(crate) struct Reader {
 }
 
 impl Reader {
-    pub fn open(store: &Arc<dyn ObjectStore>, path: &Path, key: Key, runtime: &RuntimeEnv) -> Self {
+    pub fn open(
+        store: &Arc<dyn ObjectStore>,
+        path: &Path,
+        key: Key,
+        context: &TaskContext,
+    ) -> Self {
         let (store, path) = (Arc::clone(store), path.clone());
         let open = async move {
             Ok(if_found(store.get(&path).await)?.map_or(stream::empty().boxed(), chunks_of))
         };
-        let (chunks, memory) = (open.try_flatten_stream().boxed(), reservation(runtime));
+        let (chunks, memory) = (open.try_flatten_stream().boxed(), reservation(context));
         Self { chunks, buffer: BytesMut::new(), checksum: key, memory }
     }
 

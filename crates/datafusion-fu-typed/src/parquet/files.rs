@@ -9,7 +9,7 @@ use datafusion::datasource::file_format::FileFormat;
 use datafusion::datasource::listing::ListingTableUrl;
 use datafusion::datasource::physical_plan::parquet::metadata::DFParquetMetadata;
 use datafusion::parquet::file::metadata::ParquetMetaData;
-use datafusion_fu::files::{TABLE_LOGS, is_stray, unescaped};
+use datafusion_fu_files::{Location, TABLE_LOGS, check_committed, is_stray, partition_of};
 use futures::{StreamExt, TryStreamExt};
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 
@@ -18,7 +18,7 @@ pub struct File {
     pub schema: SchemaRef,
     pub rows: usize,
     /// From folders named as in `day=2024-01-31`.
-    pub partitions: Vec<(String, String)>,
+    pub partitions: Vec<(String, Option<String>)>,
 }
 
 pub async fn open(state: &dyn Session, url: &ListingTableUrl, given: &str) -> Result<Vec<File>> {
@@ -32,18 +32,15 @@ pub async fn open(state: &dyn Session, url: &ListingTableUrl, given: &str) -> Re
         let footer = footer(state, store, &object).await.map_err(unreadable)?;
         let schema = format.infer_schema(state, store, std::slice::from_ref(&object)).await;
         let folders = parts(url, &object).into_iter().rev().skip(1);
-        let partitions = folders.filter_map(|folder| folder.split_once('='));
         Result::<_>::Ok(File {
             schema: schema.map_err(unreadable)?,
             rows: footer.file_metadata().num_rows() as usize,
-            partitions: partitions
-                .map(|(name, value)| (unescaped(name), unescaped(value)))
-                .collect(),
+            partitions: folders.filter_map(partition_of).collect(),
             object,
         })
     };
     let at_once = state.config_options().execution.meta_fetch_concurrency.get();
-    futures::stream::iter(list(store, url, given).await?)
+    futures::stream::iter(list(state, store, url, given).await?)
         .map(open)
         .buffered(at_once)
         .try_collect()
@@ -68,6 +65,7 @@ fn parts<'a>(url: &'a ListingTableUrl, object: &'a ObjectMeta) -> Vec<&'a str> {
 
 /// Asks the store itself: the session's cached listings would hide new files from a service.
 async fn list(
+    state: &dyn Session,
     store: &Arc<dyn ObjectStore>,
     url: &ListingTableUrl,
     given: &str,
@@ -79,6 +77,7 @@ async fn list(
         }
     }
     let mut objects: Vec<_> = store.list(Some(url.prefix())).try_collect().await?;
+    check_committed(&Location::of_url(state.runtime_env(), url)?, &objects).await?;
     objects.retain(|object| url.contains(&object.location, false));
     if objects.iter().any(|object| parts(url, object).iter().any(|part| TABLE_LOGS.contains(part)))
     {

@@ -6,7 +6,7 @@ use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, Ti
 use datafusion::common::{Result, ScalarValue, plan_datafusion_err};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::table_schema::{TableSchema, TableSchemaBuilder};
-use datafusion_fu::files::{NULL_NAMES, merge_columns};
+use datafusion_fu_files::merge_columns;
 use indexmap::IndexMap;
 
 use super::files::File;
@@ -83,9 +83,11 @@ fn partition_type(scalar: Scalar) -> DataType {
 }
 
 fn partition_value(file: &File, field: &Field, shape: &Shape, fit: &mut Fit) -> ScalarValue {
-    let text =
-        file.partitions.iter().find(|(key, _)| key == field.name()).map(|(_, text)| text.as_str());
-    let text = text.filter(|text| !NULL_NAMES.contains(text));
+    let text = file
+        .partitions
+        .iter()
+        .find(|(key, _)| key == field.name())
+        .and_then(|(_, text)| text.as_deref());
     ScalarValue::from(text).cast_to(field.data_type()).unwrap_or_else(|_| {
         let (name, text) = (field.name(), text.unwrap_or_default());
         fit.refuse(

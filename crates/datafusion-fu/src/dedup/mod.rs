@@ -1,6 +1,7 @@
 //! Keeps the first rows of each key, in a given order, without sorting.
 
 mod accumulator;
+mod estimate;
 mod job;
 mod rewrite;
 
@@ -78,6 +79,8 @@ pub(crate) fn add_to(pack: &mut Pack) {
         usage: "dedup(t, key => k, latest => ts)",
         plan: plan_sql,
     });
+    let around_joins = [Place::Before("join_selection"), Place::After("join_selection")];
+    crate::operator::wrap_between(pack, "estimates", around_joins, estimate::of);
     pack.aggregates.push(accumulator::udaf());
     pack.rules.push((Place::First, Arc::new(rewrite::DistinctOnAsDedup)));
     pack.rules.push((Place::After("push_down_filter"), Arc::new(rewrite::RowNumberAsDedup)));

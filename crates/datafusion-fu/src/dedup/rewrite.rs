@@ -14,7 +14,7 @@ use datafusion::logical_expr::expr::WindowFunctionParams;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 use datafusion::logical_expr::{
     BinaryExpr, Distinct, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator,
-    Projection, WindowFunctionDefinition, lit,
+    Projection, Sort, WindowFunctionDefinition, lit,
 };
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
@@ -73,7 +73,9 @@ impl OptimizerRule for DistinctOnAsDedup {
         let (input, keys) = (LogicalPlan::clone(&on.input), on.on_expr.clone());
         let mut kept = job::plan(input, keys, order.to_vec(), lit(1), Origin::DistinctOn)?;
         if !by_key.is_empty() {
-            kept = LogicalPlanBuilder::new(kept).sort(by_key.to_vec())?.build()?;
+            // The builder would look for an expression among the columns of a projection.
+            kept =
+                LogicalPlan::Sort(Sort { expr: by_key.to_vec(), input: kept.into(), fetch: None });
         }
         let output =
             on.select_expr.iter().zip(on.schema.iter()).map(|(expr, (qualifier, field))| {

@@ -3,6 +3,7 @@
 
 mod aggregate;
 mod call;
+mod identity;
 mod scalar;
 
 use std::ops::RangeInclusive;
@@ -12,6 +13,7 @@ use datafusion::logical_expr::TypeSignature;
 pub(crate) use Parameter::{Constant, Row, Then};
 pub(crate) use aggregate::{Aggregate, Types};
 pub(crate) use call::Call;
+pub(crate) use identity::Identity;
 pub(crate) use scalar::Scalar;
 
 use crate::reference::{FunctionDoc, FunctionKind};

@@ -18,6 +18,7 @@ mod split;
 mod stock;
 mod store;
 mod unnest;
+mod wrapper;
 
 use std::sync::Arc;
 
@@ -40,30 +41,23 @@ pub(crate) use split::{BUCKETS, Part, parts_of};
 pub(crate) use stock::Plan;
 pub(crate) use store::Store;
 pub(crate) use unnest::unnested_input;
+pub(crate) use wrapper::{statistics_of, wrap_between};
 
 use crate::options::OPERATORS;
-use crate::pack::{PACK, Pack};
+use crate::pack::{PACK, Pack, Place};
 
 /// Gives our operator for a stock node, if there is one.
 pub(crate) type Recognizer = fn(&Plan, &ConfigOptions) -> Result<Option<Plan>>;
 
 pub(crate) fn add_to(pack: &mut Pack) {
     pack.operators.extend([aggregate::recognize, unnest::recognize]);
+    // Before the stock rule that adds the sorts and shuffles which our operators do not need.
+    pack.physical_rules.push((Place::Before("EnsureRequirements"), Arc::new(UseOperators)));
+    pack.physical_rules.push((Place::Last, Arc::new(share::ShareInputs)));
 }
 
 #[derive(Debug)]
-pub(crate) struct UseOperators;
-
-impl UseOperators {
-    /// Goes before the stock rule that adds the sorts and shuffles which our operators do not need.
-    pub fn add_to(rules: &mut Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>>) {
-        let position = |name: &str| rules.iter().position(|rule| rule.name() == name);
-        if position(Self.name()).is_none() {
-            rules.insert(position("EnsureRequirements").unwrap_or(0), Arc::new(Self));
-            rules.push(Arc::new(share::ShareInputs));
-        }
-    }
-}
+struct UseOperators;
 
 impl PhysicalOptimizerRule for UseOperators {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {

@@ -25,6 +25,7 @@ const WORK_BYTES_PER_ROW: usize = 64;
 pub(crate) struct Store {
     env: Arc<Env>,
     tables: Vec<Table>,
+    most_resident: usize,
 }
 
 struct Table {
@@ -49,7 +50,8 @@ impl Writer<'_> {
         let fits =
             self.splitter.try_reserve() || (self.store.spill_all()? && self.splitter.try_reserve());
         drop(timer);
-        if !fits || self.splitter.has_reached(CHUNK_ROWS) {
+        let is_full = self.splitter.bytes() > self.store.most_resident / 4;
+        if !fits || is_full || self.splitter.has_reached(CHUNK_ROWS) {
             self.flush()?;
             tokio::task::yield_now().await;
         }
@@ -60,9 +62,9 @@ impl Writer<'_> {
     pub fn flush(&mut self) -> Result<()> {
         let _timer = self.store.env.compute.timer();
         let Some(mut chunk) = self.splitter.finish(&self.store.env.budget)? else { return Ok(()) };
-        let has_spilled = self.store.tables.iter().any(|table| table.spill.is_used());
+        let is_full = self.store.env.budget.used() > self.store.most_resident;
         let bytes = get_record_batch_memory_size(&chunk.rows);
-        if has_spilled || !chunk.claim.try_resize(bytes) {
+        if is_full || self.store.has_spilled() || !chunk.claim.try_resize(bytes) {
             return self.table.write(&chunk);
         }
         self.table.resident.write().push((chunk, bytes));
@@ -77,7 +79,20 @@ impl Store {
             resident: RwLock::default(),
             spill: Spill::new(Arc::clone(env)),
         };
-        Self { env: Arc::clone(env), tables: schemas.into_iter().map(table).collect() }
+        Self {
+            env: Arc::clone(env),
+            tables: schemas.into_iter().map(table).collect(),
+            most_resident: usize::MAX,
+        }
+    }
+
+    /// Spills past `bytes` even where the pool would allow more.
+    pub fn holding_at_most(self, bytes: usize) -> Self {
+        Self { most_resident: bytes, ..self }
+    }
+
+    pub fn has_spilled(&self) -> bool {
+        self.tables.iter().any(|table| table.spill.is_used())
     }
 
     pub fn writer(&self, table: usize) -> Writer<'_> {

@@ -11,8 +11,10 @@ use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::compute::SortOptions;
 use datafusion::arrow::datatypes::{DataType, Float64Type};
 use datafusion::common::Result;
+use datafusion::logical_expr::AggregateUDF;
 use itertools::Itertools;
 
+use super::unseeded;
 use crate::dice::{Dice, Entrant, draw, mixed, seeds};
 use crate::function::{Aggregate, Call, Constant, Doc, Form, Row, Types};
 use crate::keep::{Kept, Recipe, Rows, Tally, TopRows};
@@ -83,6 +85,17 @@ pub(super) fn add_to(pack: &mut Pack) {
     [&RESERVOIR, &WEIGHTED, &WITH_REPLACEMENT]
         .into_iter()
         .for_each(|function| function.add_to(pack));
+    pack.scalars.push(Arc::new(unseeded::udf(0)));
+    pack.expr_planners.push(Arc::new(unseeded::SeparateDraws::default()));
+}
+
+pub(super) fn is_unseeded(function: &AggregateUDF, arguments: usize) -> bool {
+    let kinds = [
+        (&RESERVOIR, Kind::Uniform),
+        (&WEIGHTED, Kind::Weighted),
+        (&WITH_REPLACEMENT, Kind::WithReplacement),
+    ];
+    kinds.into_iter().any(|(own, kind)| arguments == kind.k_at() + 1 && *function == own.udaf())
 }
 
 #[derive(Clone, Copy, PartialEq)]

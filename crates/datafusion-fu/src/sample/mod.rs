@@ -6,6 +6,7 @@ mod exact;
 mod function;
 pub(crate) mod listed;
 mod sampler;
+mod unseeded;
 
 use datafusion::prelude::Expr;
 

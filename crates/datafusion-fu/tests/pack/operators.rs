@@ -1,13 +1,21 @@
 //! The pack's operators on inputs large enough to split and spill.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use datafusion::arrow::array::{ArrayRef, Int64Array, StringArray};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::DataType;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::physical_plan::collect;
 use datafusion::prelude::{SessionConfig, SessionContext};
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{Rng, SeedableRng};
 
-use crate::support::{Setup, explain, lines, sorted_rows, sorted_rows_and_spills};
+use crate::support::pools::with_ids;
+use crate::support::{Setup, explain, lines, query, sorted_rows, sorted_rows_and_spills};
 
 /// `rows` events in scrambled order, with `key` an expression of the event's number `v`.
 fn events(rows: usize, key: &str) -> String {
@@ -142,4 +150,111 @@ async fn threads_share_one_stream_with_its_rows_and_its_errors() {
     assert!(explain(&ctx, &failing).await.contains("FuShareExec"));
     let error = ctx.sql(&failing).await.unwrap().collect().await.unwrap_err();
     assert!(error.to_string().contains("Divide by zero"), "{error}");
+}
+
+/// Each query, and the operator that must run it. `T` has `id`, the key `k`, and a number `v`.
+const JOBS: [(&str, &str); 10] = [
+    ("FuAggregateExec", "SELECT k, id FROM dedup(T, key => k, latest => id, n => 2)"),
+    (
+        "FuAggregateExec",
+        "SELECT k, streaming_median(v), count_distinct_up_to(k, 2) FROM T GROUP BY k",
+    ),
+    ("FuAggregateExec", "SELECT k, v FROM T GROUP BY k, v HAVING count(DISTINCT id) > 1"),
+    ("FuSessionExec", "SELECT id, session_id FROM sessionize(T, key => k, time => id, gap => 3)"),
+    ("FuSessionExec", "SELECT * FROM sessions(T, key => k, time => id, gap => 3)"),
+    ("FuDiffExec", "SELECT k, change FROM table_diff(T, (SELECT * FROM T WHERE v > 0), key => k)"),
+    ("FuSampleExec", "SELECT id FROM sample_by_keys(T, (SELECT k FROM T WHERE v = 0), key => k)"),
+    (
+        "FuEnrichExec",
+        "SELECT * FROM enrich((SELECT a.id FROM T a JOIN T b ON a.k = b.k WHERE b.v > a.v))",
+    ),
+    ("FuRangeJoinExec", "SELECT a.k, b.k FROM T a JOIN T b ON a.id BETWEEN b.id AND b.id + b.v"),
+    (
+        "FuNumberCopiesExec",
+        "SELECT * FROM sample_exact((SELECT k, v FROM T), rate => 0.4, seed => 1)",
+    ),
+];
+
+/// The answer on plain text, on one partition and without our operators, is checked elsewhere
+/// against each job's model.
+#[tokio::test(flavor = "multi_thread")]
+async fn dictionary_keys_and_empty_partitions_change_no_answer() {
+    let rng = &mut StdRng::seed_from_u64(13);
+    let ranks = (
+        "FuPageRankExec",
+        "SELECT node, round(rank, 6) FROM pagerank((SELECT a.k AS x, b.k AS y FROM T a JOIN T b ON a.v = b.id), source => x, target => y)",
+    );
+    for (rows, index_type) in
+        [(0, DataType::Int32), (1, DataType::Int8), (9, DataType::UInt16), (40, DataType::Int32)]
+    {
+        let words = [Some("a"), Some("a key of more than twelve bytes"), Some(""), None];
+        let text: ArrayRef =
+            Arc::new((0..rows).map(|_| *words.choose(rng).unwrap()).collect::<StringArray>());
+        let numbers: ArrayRef =
+            Arc::new(Int64Array::from_iter_values((0..rows).map(|_| rng.random_range(0..3))));
+        let coded =
+            cast(&text, &DataType::Dictionary(index_type.into(), DataType::Utf8.into())).unwrap();
+        let plain = Setup { operators: false, rewrites: false, ..Setup::default() };
+        let ours =
+            Setup { partitions: 5, batch_size: *[7, 64].choose(rng).unwrap(), ..Setup::default() };
+        let [expected, actual] = [(plain, text), (ours, coded)].map(|(setup, keys)| {
+            let ctx = setup.context();
+            setup.register(&ctx, "t", &with_ids(&[("k", &keys), ("v", &numbers)]));
+            ctx
+        });
+        for (operator, job) in JOBS.into_iter().chain([ranks]) {
+            for table in [" t ", " (SELECT * FROM t WHERE id + v < 0) "] {
+                let sql = job.replace("(T,", "( T ,").replace(" T)", " T )").replace(" T ", table);
+                assert_eq!(
+                    sorted_rows(&actual, &sql).await,
+                    sorted_rows(&expected, &sql).await,
+                    "{sql}"
+                );
+                assert!(rows < 40 || explain(&actual, &sql).await.contains(operator), "{sql}");
+            }
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_join_builds_on_a_small_dedup_whichever_side_it_is_on() {
+    let (small, large) = (
+        "(SELECT value % 20 AS k, value AS ts FROM range(40))",
+        "(SELECT value % 20 AS k, repeat('x', 100) || value AS note FROM range(60000))",
+    );
+    for operators in [true, false] {
+        let ctx = Setup {
+            partitions: 2,
+            batch_size: 512,
+            memory: Some(3 << 20),
+            operators,
+            ..Setup::default()
+        }
+        .context();
+        query(&ctx, &format!("CREATE TABLE small AS {small}")).await;
+        query(&ctx, &format!("CREATE TABLE large AS {large}")).await;
+        for latest in [
+            "dedup(small, key => k, latest => ts)",
+            "(SELECT * FROM small QUALIFY row_number() OVER (PARTITION BY k ORDER BY ts DESC) = 1)",
+        ] {
+            for tables in [format!("large JOIN {latest} d"), format!("{latest} d JOIN large")] {
+                let sql = format!(
+                    "SELECT count(note), min(ts), max(length(note)) FROM {tables} USING (k)"
+                );
+                assert_eq!(sorted_rows(&ctx, &sql).await, ["60000 | 20 | 105"]);
+            }
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_seeded_sample_is_the_same_in_a_small_pool() {
+    let rows = "(SELECT value % 30000 AS k, 'a row with the key ' || (value % 30000) AS s FROM range(100000))";
+    let sql = format!("SELECT * FROM sample_exact({rows}, rate => 0.01, seed => 7)");
+    let (sample, spilled) = sorted_rows_and_spills(&Setup::tight(1_500_000), &sql).await;
+    assert_eq!((sample.len(), spilled), (1000, 100_000));
+    assert_eq!(
+        sample,
+        sorted_rows(&Setup { operators: false, ..Setup::default() }.context(), &sql).await
+    );
 }

@@ -98,3 +98,16 @@ async fn frames_are_sampled_without_sql() {
     let kept = table.sample_by_keys(list, vec![col("id")], vec![col("wanted")]).unwrap();
     assert_eq!(lines(&kept.collect().await.unwrap()), ["2", "2"]);
 }
+
+#[tokio::test]
+async fn a_random_column_is_not_drawn_again_in_the_scan() {
+    let (folder, ctx) = (tempfile::tempdir().unwrap(), Setup::default().context());
+    let path = folder.path().join("ids.parquet").display().to_string();
+    query(&ctx, &format!("COPY (SELECT value AS id FROM range(4000)) TO '{path}'")).await;
+    query(&ctx, &format!("CREATE EXTERNAL TABLE ids STORED AS PARQUET LOCATION '{path}'")).await;
+    let drawn = "(SELECT id, CAST(floor(random() * 10) AS BIGINT) AS value FROM ids)";
+    let sql = format!(
+        "SELECT count(*) BETWEEN 1790 AND 2210 FROM sample_by_keys({drawn}, range(5), key => value)"
+    );
+    assert_eq!(sorted_rows(&ctx, &sql).await, ["true"]);
+}

@@ -75,7 +75,12 @@ pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> Outcome<Ending
     let Resources { threads, memory_limit, work_dir, sharers } = flags.resources;
     let parent = work_dir.unwrap_or_else(std::env::temp_dir);
     let folder = std::fs::create_dir_all(&parent)
-        .and_then(|()| tempfile::Builder::new().prefix("dfu-executor-").tempdir_in(&parent))
+        .and_then(|()| {
+            // Ballista makes its shuffle files with the default permissions.
+            #[cfg(unix)]
+            nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o077));
+            tempfile::Builder::new().prefix("dfu-executor-").tempdir_in(&parent)
+        })
         .map_err(|error| {
             format!("cannot write in {} ({error}); choose another --work-dir", parent.display())
         })?;

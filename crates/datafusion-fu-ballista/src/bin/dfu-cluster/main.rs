@@ -9,7 +9,7 @@ mod scheduler;
 use std::process::ExitCode;
 
 use clap::{Arg, FromArgMatches, Subcommand};
-use datafusion_fu_cli::{Engine, WORKER_STACK};
+use datafusion_fu_cli::{Engine, Stacks};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -78,7 +78,7 @@ fn serve(server: Server) -> Outcome {
     }
     env_logger::init_from_env(env_logger::Env::new().default_filter_or(LOG));
     let runtime = tokio::runtime::Builder::new_multi_thread()
-        .thread_stack_size(WORKER_STACK)
+        .thread_stack_size(Stacks::for_threads(1).worker)
         .enable_all()
         .build()?;
     let outcome = runtime.block_on(async {
@@ -99,14 +99,17 @@ fn serve(server: Server) -> Outcome {
     outcome
 }
 
-/// Ends on Ctrl-C or SIGTERM.
+/// Ends on Ctrl-C, SIGTERM or SIGHUP.
 #[cfg(unix)]
 fn stop_signal() -> Outcome<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let hangup = (!datafusion_fu_cli::ignores_hangups()).then(|| signal(SignalKind::hangup()));
+    let mut hangup = hangup.transpose()?;
     Ok(async move {
-        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+        let hangs_up = async { hangup.as_mut()?.recv().await };
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {}, Some(()) = hangs_up => {} }
     })
 }
 

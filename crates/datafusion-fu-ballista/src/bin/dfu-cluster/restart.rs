@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use datafusion_fu_cli::WORKER_STACK;
+use datafusion_fu_cli::Stacks;
 
 use crate::Outcome;
 
@@ -13,7 +13,7 @@ const REJOIN_VARIABLE: &str = "DFU_EXECUTOR_REJOINS";
 /// So that an executor can run the deepest statement that `dfu` admits.
 pub fn with_deep_stacks() -> Outcome {
     if cfg!(unix) && std::env::var_os(STACK_VARIABLE).is_none() {
-        return with_variable(STACK_VARIABLE, &WORKER_STACK.to_string());
+        return with_variable(STACK_VARIABLE, &Stacks::for_threads(1).worker.to_string());
     }
     Ok(())
 }

@@ -7,15 +7,17 @@ mod tolerance;
 use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use datafusion::functions::core::expr_ext::FieldAccessor;
 use datafusion::prelude::{DataFrame, Expr, ident};
 use datafusion_fu::DataFrameExt;
+use datafusion_fu_files::{Location, has_format, local_path, would_change, write_file};
 
 use crate::args::Options;
 use crate::console;
 use crate::failure::Failure;
-use crate::output::{Format, OutputFile};
+use crate::output::Format;
 use crate::session::{self, Session};
 use report::Summary;
 
@@ -38,8 +40,8 @@ pub struct Diff {
     #[arg(long, value_name = "SHARES", value_delimiter = ',', allow_negative_numbers = true)]
     relative_tolerance: Vec<String>,
     /// Write every difference to this .parquet, .csv, .json or .ndjson file
-    #[arg(short, long, value_name = "FILE", value_parser = OutputFile::parse)]
-    output: Option<OutputFile>,
+    #[arg(short, long, value_name = "FILE", value_parser = output_file)]
+    output: Option<String>,
     /// How many rows to show for each kind of difference
     #[arg(long, value_name = "N", default_value_t = 3)]
     examples: u16,
@@ -47,8 +49,10 @@ pub struct Diff {
 
 impl Diff {
     pub async fn run(self, options: &Options) -> Result<ExitCode, Failure> {
-        self.check_output(options)?;
         let session = Session::new(options)?;
+        if let Some(output) = &self.output {
+            self.check_output(output, &session, options).await?;
+        }
         let (old, new) = (session.table(&self.old).await?, session.table(&self.new).await?);
         let diff = self.arguments(&old)?;
         let counts = old.clone().diff_summary(new.clone(), diff.clone())?;
@@ -56,7 +60,7 @@ impl Diff {
         let summary = Summary::new(&counts);
         let differences = || old.clone().table_diff(new.clone(), diff.clone());
         if let Some(output) = &self.output {
-            output.write(differences()?).await?;
+            write(differences()?, output).await?;
         }
 
         if options.format() == Format::Table {
@@ -100,21 +104,43 @@ impl Diff {
     }
 
     /// The output must not replace an input, or join one.
-    fn check_output(&self, options: &Options) -> Result<(), Failure> {
-        let Some(output) = &self.output else { return Ok(()) };
-        let resolved = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path));
-        let target = resolved(&output.path)?;
+    async fn check_output(
+        &self,
+        output: &str,
+        session: &Session,
+        options: &Options,
+    ) -> Result<(), Failure> {
+        if let Some(folder) = local_path(output).as_deref().and_then(Path::parent) {
+            Path::new(".")
+                .join(folder)
+                .metadata()
+                .map_err(|error| Failure::from(error).at(output))?;
+        }
         for table in [&self.old, &self.new] {
             let named = options.tables.iter().rfind(|(name, _)| name.eq_ignore_ascii_case(table));
-            let input = resolved(Path::new(named.map_or(table, |(_, path)| path)))?;
-            let as_glob = glob::Pattern::new(&input.to_string_lossy());
-            if target.starts_with(&input) || as_glob.is_ok_and(|glob| glob.matches_path(&target)) {
+            let input = named.map_or(table, |(_, path)| path);
+            if would_change(&session.context().runtime_env(), input, output).await? {
                 return Err(Failure::Error(format!(
-                    "--output {} would change the input {table}; name a file outside it",
-                    output.path.display()
+                    "--output {output} would change the input {table}; name a file outside it"
                 )));
             }
         }
         Ok(())
     }
+}
+
+fn output_file(path: &str) -> Result<String, &'static str> {
+    match has_format(path) {
+        true => Ok(path.to_owned()),
+        false => Err("end the name in .parquet, .csv, .tsv, .json or .ndjson"),
+    }
+}
+
+async fn write(rows: DataFrame, path: &str) -> Result<(), Failure> {
+    let context = Arc::new(rows.task_ctx());
+    let is_array = path.to_lowercase().split('.').rev().take(2).any(|ending| ending == "json");
+    let options: &[_] = if is_array { &[("newline_delimited", "false")] } else { &[] };
+    let location = Location::parse(&context.runtime_env(), path)?;
+    write_file(&location, options, session::start(rows).await?, &context).await?;
+    Ok(())
 }

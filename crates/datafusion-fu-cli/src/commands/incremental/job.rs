@@ -3,7 +3,7 @@
 use clap::ValueEnum;
 use datafusion_fu_incremental::{Incremental, NaiveDate, Window};
 
-use crate::files::expand_home;
+use crate::session::Session;
 
 #[derive(clap::Args)]
 pub struct Job {
@@ -55,11 +55,11 @@ enum Fallback {
 }
 
 impl Job {
-    pub fn build(&self) -> datafusion::error::Result<Incremental> {
-        crate::sql::limits::check(&self.sql)?;
+    pub fn build(&self, session: &Session) -> datafusion::error::Result<Incremental> {
+        session.check_length(&self.sql)?;
         let window = self.window.unwrap_or_default().days_ago(self.days_ago);
         let mut job = Incremental::new(&self.sql)
-            .state(folder(&self.state))
+            .state(&self.state)
             .window(self.end.map_or(window, |end| window.end(end)))
             .per_day(self.per_day)
             .skip_missing(self.on_missing == OnMissing::Skip)
@@ -69,14 +69,10 @@ impl Job {
             job = job.max_days_per_run(days as usize);
         }
         Ok(self.source.iter().fold(job, |job, source| match source.split_once('=') {
-            Some((name, path)) if !name.contains('/') => job.source(name, folder(path)),
+            Some((name, path)) if !name.contains('/') => job.source(name, path),
             _ => job.source_table(source),
         }))
     }
-}
-
-pub fn folder(path: &str) -> String {
-    expand_home(path).to_string_lossy().into_owned()
 }
 
 fn window(text: &str) -> Result<Window, &'static str> {

@@ -14,7 +14,7 @@ use crate::args::Options;
 use crate::console;
 use crate::failure::Failure;
 use crate::session::{self, Session};
-use job::{Job, folder};
+use job::Job;
 
 const INCOMPLETE: u8 = 3;
 const DIFFERENCES_SHOWN: usize = 20;
@@ -64,9 +64,9 @@ impl Incremental {
         let ctx = session.context();
         match self {
             Self::Run { job, publish, rebuild } => {
-                let mut query = job.build()?.rebuild(rebuild);
+                let mut query = job.build(&session)?.rebuild(rebuild);
                 if let Some(results) = &publish {
-                    query = query.publish(folder(results));
+                    query = query.publish(results);
                 }
                 let Some(outcome) = refresh(query, &session).await? else {
                     return Ok(ExitCode::from(INCOMPLETE));
@@ -78,11 +78,11 @@ impl Incremental {
                 console::say(&outcome.report().to_string());
             }
             Self::Status(job) => {
-                let (_, report) = job.build()?.plan(ctx).await?;
+                let (_, report) = job.build(&session)?.plan(ctx).await?;
                 print(ctx.read_batch(report.to_batch()?)?, options).await?;
             }
             Self::Verify(job) => {
-                let Some(outcome) = refresh(job.build()?, &session).await? else {
+                let Some(outcome) = refresh(job.build(&session)?, &session).await? else {
                     return Ok(ExitCode::from(INCOMPLETE));
                 };
                 return verify(&outcome, &session, options).await;
@@ -90,10 +90,10 @@ impl Incremental {
             Self::Show { folder: results } => {
                 // One partition keeps the query's order.
                 ctx.state_ref().write().config_mut().options_mut().execution.target_partitions = 1;
-                print(published(ctx, &folder(&results)).await?, options).await?;
+                print(published(ctx, &results).await?, options).await?;
             }
             Self::Gc { state, keep_days, keep_results, grace_minutes } => {
-                let gc = Gc::new(folder(&state))
+                let gc = Gc::new(state)
                     .keep_used_within(Duration::from_hours(24) * keep_days)
                     .keep_results(keep_results)
                     .grace(Duration::from_mins(grace_minutes.into()));

@@ -11,6 +11,7 @@ use datafusion::logical_expr::{
     lit, when,
 };
 
+use super::joined_key::JoinedKey;
 use super::label::Label;
 use super::subquery::{columns_read, needs_join};
 use super::{Check, Funnel, Origin, Scope};
@@ -59,7 +60,7 @@ impl Funnel {
         }
         let is_inner = join.join_type == JoinType::Inner;
         let columns = table.schema().columns();
-        let (test, mut origin) = self.outer_join(table, terms, &matched)?;
+        let (test, mut origin) = self.outer_join(table, terms, &matched, is_inner)?;
         if is_inner {
             self.checks.push(Check { label, test, origin: origin.clone() });
             origin.joins.push(ident(&matched).is_not_null());
@@ -107,8 +108,10 @@ impl Funnel {
         table: LogicalPlan,
         terms: Vec<Expr>,
         matched: &str,
+        is_inner: bool,
     ) -> Result<(Expr, Origin)> {
-        let Condition { mut terms, attempts, mut origin } = self.condition(&table, terms)?;
+        let Condition { mut terms, attempts, mut origin } =
+            self.condition(&table, terms, is_inner)?;
         // A pair on which a term fails is joined, so that later checks can still drop it.
         let holds_or_fails = |a: &Expr| value_of(a.clone()).or(error_of(a.clone()).is_not_null());
         terms.extend(attempts.iter().map(holds_or_fails));
@@ -128,7 +131,7 @@ impl Funnel {
 
     /// Gives a column that says whether `table` has a row on which all `terms` hold.
     pub(super) fn mark(&mut self, table: LogicalPlan, terms: Vec<Expr>) -> Result<Expr> {
-        let Condition { terms, attempts, mut origin } = self.condition(&table, terms)?;
+        let Condition { terms, attempts, mut origin } = self.condition(&table, terms, false)?;
         let all_hold = terms.iter().cloned().chain(attempts.iter().cloned().map(value_of));
         let found = self.mark_join(table.clone(), all_hold.collect())?;
         if !attempts.is_empty() {
@@ -178,13 +181,25 @@ impl Funnel {
         Ok(())
     }
 
-    fn condition(&mut self, table: &LogicalPlan, written: Vec<Expr>) -> Result<Condition> {
+    fn condition(
+        &mut self,
+        table: &LogicalPlan,
+        written: Vec<Expr>,
+        is_inner: bool,
+    ) -> Result<Condition> {
+        self.row_tests.extend(written.iter().filter(|_| is_inner).cloned());
         let (mut terms, mut attempts) = (Vec::new(), Vec::new());
-        for term in written {
+        for term in written.iter().cloned() {
             let (left, right) = (Arc::clone(self.plan.schema()), table.schema());
             if let Some((own, operator, joined)) = key_sides(&term, &left, right) {
                 let joined = match can_fail(joined, right) {
-                    true => value_of(attempt(joined.clone())),
+                    true => {
+                        let (table, terms) = (Arc::clone(right), written.clone());
+                        let key = JoinedKey { key: joined.clone(), table, terms, is_inner };
+                        let lenient = key.lenient();
+                        self.joined_keys.push(key);
+                        lenient
+                    }
                     false => joined.clone(),
                 };
                 terms.push(binary_expr(self.guarded(own.clone())?, operator, joined));
@@ -234,6 +249,6 @@ pub(super) fn key_sides<'a>(
     matches!(op, Operator::Eq | Operator::IsNotDistinctFrom).then_some((a, *op, b))
 }
 
-fn is_within(expr: &Expr, schema: &DFSchema) -> bool {
+pub(super) fn is_within(expr: &Expr, schema: &DFSchema) -> bool {
     expr.column_refs().iter().all(|column| schema.has_column(column))
 }

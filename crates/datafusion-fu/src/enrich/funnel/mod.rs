@@ -1,6 +1,7 @@
 //! A query taken apart: every combination of its tables that outer joins give, and its checks.
 
 mod join;
+mod joined_key;
 mod label;
 mod spine;
 mod subquery;
@@ -36,6 +37,9 @@ pub(super) struct Funnel {
     input_columns: Vec<String>,
     fans_out: bool,
     shared_keys: Vec<walk::SharedKey>,
+    joined_keys: Vec<joined_key::JoinedKey>,
+    /// The terms of each WHERE and inner join, as they were written.
+    row_tests: Vec<Expr>,
     names: usize,
 }
 
@@ -96,12 +100,15 @@ pub(super) fn combinations(function: &'static str, query: &LogicalPlan) -> Resul
         input_columns: vec![],
         fans_out: false,
         shared_keys: vec![],
+        joined_keys: vec![],
+        row_tests: vec![],
         names: 0,
     };
     let (plan, scope) = funnel.renamed(input, Some(row_id::call().alias(ROW_ID)))?;
     funnel.input_columns = scope.exprs.iter().map(Expr::to_string).collect();
     funnel.plan = plan;
     let output = funnel.follow(&nodes, scope)?.exprs;
+    funnel.raise_failures_of_joined_keys()?;
 
     let tests = funnel.checks.iter().map(|Check { test, origin, .. }| trail::Test {
         passes: test.clone(),

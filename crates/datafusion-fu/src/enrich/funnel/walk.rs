@@ -61,6 +61,7 @@ impl Funnel {
         let label =
             Label::given(labels).map_or_else(|| Label::of_test(&test, &scope.schema), Ok)?;
         let test = self.flat_test(test, scope)?;
+        self.row_tests.extend(split_conjunction(&test).into_iter().cloned());
         let test = self.guarded(test)?;
         self.checks.push(Check { label, origin: self.origin_of([&test]), test });
         Ok(())

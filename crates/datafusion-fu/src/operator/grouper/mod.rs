@@ -6,7 +6,7 @@ mod words;
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::Result;
 use datafusion::logical_expr::EmitTo;
@@ -20,7 +20,7 @@ use words::WordKeys;
 /// The rows whose text is pulled into the cache at a time.
 const WARM_ROWS: usize = 2048;
 
-pub(crate) struct Grouper(Kind);
+pub(crate) struct Grouper(Kind, SchemaRef);
 
 enum Kind {
     Words(WordKeys),
@@ -29,10 +29,13 @@ enum Kind {
 
 impl Grouper {
     pub fn new(keys: &SchemaRef) -> Result<Self> {
-        Ok(Self(match keys.fields().as_ref() {
-            [key] if is_word(key.data_type()) => Kind::Words(WordKeys::new(key.data_type())),
-            _ => Kind::Stock(new_group_values(Arc::clone(keys), &GroupOrdering::None)?, None),
-        }))
+        Ok(Self(
+            match keys.fields().as_ref() {
+                [key] if is_word(key.data_type()) => Kind::Words(WordKeys::new(key.data_type())),
+                _ => Kind::Stock(new_group_values(Arc::clone(keys), &GroupOrdering::None)?, None),
+            },
+            Arc::clone(keys),
+        ))
     }
 
     /// For batches as they come from a scan, where text often arrives as the same few views.
@@ -102,6 +105,10 @@ impl Grouper {
     pub fn into_keys(self) -> Result<Vec<ArrayRef>> {
         match self.0 {
             Kind::Words(words) => Ok(vec![words.into_keys()?]),
+            // Stock panics if it is asked for no keys in its row format.
+            Kind::Stock(stock, _) if stock.is_empty() => {
+                Ok(RecordBatch::new_empty(self.1).columns().to_vec())
+            }
             Kind::Stock(mut stock, _) => stock.emit(EmitTo::All),
         }
     }

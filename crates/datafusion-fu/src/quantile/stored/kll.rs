@@ -20,6 +20,8 @@ use crate::quantile::ps;
 type Kll = KllSketch<KllFloat<f64>>;
 
 const DEFAULT_K: u16 = 200;
+/// A byte that the format leaves unused. We set it where our doubles could be taken for integers.
+const OF_DOUBLES_AT: usize = 7;
 
 static QUANTILE: Aggregate = Aggregate::new(
     Form {
@@ -141,7 +143,27 @@ fn open(call: &Call, bytes: &[u8]) -> Result<Kll> {
             "make it with kll_sketch or kll_doubles_sketch",
         )
     })?;
+    if looks_like_longs(&sketch) && bytes[OF_DOUBLES_AT] == 0 {
+        let way_out = "make it with kll_sketch or kll_doubles_sketch";
+        return Err(call.bad_row(
+            0,
+            "be a KLL sketch of doubles",
+            "one of 64-bit integers",
+            way_out,
+        ));
+    }
     check_count(call, sketch.total_weight()).map(|()| sketch)
+}
+
+/// The format does not name its type. Read as doubles, integers below 2^52 are subnormal, times
+/// from 1998 to 2043 in nanoseconds lie between 1e-248 and 1e-154, and negative ones are NaN, which
+/// does not open. Other integers cannot be told from doubles.
+fn looks_like_longs(sketch: &Kll) -> bool {
+    let bits = |item: Option<&KllFloat<f64>>| item.map_or(0, |item| item.into_inner().to_bits());
+    let (least, greatest) = (bits(sketch.min_item()), bits(sketch.max_item()));
+    let nanoseconds = 900_000_000_000_000_000..1 << 61;
+    (least <= greatest && (1..1 << 52).contains(&greatest))
+        || (nanoseconds.contains(&least) && nanoseconds.contains(&greatest))
 }
 
 impl Sketch for Kll {
@@ -174,7 +196,9 @@ impl Sketch for Kll {
     }
 
     fn into_bytes(self) -> Vec<u8> {
-        self.serialize()
+        let mut bytes = self.serialize();
+        bytes[OF_DOUBLES_AT] = u8::from(looks_like_longs(&self));
+        bytes
     }
 
     fn heap_size(&self) -> usize {

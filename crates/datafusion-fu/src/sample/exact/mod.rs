@@ -1,6 +1,7 @@
 //! `sample_exact` as stock nodes: one aggregate of whole rows, which is then unnested.
 
 mod aggregate;
+mod operator;
 
 use std::sync::Arc;
 
@@ -20,6 +21,7 @@ use aggregate::{FINGERPRINT, SAMPLE};
 const NAME: &str = "sample_exact";
 const USAGE: &str = "sample_exact(t, rate => 0.01, seed => 42)";
 const ROWS: &str = "__fu_rows";
+const COPY: &str = "__fu_copy";
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct SampleJob;
@@ -48,7 +50,7 @@ impl Job for SampleJob {
         // A struct needs a field, though `count(*)` reads no column.
         let fields = [lit(true)].into_iter().chain(all_columns(table));
         let row = struct_of(fields.enumerate().map(|(index, field)| (format!("c{index}"), field)));
-        let [row_name, print, copy] = ["__fu_whole", "__fu_fingerprint", "__fu_copy"];
+        let [row_name, print, copy] = ["__fu_whole", "__fu_fingerprint", COPY];
         let mut input = LogicalPlanBuilder::new(table.clone()).project([row.alias(row_name)])?;
         if !call.exprs("seed").is_empty() {
             let fingerprint = FINGERPRINT.udf().call(vec![ident(row_name)]).alias(print);
@@ -86,6 +88,7 @@ fn plan_sql(tables: Vec<LogicalPlan>, given: &mut Arguments<'_>) -> Result<Logic
 pub(super) fn add_to(pack: &mut Pack) {
     SAMPLE.add_to(pack);
     FINGERPRINT.add_to(pack);
+    pack.operators.push(operator::recognize);
     pack.table_functions.push(TableFunction {
         name: NAME,
         tables: 1..=1,
@@ -98,8 +101,9 @@ pub(super) fn add_to(pack: &mut Pack) {
         kind: FunctionKind::Table,
         syntax: "sample_exact(t, rate => p [, seed => s])",
         description: "Gives exactly `ceil(p * N)` of the `N` rows, chosen uniformly, in one pass. It \
-            holds little more than the sample in memory, and cannot spill. With a `seed`, the same \
-            rows give the same sample in any order and in every release; that costs a sort.",
+            holds little more than the sample in memory, and the sample cannot spill. With a `seed`, \
+            the same rows give the same sample in any order and in every release; for that, a large \
+            table passes through the temporary folder.",
         example: "SELECT count(*) AS n FROM sample_exact((SELECT * FROM range(1000)), rate => 0.07)",
         result: "n\n70",
     });

@@ -15,7 +15,7 @@ use datafusion::logical_expr::{
 use crate::equal::{canonical_expr, canonical_type, needs_rewriting};
 use crate::pack::Pack;
 use crate::reference::{FunctionDoc, FunctionKind};
-use crate::table_function::{Arguments, TableFunction, row_exprs};
+use crate::table_function::{Arguments, TableFunction, all_columns, row_exprs};
 use crate::types::decoded;
 
 const NAME: &str = "sample_by_keys";
@@ -36,6 +36,10 @@ pub(crate) fn plan(
             list_key.len()
         );
     }
+    let columns = all_columns(&table);
+    let ((table, key), (list, list_key)) =
+        (computed_once(table, key)?, computed_once(list, list_key)?);
+    let has_more_columns = table.schema().fields().len() > columns.len();
     let (mut keys, mut listed, mut names) = (Vec::new(), Vec::new(), Vec::new());
     for (index, (key, list_key)) in key.into_iter().zip(list_key).enumerate() {
         let own_type = key.get_type(table.schema())?;
@@ -59,7 +63,22 @@ pub(crate) fn plan(
     }
     let list = LogicalPlanBuilder::new(list).project(listed)?.build()?;
     let terms = keys.into_iter().zip(names).map(|(key, listed)| key.eq(listed));
-    LogicalPlanBuilder::new(table).join_on(list, JoinType::LeftSemi, terms)?.build()
+    let kept = LogicalPlanBuilder::new(table).join_on(list, JoinType::LeftSemi, terms)?;
+    if has_more_columns { kept.project(columns)?.build() } else { kept.build() }
+}
+
+/// `table` with a column for each of `keys` that is volatile, and the keys over that.
+fn computed_once(table: LogicalPlan, mut keys: Vec<Expr>) -> Result<(LogicalPlan, Vec<Expr>)> {
+    let mut added = Vec::new();
+    for (index, key) in keys.iter_mut().enumerate().filter(|(_, key)| key.is_volatile()) {
+        let name = format!("__fu_key_{index}");
+        added.push(std::mem::replace(key, ident(&name)).alias(name));
+    }
+    if added.is_empty() {
+        return Ok((table, keys));
+    }
+    let columns = all_columns(&table).into_iter().chain(added);
+    Ok((LogicalPlanBuilder::new(table).project(columns)?.build()?, keys))
 }
 
 fn are_comparable(own: &DataType, listed: &DataType) -> bool {

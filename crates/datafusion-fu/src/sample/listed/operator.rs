@@ -9,6 +9,8 @@ use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::compute::{BatchCoalescer, filter_record_batch};
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::tree_node::TreeNodeRecursion::{Continue, Stop};
 use datafusion::common::{JoinType, Result};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_expr::PhysicalExpr;
@@ -37,12 +39,21 @@ pub(super) fn recognize(plan: &Plan, config: &ConfigOptions) -> Result<Option<Pl
         return Ok(None);
     }
     let (mut table, mut filter) = (Arc::clone(table), None);
-    if config.optimizer.enable_join_dynamic_filter_pushdown && !keys.iter().any(is_volatile) {
+    if config.optimizer.enable_join_dynamic_filter_pushdown
+        && !computes_volatile(&table)?
+        && !keys.iter().any(is_volatile)
+    {
         filter = Some(Arc::new(DynamicFilterPhysicalExpr::new(keys.clone(), lit(true))));
         table = scan_filter::filtering_while_decoding(table)?;
     }
     let semi_join = Arc::new(SemiJoin { keys, list_keys, filter });
     Ok(Some(ProbeExec::plan(semi_join, vec![table, Arc::clone(list)], plan.schema())))
+}
+
+/// A filter in the scan would compute a volatile column again, and get another value.
+fn computes_volatile(plan: &Plan) -> Result<bool> {
+    let stop = |expr: &Arc<dyn PhysicalExpr>| Ok(if is_volatile(expr) { Stop } else { Continue });
+    plan.exists(|node| Ok(node.apply_expressions(&mut { stop })? == Stop))
 }
 
 #[derive(Debug)]

@@ -1,0 +1,123 @@
+//! Spill files in a private folder. Unlike DataFusion's they hold no descriptor while they wait,
+//! so a query may have more of them than it may open.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use datafusion::error::Result;
+use datafusion::execution::spill_file::{SpillFile, SpillWriter, TempFileFactory};
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use parking_lot::Mutex;
+use tempfile::{NamedTempFile, TempDir, TempPath};
+
+const PREFIX: &str = "dfu-spill-";
+/// Locked for as long as the folder's process lives.
+const LOCK: &str = "lock";
+const READ_BYTES: u64 = 128 << 10;
+
+/// It is made in the temporary folder at the first spill.
+#[derive(Debug, Default)]
+pub struct SpillFolder(Mutex<Option<(TempDir, File)>>);
+
+impl SpillFolder {
+    /// For a process that is about to exit without dropping this.
+    pub fn remove(&self) {
+        self.0.lock().take();
+    }
+
+    fn new_file(&self) -> io::Result<TempPath> {
+        let mut folder = self.0.lock();
+        let (folder, _) = match &mut *folder {
+            Some(folder) => folder,
+            None => folder.insert(create()?),
+        };
+        Ok(NamedTempFile::new_in(folder)?.into_temp_path())
+    }
+}
+
+fn create() -> io::Result<(TempDir, File)> {
+    remove_those_of_dead_processes();
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    let folder = builder.prefix(PREFIX).tempdir()?;
+    // It gets its name only once it is locked.
+    let lock = NamedTempFile::new_in(&folder)?;
+    lock.as_file().try_lock().ok();
+    let lock = lock.persist(folder.path().join(LOCK))?;
+    Ok((folder, lock))
+}
+
+fn remove_those_of_dead_processes() {
+    for entry in std::env::temp_dir().read_dir().into_iter().flatten().flatten() {
+        let is_ours = entry.file_name().to_string_lossy().starts_with(PREFIX)
+            && entry.file_type().is_ok_and(|kind| kind.is_dir());
+        let lock = entry.path().join(LOCK);
+        if is_ours && lock.is_file() && File::open(lock).is_ok_and(|lock| lock.try_lock().is_ok()) {
+            fs::remove_dir_all(entry.path()).ok();
+        }
+    }
+}
+
+fn explained(cause: io::Error) -> io::Error {
+    let folder: PathBuf = std::env::temp_dir();
+    let problem =
+        format!("cannot spill to {}: {cause}; set TMPDIR to a folder with room", folder.display());
+    io::Error::new(cause.kind(), problem)
+}
+
+impl TempFileFactory for SpillFolder {
+    fn create_temp_file(&self, _: &str) -> Result<Arc<dyn SpillFile>> {
+        Ok(Arc::new(Spill(self.new_file().map_err(explained)?)))
+    }
+}
+
+struct Spill(TempPath);
+
+impl SpillFile for Spill {
+    fn path(&self) -> Option<&Path> {
+        Some(&self.0)
+    }
+
+    fn size(&self) -> Option<u64> {
+        Some(self.0.metadata().ok()?.len())
+    }
+
+    fn read_stream(&self) -> Result<BoxStream<'static, Result<Bytes>>> {
+        let file = File::open(&self.0)?;
+        let next = move || {
+            let mut bytes = Vec::with_capacity(READ_BYTES as usize);
+            match (&file).take(READ_BYTES).read_to_end(&mut bytes) {
+                Ok(0) => None,
+                read => Some(read.map(|_| bytes.into()).map_err(Into::into)),
+            }
+        };
+        Ok(futures::stream::iter(std::iter::from_fn(next)).boxed())
+    }
+
+    fn open_writer(&self) -> Result<Box<dyn SpillWriter>> {
+        Ok(Box::new(Writer(File::options().append(true).open(&self.0).map_err(explained)?)))
+    }
+}
+
+struct Writer(File);
+
+impl Write for Writer {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).map_err(explained)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl SpillWriter for Writer {
+    fn finish(&mut self) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,123 @@
+//! Columns from folders named `day=2024-01-31`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use datafusion::arrow::datatypes::{DataType, Field, Fields};
+use datafusion::common::ScalarValue;
+use datafusion::error::Result;
+
+use crate::error::Warnings;
+use crate::listing::parts;
+use crate::names::{is_marked_as_text, partition_of};
+use crate::schema::widen;
+use crate::text::shape::{Seen, is_missing};
+
+/// In a Parquet footer: a JSON object with the Arrow type of each column in the file's folders.
+pub const TYPES_KEY: &str = "datafusion_fu.partition_types";
+
+pub fn spell_types(columns: &Fields) -> String {
+    let types = columns.iter().map(|field| (field.name(), field.data_type().to_string()));
+    serde_json::json!(types.collect::<BTreeMap<_, _>>()).to_string()
+}
+
+pub fn parse_types(text: &str) -> Option<Fields> {
+    let types: BTreeMap<String, String> = serde_json::from_str(text).ok()?;
+    types.into_iter().map(|(name, text)| Some(Field::new(name, text.parse().ok()?, true))).collect()
+}
+
+pub struct Partitions {
+    pub fields: Fields,
+    /// For each file, a value per field.
+    pub values: Vec<Vec<ScalarValue>>,
+}
+
+struct Folder {
+    column: String,
+    value: Option<String>,
+    is_text: bool,
+}
+
+/// A column that `is_stored` in every file is read from there, where it has its true type.
+/// `declared` has the types that files name in their footers.
+pub fn from_paths(
+    paths: &[&Path],
+    fixed_parts: usize,
+    is_stored: impl Fn(&str) -> bool,
+    declared: &[&Fields],
+    warnings: &Warnings,
+) -> Result<Partitions> {
+    let files: Vec<_> = paths.iter().map(|path| folders(path, fixed_parts)).collect();
+    let mut names: Vec<&str> = Vec::new();
+    for Folder { column, .. } in files.iter().flatten() {
+        if !names.contains(&column.as_str()) {
+            names.push(column);
+        }
+    }
+    let (mut fields, mut values) = (Vec::new(), vec![Vec::new(); paths.len()]);
+    for name in names.into_iter().filter(|name| !is_stored(name)) {
+        let folders = files.iter().map(|all| all.iter().rfind(|folder| folder.column == name));
+        if let Some(outside) = folders.clone().position(|folder| folder.is_none()) {
+            let path = paths[outside].display();
+            warnings.warn(format!("{path} is in no {name}=... folder, so its {name} is NULL"));
+        }
+        let texts: Vec<_> = folders.clone().map(|folder| folder?.value.as_deref()).collect();
+        let as_declared = declared_type(name, declared).and_then(|data_type| {
+            // A cast would round what another writer has added.
+            let exact = |text: &Option<&str>| {
+                let value = ScalarValue::from(*text).cast_to(&data_type).ok()?;
+                let is_exact = !data_type.is_numeric()
+                    || text.is_none_or(|text| {
+                        spelled(&value).is_some_and(|own| is_same_number(&own, text))
+                    });
+                is_exact.then_some(value)
+            };
+            texts.iter().map(exact).collect::<Option<Vec<_>>>()
+        });
+        let column = match as_declared {
+            Some(column) => column,
+            None => inferred(&texts, folders.flatten().any(|folder| folder.is_text))?,
+        };
+        fields.push(Field::new(name, column[0].data_type(), true));
+        values.iter_mut().zip(column).for_each(|(row, value)| row.push(value));
+    }
+    Ok(Partitions { fields: fields.into(), values })
+}
+
+fn spelled(value: &ScalarValue) -> Option<String> {
+    value.cast_to(&DataType::Utf8).ok()?.try_as_str()?.map(str::to_owned)
+}
+
+fn is_same_number(a: &str, b: &str) -> bool {
+    a == b || a.parse::<f64>().is_ok_and(|a| b.parse() == Ok(a))
+}
+
+fn declared_type(name: &str, declared: &[&Fields]) -> Option<DataType> {
+    let mut types = declared.iter().filter_map(|fields| Some(fields.find(name)?.1.data_type()));
+    let first = types.next()?.clone();
+    types.try_fold(first, |widest, other| widen(&widest, other))
+}
+
+fn inferred(texts: &[Option<&str>], is_text: bool) -> Result<Vec<ScalarValue>> {
+    let mut seen = if is_text { Seen::TEXT } else { Seen::NOTHING };
+    texts.iter().flatten().for_each(|text| seen.add(Seen::of(text)));
+    let data_type = seen.data_type();
+    let is_value = |text: &&str| data_type == DataType::Utf8View || !is_missing(text);
+    texts.iter().map(|text| ScalarValue::from(text.filter(is_value)).cast_to(&data_type)).collect()
+}
+
+/// Whether `text` in a folder's name could come back spelled otherwise, or as NULL.
+pub fn needs_marking(text: &str) -> bool {
+    let seen = Seen::of(text);
+    seen == Seen::MISSING
+        || !matches!(seen.data_type(), DataType::Utf8View | DataType::Int64 | DataType::Date32)
+}
+
+fn folders(file: &Path, fixed_parts: usize) -> Vec<Folder> {
+    let folder = |name: &std::ffi::OsStr| {
+        let (column, value) = partition_of(name.to_str()?)?;
+        let is_text = value.as_deref() == Some("") || is_marked_as_text(name.to_str()?);
+        Some(Folder { column, value, is_text })
+    };
+    parts(file.parent().unwrap_or(file)).skip(fixed_parts).filter_map(folder).collect()
+}

@@ -1,0 +1,254 @@
+//! What a folder holds, whether a write may join or replace that, and which files it replaces.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::Path;
+
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::ScalarValue;
+use datafusion::error::Result;
+use datafusion::parquet::arrow::parquet_to_arrow_schema;
+
+use super::options::{Folder, Mode, Target};
+use super::partitioner::Partitioner;
+use super::store::{self, Depth, Entry, Store};
+use crate::location::Location;
+use crate::names::{Extension, Format, is_stray, partition_of};
+use crate::schema::merge_columns;
+
+pub struct Existing {
+    /// The data files, by format. Readers take the first format, and skip the others.
+    files: BTreeMap<Format, Vec<Entry>>,
+}
+
+/// The kind of table that a folder is, if it has an entry with these parts.
+fn table_format(parts: &[&str]) -> Option<&'static str> {
+    let is_numbered =
+        |rest: &str| rest.len() >= 7 && rest.bytes().take(7).all(|b| b.is_ascii_digit());
+    Some(match parts {
+        ["_delta_log", ..] => "a Delta table",
+        [".hoodie", ..] => "a Hudi table",
+        ["_spark_metadata", ..] => "a Spark streaming table",
+        ["_fu_incremental", ..] => "a folder of incremental state or published results",
+        ["metadata", file] if file.ends_with(".metadata.json") || *file == "version-hint.text" => {
+            "an Iceberg table"
+        }
+        [folder, _, ..]
+            if ["base_", "delta_", "delete_delta_"]
+                .iter()
+                .any(|start| folder.strip_prefix(start).is_some_and(is_numbered))
+                && parts[1..]
+                    .iter()
+                    .any(|file| file.starts_with("bucket_") || *file == "_orc_acid_version") =>
+        {
+            "a Hive ACID table"
+        }
+        _ => return None,
+    })
+}
+
+fn refuse_table<T>(target: &Target, kind: &str, folder: &Location) -> Result<T> {
+    Err(target.location.error(format!(
+        "{folder} is {kind}, whose log would no longer match its files; write to a folder of its own"
+    )))
+}
+
+/// Fails if the target lies within a table that keeps a log of its files.
+pub async fn check_outside_tables(target: &Target, folder: &Location) -> Result<()> {
+    let above = std::iter::successors(folder.split(), |(parent, _)| parent.split());
+    // A table's files lie in its partitions, and Iceberg's in `data` first.
+    for (parent, _) in above.take_while(|(_, name)| name.contains('=') || name == "data") {
+        let mut names = store::open(&parent).list(Depth::Shallow).await.unwrap_or_default();
+        if names.iter().any(|entry| entry.name == "metadata") {
+            let inner = store::open(&parent.join("metadata")?).list(Depth::Shallow).await;
+            let below = |entry: Entry| Entry { name: format!("metadata/{}", entry.name), ..entry };
+            names.extend(inner.unwrap_or_default().into_iter().map(below));
+        }
+        if let Some(kind) =
+            names.iter().find_map(|e| table_format(&e.name.split('/').collect::<Vec<_>>()))
+        {
+            return refuse_table(target, kind, &parent);
+        }
+    }
+    Ok(())
+}
+
+fn partitions_of(name: &str) -> Vec<(String, Option<String>)> {
+    name.rsplit_once('/').unwrap_or_default().0.split('/').filter_map(partition_of).collect()
+}
+
+impl Existing {
+    /// Fails unless the target's mode allows a write among `entries`.
+    pub async fn inspect(
+        store: &dyn Store,
+        entries: Vec<Entry>,
+        target: &Target,
+        schema: &SchemaRef,
+    ) -> Result<Self> {
+        let mut files = BTreeMap::<_, Vec<_>>::new();
+        for entry in entries {
+            let parts: Vec<_> = entry.name.split('/').collect();
+            if let Some((at, kind)) =
+                (0..parts.len()).find_map(|at| Some((at, table_format(&parts[at..])?)))
+            {
+                return refuse_table(target, kind, &target.location.join(&parts[..at].join("/"))?);
+            }
+            let path = Path::new(&entry.name);
+            let format = match Extension::of(path).format {
+                _ if parts.iter().any(|part| is_stray(part)) => None,
+                // Hive and Trino write data without an extension.
+                None if entry.size > 0 && path.extension().is_none() => {
+                    let footer =
+                        store.footer(&entry).await.map_err(|cause| target.location.error(cause))?;
+                    footer.map(|_| Format::Parquet)
+                }
+                format => format,
+            };
+            // A declared table reads every file that it has, whatever its name.
+            let is_declared = target.folder.as_ref().is_some_and(|folder| folder.is_declared);
+            let is_read = is_declared && entry.size > 0 && !parts.iter().any(|part| is_stray(part));
+            if let Some(format) = format
+                .or((is_read && path.extension().is_none()).then_some(target.encoding.format()))
+            {
+                files.entry(format).or_default().push(entry);
+            }
+        }
+        let existing = Self { files };
+        if let (Some(folder), Some((format, files))) =
+            (&target.folder, existing.files.first_key_value())
+        {
+            existing.check(target, folder, *format, files)?;
+            if *format == Format::Parquet && folder.mode != Mode::Overwrite {
+                check_columns(store, &files[0], target, schema).await?;
+            }
+        }
+        Ok(existing)
+    }
+
+    fn check(
+        &self,
+        target: &Target,
+        folder: &Folder,
+        format: Format,
+        files: &[Entry],
+    ) -> Result<()> {
+        let (new, example) = (target.encoding.format(), &files[0].name);
+        let refuse = |problem: String| Err(target.location.error(problem));
+        match folder.mode {
+            Mode::Create => refuse(format!(
+                "the folder holds data already, such as {example}; say what to do with it: OPTIONS \
+                 (mode 'overwrite') replaces it, (mode 'overwrite_partitions') replaces the \
+                 partitions that are written, and (mode 'append') adds to it"
+            )),
+            Mode::Overwrite => match self.files.range(..new).nth(1) {
+                Some((other, files)) => refuse(format!(
+                    "beside its {format} files it holds {other} ones, such as {}, which would be \
+                     read in place of the new ones; move them away",
+                    files[0].name
+                )),
+                None => Ok(()),
+            },
+            _ if format != new => refuse(format!(
+                "it holds {format} files, such as {example}, and {new} ones cannot be read with \
+                 them; write {format}, or replace them with mode 'overwrite'"
+            )),
+            _ => {
+                let columns =
+                    |file: &Entry| partitions_of(&file.name).into_iter().map(|(name, _)| name);
+                let differs =
+                    |file: &&Entry| !columns(file).eq(folder.partition_by.iter().cloned());
+                let Some(other) = files.iter().find(differs) else { return Ok(()) };
+                refuse(format!(
+                    "it is partitioned by ({}), as {} shows, and this write by ({}); use the same \
+                     PARTITIONED BY, or replace it all with mode 'overwrite'",
+                    columns(other).collect::<Vec<_>>().join(", "),
+                    other.name,
+                    folder.partition_by.join(", ")
+                ))
+            }
+        }
+    }
+
+    /// The files that go when `added` come. `before` is what was there when the write began.
+    pub fn replaced_by(
+        &self,
+        added: &[String],
+        before: &Self,
+        target: &Target,
+        schema: &SchemaRef,
+    ) -> Result<Vec<String>> {
+        let (now, then) =
+            (self.replaced(added, target, schema), before.replaced(added, target, schema));
+        if let Some(linked) = now.iter().find(|file| file.is_linked) {
+            return Err(target.location.error(format!(
+                "{} lies behind a link to another folder, and is not this write's to remove; \
+                 remove the link, or write to where it leads",
+                linked.name
+            )));
+        }
+        let names = |files: Vec<&Entry>| {
+            files.into_iter().map(|file| file.name.clone()).collect::<BTreeSet<_>>()
+        };
+        let (now, then) = (names(now), names(then));
+        match now.symmetric_difference(&then).next() {
+            // The rows may have been computed from the old files.
+            Some(name) => Err(target.location.error(format!(
+                "another writer has added or removed {name} since this write began, and its work \
+                 would be lost; run this write again"
+            ))),
+            None => Ok(now.into_iter().collect()),
+        }
+    }
+
+    fn replaced(&self, added: &[String], target: &Target, schema: &SchemaRef) -> Vec<&Entry> {
+        let Some(folder) = &target.folder else { return Vec::new() };
+        let own = self.files.get(&target.encoding.format()).into_iter().flatten();
+        match folder.mode {
+            Mode::Create | Mode::Append => Vec::new(),
+            Mode::Overwrite => {
+                let read = self
+                    .files
+                    .first_key_value()
+                    .filter(|(format, _)| **format != target.encoding.format());
+                own.chain(read.into_iter().flat_map(|(_, files)| files)).collect()
+            }
+            Mode::OverwritePartitions => {
+                // Other writers spell the same value in other ways.
+                let values = |name: &str| -> Vec<_> {
+                    let typed = |(column, text): (String, Option<String>)| {
+                        let data_type = schema
+                            .field_with_name(&column)
+                            .map_or(&DataType::Utf8, |f| f.data_type());
+                        let text = ScalarValue::Utf8(text);
+                        text.cast_to(data_type).unwrap_or(text)
+                    };
+                    partitions_of(name).into_iter().map(typed).collect()
+                };
+                let written: HashSet<_> = added.iter().map(|name| values(name)).collect();
+                own.filter(|file| written.contains(&values(&file.name))).collect()
+            }
+        }
+    }
+}
+
+/// A file whose columns clash with the others' would make the whole folder unreadable.
+async fn check_columns(
+    store: &dyn Store,
+    file: &Entry,
+    target: &Target,
+    schema: &SchemaRef,
+) -> Result<()> {
+    let footer = store.footer(file).await.map_err(|cause| target.location.error(cause))?;
+    let Some(footer) = footer else { return Ok(()) };
+    let footer = footer.file_metadata();
+    let old = parquet_to_arrow_schema(footer.schema_descr(), footer.key_value_metadata())?;
+    let new = Partitioner::new(target, schema)?.stored;
+    merge_columns(old.fields(), new.fields()).map(drop).map_err(|(field, before)| {
+        target.location.error(format!(
+            "column \"{}\" is {} here but {before} in {}, so the two could not be read together; \
+             CAST it, or replace the folder with mode 'overwrite'",
+            field.name(),
+            field.data_type(),
+            file.name
+        ))
+    })
+}

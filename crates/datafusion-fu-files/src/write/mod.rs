@@ -1,0 +1,128 @@
+//! The one writer. It encodes rows into staged files, which a commit then makes the target's.
+
+mod commit;
+mod existing;
+mod file;
+mod options;
+mod partitioned;
+mod partitioner;
+mod pending;
+mod recovery;
+mod sink;
+mod spill;
+mod store;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::exec_datafusion_err;
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use futures::FutureExt;
+use tokio::sync::oneshot;
+
+use commit::Transaction;
+use existing::Existing;
+pub use file::Encoding;
+pub use options::{Folder, Mode, Target};
+pub use pending::PendingWrites;
+pub use recovery::recover;
+pub use sink::TargetTable;
+use store::Store;
+pub use store::Upload;
+
+use crate::error::Warnings;
+
+/// Writes `rows` to the one file at `path`, in the format that its name and `options` ask for, and
+/// says how many there were. The options are those of `COPY`. On any failure, or if the future
+/// is dropped, the file stays as it was.
+pub async fn write_file(
+    path: &crate::Location,
+    options: &[(&str, &str)],
+    rows: SendableRecordBatchStream,
+    context: &Arc<TaskContext>,
+) -> Result<u64> {
+    let options: HashMap<_, _> =
+        options.iter().map(|(key, value)| (format!("format.{key}"), (*value).to_owned())).collect();
+    let config = context.session_config().options();
+    let target = Target::file(path.clone(), options, config)?;
+    target.check(&rows.schema())?;
+    write(Arc::new(target), rows, context).await
+}
+
+async fn write(
+    target: Arc<Target>,
+    rows: SendableRecordBatchStream,
+    context: &Arc<TaskContext>,
+) -> Result<u64> {
+    let store = store::open(&target.folder_location()?);
+    write_to(store, target, rows, context).await
+}
+
+/// Runs on a task that outlives this future, so that a cancelled write still cleans up.
+async fn write_to(
+    store: Arc<dyn Store>,
+    target: Arc<Target>,
+    rows: SendableRecordBatchStream,
+    context: &Arc<TaskContext>,
+) -> Result<u64> {
+    let pending = PendingWrites::of(context.session_config());
+    let (mut caller, outcome) = oneshot::channel();
+    let context = Arc::clone(context);
+    tokio::spawn(async move {
+        let written = supervise(store, &target, rows, &context, &mut caller).await;
+        if let Err(Ok(_)) = caller.send(written) {
+            let note =
+                format!("{}: the write was complete before it was cancelled", target.location);
+            Warnings::of(context.session_config()).warn(note);
+        }
+        drop((context, pending));
+    });
+    outcome.await.map_err(|_| exec_datafusion_err!("the write was stopped before its end"))?
+}
+
+async fn supervise(
+    store: Arc<dyn Store>,
+    target: &Arc<Target>,
+    rows: SendableRecordBatchStream,
+    context: &Arc<TaskContext>,
+    caller: &mut oneshot::Sender<Result<u64>>,
+) -> Result<u64> {
+    let (schema, warnings) = (rows.schema(), Warnings::of(context.session_config()));
+    let before = match &target.folder {
+        Some(_) => {
+            existing::check_outside_tables(target, &store.location()).await?;
+            let entries =
+                recovery::settled_listing(&store, &warnings, || caller.is_closed()).await?;
+            Some(Existing::inspect(store.as_ref(), entries, target, &schema).await?)
+        }
+        None => recovery::sweep(store.as_ref(), &warnings).await.map(|()| None)?,
+    };
+    let transaction = Transaction::begin(store, target, warnings).await?;
+    let stage = AssertUnwindSafe(partitioned::stage(&transaction.staging, target, rows, context));
+    let staged = tokio::select! {
+        staged = stage.catch_unwind() => staged.unwrap_or_else(|panic| {
+            let cause = panic.downcast_ref::<String>().map(String::as_str);
+            let cause = cause.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
+            Err(target.location.error(format!("internal error, please report it: {cause}")))
+        }),
+        () = caller.closed() => Err(commit::cancelled()),
+    };
+    let rows = staged.as_ref().map_or(0, |staged| staged.rows);
+    let files = staged.map(|staged| staged.files);
+    let change = commit::Change { target, schema: &schema, before };
+    transaction.finish(files, change, || caller.is_closed()).await.map(|()| rows)
+}
+
+impl Target {
+    /// Refuses rows that could not be read back from here.
+    fn check(&self, schema: &SchemaRef) -> Result<()> {
+        let partitioner = partitioner::Partitioner::new(self, schema)?;
+        let encoder = self.encoding.start(&partitioner.stored, &partitioner.in_folders);
+        encoder.map(drop).map_err(|problem| self.location.error(problem))
+    }
+}

@@ -1,0 +1,129 @@
+//! A write's target as DataFusion sees it: a table that can only be inserted into.
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::{DFSchema, internal_err};
+use datafusion::datasource::TableType;
+use datafusion::datasource::sink::{DataSink, DataSinkExec};
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::dml::InsertOp;
+use datafusion::logical_expr::{Expr, SortExpr};
+use datafusion::parquet::file::metadata::SortingColumn;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties,
+};
+
+use super::file::Encoding;
+use super::options::Target;
+
+#[derive(Debug, Clone)]
+pub struct TargetTable {
+    target: Arc<Target>,
+    schema: SchemaRef,
+    /// An order that the table declares for its files.
+    order: Vec<SortExpr>,
+}
+
+impl TargetTable {
+    /// Fails if rows of this schema could not be read back from `target`.
+    pub fn new(target: Target, schema: SchemaRef, order: Vec<SortExpr>) -> Result<Self> {
+        target.check(&schema)?;
+        Ok(Self { target: Arc::new(target), schema, order })
+    }
+
+    pub fn is_one_file(&self) -> bool {
+        self.target.folder.is_none()
+    }
+}
+
+/// Whether a sort gives `plan` its order. What a file claims of its own is not passed on.
+fn ends_in_sort(plan: &Arc<dyn ExecutionPlan>) -> bool {
+    plan.is::<SortExec>()
+        || plan.downcast_ref::<ProjectionExec>().is_some_and(|p| ends_in_sort(p.input()))
+}
+
+#[async_trait]
+impl TableProvider for TargetTable {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        _: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        internal_err!("the target of a write is not read")
+    }
+
+    async fn insert_into(
+        &self,
+        state: &dyn Session,
+        input: Arc<dyn ExecutionPlan>,
+        _: InsertOp,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let columns = DFSchema::try_from(Arc::clone(&self.schema))?;
+        let physical = |sort: &SortExpr| {
+            let options = datafusion::arrow::compute::SortOptions::new(!sort.asc, sort.nulls_first);
+            Ok(PhysicalSortExpr::new(
+                state.create_physical_expr(sort.expr.clone(), &columns)?,
+                options,
+            ))
+        };
+        let required =
+            LexOrdering::new(self.order.iter().map(physical).collect::<Result<Vec<_>>>()?);
+        let mut target = Target::clone(&self.target);
+        if let Encoding::Parquet(_, order) = &mut target.encoding {
+            let sorted =
+                required.as_ref().or(input.output_ordering().filter(|_| ends_in_sort(&input)));
+            order.extend(sorted.into_iter().flatten().map_while(|sort| {
+                let name = self.schema.field(sort.expr.downcast_ref::<Column>()?.index()).name();
+                let (descending, nulls_first) = (sort.options.descending, sort.options.nulls_first);
+                Some((name.clone(), SortingColumn { column_idx: 0, descending, nulls_first }))
+            }));
+        }
+        // Type coercion may have changed a query's columns since it was planned.
+        let is_declared = target.folder.as_ref().is_some_and(|folder| folder.is_declared);
+        let schema = if is_declared { Arc::clone(&self.schema) } else { input.schema() };
+        let sink = Arc::new(Self::new(target, schema, Vec::new())?);
+        Ok(Arc::new(DataSinkExec::new(input, sink, required.map(Into::into))))
+    }
+}
+
+impl DisplayAs for TargetTable {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}, format={}", self.target.location, self.target.encoding.format())?;
+        let Some(folder) = &self.target.folder else { return Ok(()) };
+        write!(f, ", mode={:?}, partitioned_by=[{}]", folder.mode, folder.partition_by.join(", "))
+    }
+}
+
+#[async_trait]
+impl DataSink for TargetTable {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    async fn write_all(
+        &self,
+        rows: SendableRecordBatchStream,
+        context: &Arc<TaskContext>,
+    ) -> Result<u64> {
+        super::write(Arc::clone(&self.target), rows, context).await
+    }
+}
