@@ -313,6 +313,11 @@ fn insert_appends_to_folders_and_overwrites_them_whole() {
     run("INSERT OVERWRITE t SELECT id + 10, 'x' FROM t", "'d/'").prints("id,k\n11,x\n12,x\n13,x\n");
     run("INSERT OVERWRITE 'd/' VALUES (4, 'y')", "t").prints("id,k\n4,y\n");
     run("INSERT INTO 'd/*/*.parquet' VALUES (4, 'y')", "t").fails("a glob cannot be written");
+    let csv = "CREATE EXTERNAL TABLE c (s TEXT) STORED AS CSV LOCATION 'c/'; INSERT INTO c VALUES";
+    folder.sql(&format!("{csv} ('')")).fails("reads empty text as NULL");
+    folder
+        .sql(&format!("{csv} (NULL), ('x'); SELECT count(*) AS n, count(s) AS s FROM c"))
+        .prints("n,s\n2,1\n");
 }
 
 #[test]

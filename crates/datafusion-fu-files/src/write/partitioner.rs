@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Field, Fields, SchemaRef};
 use datafusion::arrow::row::{RowConverter, SortField};
@@ -28,6 +28,8 @@ pub struct Partitioner {
     keys: Vec<(usize, String, DataType)>,
     /// Whether no type is on record, so that text must not look like anything else.
     marks_text: bool,
+    /// DataFusion's own reader takes `""` for NULL.
+    loses_empty_text: bool,
     target: Location,
     converter: RowConverter,
     numbers: HashMap<Box<[u8]>, usize>,
@@ -85,7 +87,7 @@ impl Partitioner {
             .collect();
         if stored_at.is_empty() {
             return Err(refuse(
-                "a file needs a column that is not in PARTITIONED BY; add one".into(),
+                "a file needs a column, besides any in PARTITIONED BY; add one".into(),
             ));
         }
         let field = |(index, _, data_type): &(usize, String, DataType)| {
@@ -100,6 +102,7 @@ impl Partitioner {
             )?,
             keys,
             marks_text: !is_declared && target.encoding.format() != Format::Parquet,
+            loses_empty_text: is_declared && target.encoding.format() == Format::Csv,
             target: target.location.clone(),
             numbers: HashMap::new(),
         })
@@ -110,7 +113,24 @@ impl Partitioner {
     }
 
     pub fn stored_columns(&self, batch: &RecordBatch) -> Result<RecordBatch> {
-        let columns = self.stored_at.iter().map(|at| Arc::clone(batch.column(*at))).collect();
+        let columns: Vec<_> =
+            self.stored_at.iter().map(|at| Arc::clone(batch.column(*at))).collect();
+        for (column, field) in columns.iter().zip(self.stored.fields()) {
+            if self.loses_empty_text
+                && field.data_type().is_string()
+                && cast(column, &DataType::Utf8View)?
+                    .as_string_view()
+                    .lengths()
+                    .zip(0..)
+                    .any(|(n, row)| n == 0 && column.is_valid(row))
+            {
+                return Err(self.target.error(format!(
+                    "an external CSV table reads empty text as NULL, and {:?} has some; write \
+                     nullif(..., ''), or COPY to the folder and read it by its path",
+                    field.name()
+                )));
+            }
+        }
         let options = RecordBatchOptions::new().with_match_field_names(false);
         Ok(RecordBatch::try_new_with_options(Arc::clone(&self.stored), columns, &options)?)
     }

@@ -145,8 +145,8 @@ impl Store for LocalStore {
         for pause in 0..20 {
             fs::create_dir_all(&self.root)?;
             match private.create(&folder) {
-                Err(e) if !matches!(e.kind(), ErrorKind::AlreadyExists | ErrorKind::NotFound) => {
-                    return Err(e);
+                Err(error) if error.kind() != ErrorKind::AlreadyExists && self.root.exists() => {
+                    return Err(error);
                 }
                 _ => {}
             }
