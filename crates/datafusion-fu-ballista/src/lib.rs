@@ -35,12 +35,10 @@
 #![warn(missing_docs)]
 
 mod client;
-mod connections;
 mod executor;
-mod failure;
 mod scheduler;
 mod settings;
-mod windows;
+mod workarounds;
 
 pub use client::connect;
 pub use executor::prepare_executor;

@@ -21,7 +21,7 @@ pub const SHUFFLE_ROWS: &str = "shuffle_rows";
 pub const SHUFFLE_BYTES: &str = "shuffle_bytes";
 
 /// The most that a query may carry of tables that only the client can read.
-pub const CARRIED_BYTES: usize = 128 << 20;
+pub const INLINED_BYTES: usize = 128 << 20;
 pub const MESSAGE_BYTES: u32 = 256 << 20;
 
 /// Settings travel as text, and a process drops those that it does not know.

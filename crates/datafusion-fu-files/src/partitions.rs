@@ -11,7 +11,7 @@ use crate::error::Warnings;
 use crate::listing::parts;
 use crate::names::{is_marked_as_text, partition_of};
 use crate::schema::widen;
-use crate::text::shape::{Seen, is_missing};
+use crate::text::shape::{InferredType, is_missing};
 
 /// In a Parquet footer: a JSON object with the Arrow type of each column in the file's folders.
 pub const TYPES_KEY: &str = "datafusion_fu.partition_types";
@@ -99,8 +99,8 @@ fn declared_type(name: &str, declared: &[&Fields]) -> Option<DataType> {
 }
 
 fn inferred(texts: &[Option<&str>], is_text: bool) -> Result<Vec<ScalarValue>> {
-    let mut seen = if is_text { Seen::TEXT } else { Seen::NOTHING };
-    texts.iter().flatten().for_each(|text| seen.add(Seen::of(text)));
+    let mut seen = if is_text { InferredType::TEXT } else { InferredType::NOTHING };
+    texts.iter().flatten().for_each(|text| seen.add(InferredType::of(text)));
     let data_type = seen.data_type();
     let is_value = |text: &&str| data_type == DataType::Utf8View || !is_missing(text);
     texts.iter().map(|text| ScalarValue::from(text.filter(is_value)).cast_to(&data_type)).collect()
@@ -108,8 +108,8 @@ fn inferred(texts: &[Option<&str>], is_text: bool) -> Result<Vec<ScalarValue>> {
 
 /// Whether `text` in a folder's name could come back spelled otherwise, or as NULL.
 pub fn needs_marking(text: &str) -> bool {
-    let seen = Seen::of(text);
-    seen == Seen::MISSING
+    let seen = InferredType::of(text);
+    seen == InferredType::MISSING
         || !matches!(seen.data_type(), DataType::Utf8View | DataType::Int64 | DataType::Date32)
 }
 

@@ -39,7 +39,7 @@ pub struct Snapshot {
     /// Text files are read without it.
     store: ObjectStoreUrl,
     schema: TableSchema,
-    /// Whole Parquet files, or stretches of text files.
+    /// Whole Parquet files, or byte ranges of text files.
     pieces: Vec<PartitionedFile>,
     /// An order that every file declares.
     ordering: Option<LexOrdering>,

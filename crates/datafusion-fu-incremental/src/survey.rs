@@ -85,7 +85,7 @@ impl Survey {
             }
         };
         let (job, mut state, footers) = (job.clone(), state.clone(), all_footers);
-        state.config_mut().set_extension(Arc::new(datafusion_fu::engine::InProcess));
+        state.config_mut().set_extension(Arc::new(datafusion_fu::distributed::InProcess));
         Ok(Self {
             job,
             state,

@@ -4,11 +4,11 @@ use datafusion::common::Result;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::prelude::DataFrame;
 
-use crate::diff::Report;
-use crate::enrich::{outer_join, report};
-use crate::install::install;
-use crate::sample::listed;
-use crate::sessions::Shape;
+use crate::functions::diff::Report;
+use crate::functions::enrich::{outer_join, report};
+use crate::functions::sample::listed;
+use crate::functions::sessions::Grain;
+use crate::register::install;
 use crate::{Dedup, Diff, Sessions};
 
 mod sealed {
@@ -83,11 +83,11 @@ impl DataFrameExt for DataFrame {
     }
 
     fn sessionize(self, sessions: Sessions) -> Result<DataFrame> {
-        with_plan(self, |table| sessions.plan(table, Shape::PerEvent))
+        with_plan(self, |table| sessions.plan(table, Grain::PerEvent))
     }
 
     fn sessions(self, sessions: Sessions) -> Result<DataFrame> {
-        with_plan(self, |table| sessions.plan(table, Shape::PerSession))
+        with_plan(self, |table| sessions.plan(table, Grain::PerSession))
     }
 
     fn table_diff(self, new: DataFrame, diff: Diff) -> Result<DataFrame> {

@@ -23,60 +23,33 @@
 
 #![warn(missing_docs)]
 
-mod aggregate;
-mod assert;
-mod collect;
-mod constant;
+// The layers are `common` < `udf` < `exec` < `planner` < `functions`: each imports only from below.
+mod common;
 mod dataframe;
-mod dedup;
-mod dice;
-mod diff;
-mod distinct;
-#[doc(hidden)]
-pub mod engine;
-mod enrich;
-mod equal;
-mod function;
-mod geo;
-mod hashing;
-mod install;
-mod keep;
-mod kernels;
-mod key_bytes;
-mod lists;
-mod operator;
-mod options;
-mod pack;
-mod pagerank;
-mod probability;
-mod quantile;
-mod range_join;
+pub mod distributed;
+mod exec;
+mod functions;
+mod planner;
 pub mod reference;
-mod sample;
-mod sessions;
+mod register;
 #[cfg(feature = "sqllogictest")]
 pub mod sqllogictest;
-mod statistics;
-mod suggest;
-mod table_function;
-mod text;
-mod types;
-mod unbounded;
-mod units;
+mod udf;
 
 pub use dataframe::DataFrameExt;
-pub use dedup::Dedup;
-pub use diff::Diff;
-pub use install::{SessionStateBuilderExt, register_all};
-pub use sessions::Sessions;
-pub use table_function::expand_table_arguments;
+pub use functions::dedup::Dedup;
+pub use functions::diff::Diff;
+pub use functions::sessions::Sessions;
+pub use register::{SessionStateBuilderExt, expand_table_arguments, register_all};
 
 /// The pack's functions as [`Expr`](datafusion::prelude::Expr) builders.
 pub mod expr_fn {
-    pub use crate::diff::tuple_diff;
-    pub use crate::distinct::count_distinct_up_to;
-    pub use crate::enrich::check;
-    pub use crate::quantile::{streaming_median, streaming_quantile, streaming_quantile_bounds};
-    pub use crate::sample::sample_by_key;
-    pub use crate::sessions::{session_count, sessionize};
+    pub use crate::functions::diff::tuple_diff;
+    pub use crate::functions::distinct::count_distinct_up_to;
+    pub use crate::functions::enrich::check;
+    pub use crate::functions::quantile::{
+        streaming_median, streaming_quantile, streaming_quantile_bounds,
+    };
+    pub use crate::functions::sample::sample_by_key;
+    pub use crate::functions::sessions::{session_count, sessionize};
 }

@@ -41,7 +41,7 @@ impl Adapter {
                 let state = ctx.state();
                 let dialect = &state.config_options().sql_parser.dialect;
                 let mut statement = state.sql_to_statement(&sql, dialect)?;
-                crate::expand_table_arguments(&mut statement);
+                crate::register::expand_table_arguments(&mut statement);
                 ctx.execute_logical_plan(state.statement_to_plan(statement).await?).await
             }
         })

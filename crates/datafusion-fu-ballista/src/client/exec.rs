@@ -18,7 +18,8 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryFutureExt, stream};
 
 use super::job::Scheduler;
-use super::{Plan, analyze, joins, parcel};
+use super::{Plan, analyze, encode};
+use crate::workarounds::joins;
 
 #[derive(Debug, Clone)]
 pub struct ClusterExec {
@@ -36,7 +37,7 @@ fn properties(schema: SchemaRef) -> Arc<PlanProperties> {
 
 impl ClusterExec {
     pub fn new(scheduler: Scheduler, plan: Plan) -> Result<Self> {
-        parcel::check(&plan)?;
+        encode::check(&plan)?;
         Ok(Self { scheduler, properties: properties(plan.schema()), plan, analyzes: false })
     }
 
@@ -48,9 +49,10 @@ impl ClusterExec {
         self,
         context: Arc<TaskContext>,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-        let (parcel, _memory) = parcel::pack(Arc::clone(&self.plan), &context).await?;
+        let (bytes, _memory) =
+            encode::with_inlined_tables(Arc::clone(&self.plan), &context).await?;
         let broadcasts = joins::needs_broadcasts(&self.plan)?;
-        let mut job = self.scheduler.run(parcel, broadcasts, &context).await?;
+        let mut job = self.scheduler.run(bytes, broadcasts, &context).await?;
         if !self.analyzes {
             return Ok(job.rows(self.schema()));
         }

@@ -114,7 +114,7 @@ impl Scheduler {
                     return Ok(job);
                 }
                 Err(failure) if failure.contains(WORK_LOST) => {}
-                Err(failure) => return Err(crate::failure::cause_of(&failure)),
+                Err(failure) => return Err(crate::workarounds::failure::cause_of(&failure)),
             }
         }
         exec_err!(

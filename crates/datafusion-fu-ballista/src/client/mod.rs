@@ -4,14 +4,11 @@
 //! and table of the session works as it does locally, and none needs a codec.
 
 mod analyze;
+mod encode;
 mod exec;
 mod job;
-mod joins;
-mod orders;
-mod parcel;
 mod results;
 mod subqueries;
-mod unions;
 
 use std::sync::Arc;
 
@@ -27,12 +24,11 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::OptimizerRule;
 use datafusion::physical_plan::replace_children_if_necessary;
 use datafusion::prelude::SessionContext;
-use datafusion_fu::engine::{InProcess, OPERATOR_RULES};
+use datafusion_fu::distributed::{InProcess, OPERATOR_RULES};
 use exec::ClusterExec;
 use job::Scheduler;
-pub(crate) use joins::follows_probe_side;
-pub(crate) use orders::is_ordered;
 
+use crate::workarounds::joins;
 use crate::{Plan, settings};
 
 /// Registers the pack with `ctx`, and sends its queries to the scheduler at `address`, which is
@@ -69,7 +65,7 @@ pub fn connect(ctx: &SessionContext, address: &str) -> Result<()> {
 
     let planner = ClusterPlanner { local: Arc::clone(state.query_planner()), scheduler };
     *ctx.state_ref().write() =
-        datafusion_fu::engine::rebuild(&state, |builder: SessionStateBuilder| {
+        datafusion_fu::distributed::rebuild(&state, |builder: SessionStateBuilder| {
             builder
                 .with_config(config)
                 .with_optimizer_rules(logical)
@@ -126,7 +122,7 @@ impl ClusterPlanner {
             let rows = self.distribute(Arc::clone(sink.input()), session)?;
             return replace_children_if_necessary(plan, vec![rows]);
         }
-        match parcel::is_left_to_client(&plan, session) {
+        match encode::is_left_to_client(&plan, session) {
             true => Ok(plan),
             false => Ok(Arc::new(ClusterExec::new(self.scheduler.clone(), plan)?)),
         }

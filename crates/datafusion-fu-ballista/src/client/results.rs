@@ -13,7 +13,7 @@ use datafusion::prelude::SessionConfig;
 use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
 
-use crate::connections;
+use crate::workarounds::connections;
 
 pub async fn fetch(
     part: PartitionLocation,

@@ -23,10 +23,11 @@ use datafusion_fu::SessionStateBuilderExt;
 use task::Task;
 use written::Written;
 
-use crate::client::{follows_probe_side, is_ordered};
-use crate::connections::Connections;
 use crate::settings::{self, MESSAGE_BYTES};
-use crate::windows;
+use crate::workarounds::connections::Connections;
+use crate::workarounds::joins::follows_probe_side;
+use crate::workarounds::orders::is_ordered;
+use crate::workarounds::windows;
 
 /// Gives an executor the pack's functions and settings. Call it after setting your own overrides:
 /// they stay, and a function of yours wins over ours of the same name.
@@ -80,7 +81,7 @@ impl ExecutionEngine for WithRangeJoins {
             // The plan above may count on the order of rows, and on which partition they are in.
             let is_same = kind.is_some_and(follows_probe_side) && !is_ordered(&node);
             let ours = if is_same {
-                datafusion_fu::engine::range_join(&node, config.options())?
+                datafusion_fu::distributed::range_join(&node, config.options())?
             } else {
                 None
             };

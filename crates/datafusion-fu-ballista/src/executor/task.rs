@@ -23,7 +23,8 @@ use futures::{FutureExt, StreamExt, stream};
 use tokio_util::sync::CancellationToken;
 
 use super::written::Written;
-use crate::{Plan, failure};
+use crate::Plan;
+use crate::workarounds::failure;
 
 #[derive(Debug)]
 pub struct Task {

@@ -15,7 +15,7 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use state::Executors;
 
 use crate::settings::{self, JOB_PREFIX, MESSAGE_BYTES, NO_EXECUTORS};
-use crate::windows;
+use crate::workarounds::windows;
 
 /// Gives a scheduler the pack's functions and settings, and makes the cluster to start it with,
 /// in place of `BallistaCluster::new_from_config`. Call it after setting your own overrides.

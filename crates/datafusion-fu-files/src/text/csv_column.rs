@@ -1,8 +1,8 @@
-//! What a survey learns of one CSV column, and what it warns of.
+//! What inference learns of one CSV column, and what it warns of.
 
 use super::Input;
 use super::csv_layout::Layout;
-use super::shape::Seen;
+use super::shape::InferredType;
 
 /// A column with this many words, in at least half of its rows, is plainly text.
 const WORDS_OF_PLAIN_TEXT: u64 = 1000;
@@ -11,7 +11,7 @@ const MONTHS: [&str; 12] =
 
 #[derive(Clone, Default)]
 pub struct Column {
-    pub seen: Seen,
+    pub seen: InferredType,
     /// Values of some type, or that people would take for numbers or dates.
     figures: u64,
     codes: u64,
@@ -27,15 +27,17 @@ impl Column {
         if self.words >= WORDS_OF_PLAIN_TEXT && self.words >= self.figures {
             return;
         }
-        let (before, seen) = (self.seen, Seen::of(value));
+        let (before, seen) = (self.seen, InferredType::of(value));
         self.seen.add(seen);
         match seen {
-            Seen::NOTHING | Seen::MISSING => return,
-            Seen::CODE => self.codes += 1,
-            Seen::TEXT if !is_local_number(value) && !is_local_date(value) => self.words += 1,
+            InferredType::NOTHING | InferredType::MISSING => return,
+            InferredType::CODE => self.codes += 1,
+            InferredType::TEXT if !is_local_number(value) && !is_local_date(value) => {
+                self.words += 1
+            }
             _ => self.figures += 1,
         }
-        if seen == Seen::FLOAT && !self.has_sure_fraction {
+        if seen == InferredType::FLOAT && !self.has_sure_fraction {
             let parts = value.trim_start_matches('-').split_once('.');
             self.has_sure_fraction = parts
                 .is_none_or(|(whole, rest)| whole == "0" || whole.len() > 3 || rest.len() != 3);
@@ -56,7 +58,7 @@ impl Column {
                 ));
             }
             None if layout.delimiter == b';'
-                && self.seen.has(Seen::FLOAT)
+                && self.seen.has(InferredType::FLOAT)
                 && !self.has_sure_fraction =>
             {
                 input.warn(format!(

@@ -1,4 +1,4 @@
-//! Reads the rows of a surveyed CSV file.
+//! Reads the rows of a CSV file whose types are inferred.
 
 use std::io::Read;
 

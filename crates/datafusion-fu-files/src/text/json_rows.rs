@@ -1,4 +1,4 @@
-//! Reads the rows of a surveyed JSON file.
+//! Reads the rows of a JSON file whose types are inferred.
 
 use std::io::{self, BufReader, Read};
 

@@ -1,13 +1,13 @@
-//! CSV and JSON files. Each is surveyed from end to end before its first query, so that no type
+//! CSV and JSON files. Each is read from end to end before its first query, so that no type
 //! rests on a sample, faults are found early, and the scan can be split at true row boundaries.
 
 mod csv_column;
+mod csv_inference;
 mod csv_layout;
 mod csv_reader;
 mod csv_rows;
-mod csv_survey;
+mod json_inference;
 mod json_rows;
-mod json_survey;
 pub mod shape;
 mod source;
 
@@ -27,7 +27,7 @@ use crate::names::Format;
 use shape::Members;
 
 const BUFFER_BYTES: usize = 128 << 10;
-const STRETCH_BYTES: u64 = 8 << 20;
+const RANGE_BYTES: u64 = 8 << 20;
 const MAX_COLUMNS: usize = 20_000;
 const NOT_UTF8: &str = "the text is not UTF-8; save it as UTF-8, or convert it with iconv";
 
@@ -35,14 +35,14 @@ const NOT_UTF8: &str = "the text is not UTF-8; save it as UTF-8, or convert it w
 pub struct TextFile {
     pub listed: Listed,
     compression: FileCompressionType,
-    survey: Survey,
+    inference: Inference,
 }
 
 #[derive(Debug)]
-struct Survey {
+struct Inference {
     syntax: Syntax,
     columns: Members,
-    stretches: Stretches,
+    ranges: ByteRanges,
 }
 
 #[derive(Debug)]
@@ -53,21 +53,21 @@ enum Syntax {
 
 /// Where runs of whole rows start, in the uncompressed bytes.
 #[derive(Debug)]
-struct Stretches(Vec<u64>);
+struct ByteRanges(Vec<u64>);
 
-impl Stretches {
+impl ByteRanges {
     fn from(start: u64) -> Self {
         Self(vec![start])
     }
 
     fn row_ends_at(&mut self, offset: u64) {
-        if self.0.last().is_some_and(|start| offset - start >= STRETCH_BYTES) {
+        if self.0.last().is_some_and(|start| offset - start >= RANGE_BYTES) {
             self.0.push(offset);
         }
     }
 }
 
-/// A file being surveyed.
+/// A file whose types are being inferred.
 struct Input {
     listed: Listed,
     compression: FileCompressionType,
@@ -95,7 +95,7 @@ impl Input {
         self.warnings.warn(format!("{}: {message}", self.listed.path.display()));
     }
 
-    fn survey(&self, kind: Format) -> io::Result<Survey> {
+    fn infer(&self, kind: Format) -> io::Result<Inference> {
         let mut head = Vec::new();
         self.read_from(0)?.take(BUFFER_BYTES as u64).read_to_end(&mut head)?;
         let problem = match head.as_slice() {
@@ -111,8 +111,8 @@ impl Input {
             _ if head.iter().take(4).any(|byte| *byte == 0) => {
                 "this is not Parquet, nor CSV or JSON in UTF-8"
             }
-            _ if kind == Format::Json => return json_survey::survey(self, &head),
-            _ => return csv_survey::survey(self, &head),
+            _ if kind == Format::Json => return json_inference::infer(self, &head),
+            _ => return csv_inference::infer(self, &head),
         };
         Err(io::Error::other(problem))
     }
@@ -161,27 +161,28 @@ impl TextFile {
             wanted: Arc::downgrade(&wanted),
             warnings,
         };
-        let survey = SpawnedTask::spawn_blocking(move || input.survey(kind)).join_unwind().await;
-        let survey = survey.map_err(io::Error::from)?.map_err(|error| file_error(&path, error))?;
-        Ok(Self { listed, compression, survey })
+        let inference = SpawnedTask::spawn_blocking(move || input.infer(kind)).join_unwind().await;
+        let inference =
+            inference.map_err(io::Error::from)?.map_err(|error| file_error(&path, error))?;
+        Ok(Self { listed, compression, inference })
     }
 
     pub fn format(&self) -> Format {
-        match self.survey.syntax {
+        match self.inference.syntax {
             Syntax::Csv(_) => Format::Csv,
             Syntax::Json { .. } => Format::Json,
         }
     }
 
     pub fn has_column(&self, name: &str) -> bool {
-        self.survey.columns.position(name).is_some()
+        self.inference.columns.position(name).is_some()
     }
 }
 
 /// Spark writes empty files for empty partitions, so among others they are only worth a warning.
 pub fn without_empty(files: Vec<Arc<TextFile>>, warnings: &Warnings) -> Result<Vec<Arc<TextFile>>> {
     let (empty, files): (Vec<_>, Vec<_>) =
-        files.into_iter().partition(|file| file.survey.columns.len() == 0);
+        files.into_iter().partition(|file| file.inference.columns.len() == 0);
     if let Some(first) = empty.first() {
         if files.is_empty() {
             return Err(file_error(&first.listed.path, "the file is empty, so it has no columns"));
@@ -200,7 +201,7 @@ pub fn without_empty(files: Vec<Arc<TextFile>>, warnings: &Warnings) -> Result<V
 pub fn common_fields(files: &[Arc<TextFile>], warnings: &Warnings) -> Result<Fields> {
     let mut columns = Members::default();
     for file in files {
-        columns.merge(&file.survey.columns).map_err(|name| {
+        columns.merge(&file.inference.columns).map_err(|name| {
             let problem =
                 format!("\"{name}\" is nested differently in the files before it; read them apart");
             file_error(&file.listed.path, problem)
@@ -209,7 +210,10 @@ pub fn common_fields(files: &[Arc<TextFile>], warnings: &Warnings) -> Result<Fie
     let fields = columns.fields();
     for name in columns.partly_numbers() {
         let has_numbers = |file: &&Arc<TextFile>| {
-            file.survey.columns.seen(name).is_some_and(|seen| seen.has_number() && seen.is_typed())
+            file.inference
+                .columns
+                .seen(name)
+                .is_some_and(|seen| seen.has_number() && seen.is_typed())
         };
         if let Some(file) = files.iter().find(has_numbers) {
             let path = file.listed.path.display();
@@ -219,7 +223,7 @@ pub fn common_fields(files: &[Arc<TextFile>], warnings: &Warnings) -> Result<Fie
         }
     }
     // With CSV this is more often a missing header or a renamed column than a sparse one.
-    for file in files.iter().filter(|file| matches!(file.survey.syntax, Syntax::Csv(_))) {
+    for file in files.iter().filter(|file| matches!(file.inference.syntax, Syntax::Csv(_))) {
         if let Some(field) = fields.iter().find(|field| !file.has_column(field.name())) {
             let (path, name) = (file.listed.path.display(), field.name());
             warnings

@@ -8,9 +8,9 @@ use datafusion::arrow::datatypes::{DataType, Date32Type, Field, Fields, TimeUnit
 
 /// The kinds of value seen in a column.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Seen(u16);
+pub struct InferredType(u16);
 
-impl Seen {
+impl InferredType {
     pub const NOTHING: Self = Self(0);
     pub const BOOLEAN: Self = Self(1);
     const INTEGER: Self = Self(1 << 1);
@@ -134,20 +134,20 @@ fn is_any(text: &str, words: &[&str]) -> bool {
 /// What has been seen of a value that may be nested.
 #[derive(Debug, Clone)]
 pub enum Shape {
-    Scalar(Seen),
+    Scalar(InferredType),
     List(Box<Shape>),
     Object(Members),
 }
 
 impl Default for Shape {
     fn default() -> Self {
-        Self::Scalar(Seen::NOTHING)
+        Self::Scalar(InferredType::NOTHING)
     }
 }
 
 impl Shape {
     pub fn is_unknown(&self) -> bool {
-        matches!(self, Self::Scalar(Seen::NOTHING))
+        matches!(self, Self::Scalar(InferredType::NOTHING))
     }
 
     fn merge(&mut self, other: &Self) -> bool {
@@ -199,7 +199,7 @@ impl Members {
         })
     }
 
-    pub fn seen(&self, name: &str) -> Option<Seen> {
+    pub fn seen(&self, name: &str) -> Option<InferredType> {
         match self.shapes[self.position(name)?].1 {
             Shape::Scalar(seen) => Some(seen),
             _ => None,

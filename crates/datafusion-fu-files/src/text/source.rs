@@ -1,4 +1,4 @@
-//! Scans surveyed files, a stretch at a time.
+//! Scans text files, a byte range at a time.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -25,19 +25,19 @@ use crate::error::file_error;
 
 pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
-struct Stretch {
+struct ByteRange {
     file: Arc<TextFile>,
     bytes: Range<u64>,
 }
 
 /// The parts of a file that can be read at the same time.
 pub fn pieces(file: &Arc<TextFile>) -> impl Iterator<Item = PartitionedFile> {
-    let starts = &file.survey.stretches.0;
+    let starts = &file.inference.ranges.0;
     let starts = if file.compression.is_compressed() { &starts[..1] } else { &starts[..] };
     let ends = starts[1..].iter().copied().chain([u64::MAX]);
     starts.iter().zip(ends).map(|(&start, end)| {
         PartitionedFile::new(file.listed.path.to_string_lossy(), file.listed.stamp.size)
-            .with_extension(Stretch { file: Arc::clone(file), bytes: start..end })
+            .with_extension(ByteRange { file: Arc::clone(file), bytes: start..end })
     })
 }
 
@@ -117,7 +117,7 @@ struct Opener {
 
 impl FileOpener for Opener {
     fn open(&self, piece: PartitionedFile) -> Result<FileOpenFuture> {
-        let Stretch { file, bytes } =
+        let ByteRange { file, bytes } =
             piece.extension().ok_or_else(|| internal_datafusion_err!("not a text file"))?;
         let path = file.listed.path.clone();
         if file.listed.has_changed().map_err(|error| file_error(&path, error))? {
@@ -126,9 +126,9 @@ impl FileOpener for Opener {
         let bytes = read_range(&file.listed, file.compression, bytes.clone())
             .map_err(|e| file_error(&path, e))?;
         let columns = Arc::clone(&self.columns);
-        let batches = match &file.survey.syntax {
+        let batches = match &file.inference.syntax {
             Syntax::Csv(layout) => {
-                csv_rows::read(bytes, layout, &file.survey.columns, columns, self.batch_size)
+                csv_rows::read(bytes, layout, &file.inference.columns, columns, self.batch_size)
             }
             Syntax::Json { has_array } => {
                 json_rows::read(bytes, *has_array, columns, self.batch_size)?

@@ -73,7 +73,7 @@ pub async fn start(flags: Flags) -> Outcome<Started<impl Future<Output = Outcome
         // A client may be slow to read its result, and deletes it itself unless it is killed.
         finished_job_data_clean_up_interval_seconds: 24 * 3600,
         expire_dead_executor_interval_seconds: 1,
-        // A finished job keeps its plan, with any tables that it carried.
+        // A finished job keeps its plan, with any tables that it inlined.
         finished_job_state_clean_up_interval_seconds: 600,
         override_session_builder: Some(Arc::new(move |config| {
             let stock = SessionStateBuilder::from(default_session_builder(config)?);

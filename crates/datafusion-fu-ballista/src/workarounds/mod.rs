@@ -1,0 +1,8 @@
+//! What Ballista 55 gets wrong or cannot do. Each file names the fault that it works around.
+
+pub mod connections;
+pub mod failure;
+pub mod joins;
+pub mod orders;
+pub mod unions;
+pub mod windows;

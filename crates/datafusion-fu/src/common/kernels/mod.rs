@@ -1,0 +1,28 @@
+//! Array kernels that several jobs share. They know Arrow, and nothing of plans.
+
+mod by_group;
+mod key_index;
+mod nested;
+mod normalized_keys;
+mod plain;
+mod prefetch;
+mod scatter;
+mod sort_bytes;
+mod take;
+mod views;
+
+pub(crate) use by_group::ByGroup;
+pub(crate) use key_index::{KeyIndex, NO_ROW};
+pub(crate) use nested::{
+    Lists, covered, list_of, list_type, lists_with, map_type, maps_with, offsets_of, owners,
+    ranges, record_of, record_type,
+};
+pub(crate) use normalized_keys::{
+    is_word, key_words, native_values, normalized_keys, words_are_exact,
+};
+pub(crate) use plain::{doubles, joined, longs, picked, strict_cast, texts, unpacked};
+pub(crate) use prefetch::{warm, warm_text};
+pub(crate) use scatter::Scatter;
+pub(crate) use sort_bytes::sort_bytes;
+pub(crate) use take::take_or_null;
+pub(crate) use views::gc_views;

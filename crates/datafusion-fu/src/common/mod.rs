@@ -1,0 +1,11 @@
+//! Algorithms on Arrow arrays. They know nothing of functions or plans.
+
+pub mod canonical;
+pub mod group_values;
+pub mod kernels;
+pub mod key_encoding;
+pub mod probability;
+pub mod random;
+pub mod suggest;
+pub mod types;
+pub mod units;

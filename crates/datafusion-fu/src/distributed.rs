@@ -1,0 +1,27 @@
+//! For an engine that sends plans to other processes, as `datafusion-fu-ballista` does.
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::common::config::ConfigOptions;
+use datafusion::physical_plan::ExecutionPlan;
+
+pub use crate::register::rebuild;
+
+/// The physical rules that put in operators which cannot be sent to another process.
+pub const OPERATOR_RULES: [&str; 2] = ["fu_operators", "fu_share_inputs"];
+
+/// As an extension of a session's config: its plans hold state, and must run in this process.
+#[derive(Debug)]
+pub struct InProcess;
+
+/// Our operator for `join`, if it is a range join and the settings allow it.
+pub fn range_join(
+    join: &Arc<dyn ExecutionPlan>,
+    config: &ConfigOptions,
+) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+    match crate::planner::options::OPERATORS.is_on(config) {
+        true => crate::functions::range_join::recognize(join, config),
+        false => Ok(None),
+    }
+}

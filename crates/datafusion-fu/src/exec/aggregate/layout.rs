@@ -1,0 +1,134 @@
+//! Which columns an aggregation carries, and which of them each aggregate reads.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::common::{Result, ScalarValue};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::Literal;
+use datafusion::physical_expr_common::physical_expr::is_volatile;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
+use datafusion::physical_plan::udaf::AggregateFunctionExpr;
+use itertools::Itertools;
+
+use super::run::AggregateState;
+use crate::exec::stream::source;
+use crate::exec::{Batches, Operator, OperatorContext, OperatorState, Plan};
+
+#[derive(Debug)]
+pub(super) enum Argument {
+    Column(usize),
+    /// Not carried with the rows.
+    Constant(ScalarValue),
+}
+
+#[derive(Debug)]
+pub(super) struct Aggregate {
+    pub function: Arc<AggregateFunctionExpr>,
+    pub arguments: Vec<Argument>,
+    pub filter: Option<usize>,
+    pub state_width: usize,
+}
+
+#[derive(Debug)]
+pub(super) struct Layout {
+    /// The keys, then each distinct argument and filter.
+    carried: Vec<Arc<dyn PhysicalExpr>>,
+    carried_schema: SchemaRef,
+    pub key_schema: SchemaRef,
+    /// The keys, then each aggregate's state.
+    pub state_schema: SchemaRef,
+    pub aggregates: Vec<Aggregate>,
+    group_by: PhysicalGroupBy,
+    input_schema: SchemaRef,
+}
+
+impl Layout {
+    pub fn new(partial: &AggregateExec) -> Result<Self> {
+        let input_schema = partial.input().schema();
+        let mut carried = partial.group_expr().input_exprs();
+        let mut carry = |expr: &Arc<dyn PhysicalExpr>| {
+            let twin = carried.iter().position(|other| other == expr && !is_volatile(expr));
+            twin.unwrap_or_else(|| {
+                carried.push(Arc::clone(expr));
+                carried.len() - 1
+            })
+        };
+        let mut aggregates = Vec::new();
+        for (function, filter) in partial.aggr_expr().iter().zip(partial.filter_expr()) {
+            let argument = |expr: &Arc<dyn PhysicalExpr>| match expr.downcast_ref::<Literal>() {
+                Some(literal) => Argument::Constant(literal.value().clone()),
+                None => Argument::Column(carry(expr)),
+            };
+            aggregates.push(Aggregate {
+                arguments: function.expressions().iter().map(argument).collect(),
+                filter: filter.as_ref().map(&mut carry),
+                state_width: function.state_fields()?.len(),
+                function: Arc::clone(function),
+            });
+        }
+        let field = |expr: &Arc<dyn PhysicalExpr>| {
+            expr.data_type(&input_schema).map(|data_type| Field::new("", data_type, true))
+        };
+        Ok(Self {
+            carried_schema: Schema::new(carried.iter().map(field).collect::<Result<Vec<_>>>()?)
+                .into(),
+            carried,
+            key_schema: partial.group_expr().group_schema(&input_schema)?,
+            state_schema: partial.schema(),
+            aggregates,
+            group_by: partial.group_expr().clone(),
+            input_schema: partial.input_schema(),
+        })
+    }
+
+    pub fn key_count(&self) -> usize {
+        self.key_schema.fields().len()
+    }
+
+    pub fn carried_columns(&self, input: &RecordBatch) -> Result<RecordBatch> {
+        let evaluate = |expr: &Arc<dyn PhysicalExpr>| -> Result<ArrayRef> {
+            expr.evaluate(input)?.into_array(input.num_rows())
+        };
+        let columns = self.carried.iter().map(evaluate).try_collect()?;
+        Ok(RecordBatch::try_new(Arc::clone(&self.carried_schema), columns)?)
+    }
+
+    /// Stock's last stage, which merges `states` and can spill again.
+    pub fn stock_merge(&self, states: Batches) -> Result<Plan> {
+        Ok(Arc::new(AggregateExec::try_new(
+            AggregateMode::Final,
+            self.group_by.as_final(),
+            self.aggregates.iter().map(|aggregate| Arc::clone(&aggregate.function)).collect(),
+            vec![None; self.aggregates.len()],
+            source(Arc::clone(&self.state_schema), states)?,
+            Arc::clone(&self.input_schema),
+        )?))
+    }
+}
+
+impl fmt::Display for Layout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let keys = self.carried[..self.key_count()].iter().join(", ");
+        let functions = self.aggregates.iter().map(|aggregate| &aggregate.function);
+        let functions = functions.map(|f| f.human_display().unwrap_or(f.name())).join(", ");
+        write!(f, "gby=[{keys}], aggr=[{functions}]")
+    }
+}
+
+impl Operator for Layout {
+    fn name(&self) -> &'static str {
+        "FuAggregateExec"
+    }
+
+    fn expressions(&self) -> Vec<Arc<dyn PhysicalExpr>> {
+        self.carried.clone()
+    }
+
+    fn start(self: Arc<Self>, env: Arc<OperatorContext>) -> Result<Arc<dyn OperatorState>> {
+        Ok(Arc::new(AggregateState::new(self, env)))
+    }
+}

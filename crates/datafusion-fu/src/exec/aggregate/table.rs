@@ -1,0 +1,81 @@
+//! Some groups, with their accumulators.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::Result;
+use datafusion::logical_expr::EmitTo;
+
+use super::accumulators::{Accumulators, Scratch};
+use super::layout::Layout;
+use crate::common::group_values::GroupIndexer;
+use crate::exec::Reservation;
+
+/// Rows per call of an accumulator: their group numbers stay in the cache.
+const STEP: usize = 16_384;
+const PIECE_BYTES: usize = 12 << 20;
+/// Each piece moves the groups that remain.
+const MAX_PIECES: usize = 12;
+
+pub(super) struct GroupTable {
+    layout: Arc<Layout>,
+    indexer: GroupIndexer,
+    accumulators: Accumulators,
+    claim: Reservation,
+}
+
+impl GroupTable {
+    pub fn new(layout: &Arc<Layout>, indexer: GroupIndexer, claim: Reservation) -> Result<Self> {
+        let accumulators = Accumulators::new(layout)?;
+        Ok(Self { layout: Arc::clone(layout), indexer, accumulators, claim })
+    }
+
+    pub fn group_count(&self) -> usize {
+        self.indexer.group_count()
+    }
+
+    /// Whether the pool has room for the table as it now is. Hundreds of tables that grow in step
+    /// leave the allocator with as much again in blocks that they have outgrown.
+    #[must_use]
+    pub fn try_reserve(&mut self) -> bool {
+        self.claim.try_resize(2 * (self.indexer.size() + self.accumulators.size()))
+    }
+
+    /// Adds rows of the layout's carried columns.
+    pub fn update(&mut self, rows: &RecordBatch, scratch: &mut Scratch) -> Result<()> {
+        for start in (0..rows.num_rows()).step_by(STEP) {
+            let rows = rows.slice(start, STEP.min(rows.num_rows() - start));
+            self.indexer.assign(&rows.columns()[..self.layout.key_count()], &mut scratch.groups)?;
+            self.accumulators.update(&rows, self.indexer.group_count(), scratch)?;
+        }
+        Ok(())
+    }
+
+    /// Adds what [`Self::into_states`] gave.
+    pub fn merge(&mut self, states: &RecordBatch, scratch: &mut Scratch) -> Result<()> {
+        let (keys, states) = states.columns().split_at(self.layout.key_count());
+        self.indexer.assign(keys, &mut scratch.groups)?;
+        self.accumulators.merge(states, &scratch.groups, self.indexer.group_count())
+    }
+
+    /// Large states come in pieces, so that they are never held twice.
+    pub fn into_states(self) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
+        let (count, Self { layout, indexer, mut accumulators, claim }) = (self.group_count(), self);
+        let keys = indexer.into_keys()?;
+        let pieces = (accumulators.size() / PIECE_BYTES).clamp(1, MAX_PIECES);
+        let step = count.div_ceil(pieces).max(1);
+        Ok((0..count).step_by(step).map(move |start| {
+            let (_held, length) = (&claim, step.min(count - start));
+            let groups = if start + step < count { EmitTo::First(step) } else { EmitTo::All };
+            let keys = keys.iter().map(|key| key.slice(start, length));
+            let columns = keys.chain(accumulators.states(groups)?).collect();
+            Ok(RecordBatch::try_new(Arc::clone(&layout.state_schema), columns)?)
+        }))
+    }
+
+    pub fn into_results(mut self, schema: SchemaRef) -> Result<(RecordBatch, Reservation)> {
+        let columns = [self.indexer.into_keys()?, self.accumulators.results(EmitTo::All)?].concat();
+        Ok((RecordBatch::try_new(schema, columns)?, self.claim))
+    }
+}

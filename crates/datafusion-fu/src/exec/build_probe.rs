@@ -1,0 +1,174 @@
+//! The plan node of operators that first read some tables whole, then stream another past them.
+
+use std::fmt::{self, Debug, Display};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::Result;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{TreeNodeIterator, TreeNodeRecursion};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::filter_pushdown::{
+    ChildFilterDescription, FilterDescription, FilterPushdownPhase,
+};
+use datafusion::physical_plan::metrics::{
+    BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, RecordOutput,
+};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
+    PlanProperties,
+};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
+
+use super::once::SharedOnce;
+use super::{Batches, OperatorContext, Plan};
+
+/// What one kind of [`BuildProbeExec`] does. It displays as its arguments in EXPLAIN.
+#[async_trait]
+pub(crate) trait BuildSide: Debug + Display + Send + Sync {
+    fn name(&self) -> &'static str;
+    fn expressions(&self) -> Vec<Arc<dyn PhysicalExpr>>;
+
+    /// A fair pool holds those that can spill to an equal share.
+    fn can_spill(&self) -> bool {
+        false
+    }
+
+    /// A dynamic filter for the scan of the streamed input, which [`BuildSide::build`] fills in.
+    fn scan_filter(&self) -> Option<Arc<dyn PhysicalExpr>> {
+        None
+    }
+
+    async fn build(
+        self: Arc<Self>,
+        tables: Vec<Plan>,
+        env: Arc<OperatorContext>,
+    ) -> Result<Arc<dyn Probe>>;
+}
+
+/// What a [`BuildSide`] made of its tables, shared by all partitions.
+pub(crate) trait Probe: Send + Sync {
+    fn probe(self: Arc<Self>, input: SendableRecordBatchStream) -> Batches;
+
+    /// What one partition gives once all have been probed to their end.
+    fn unmatched_rows(self: Arc<Self>) -> Batches {
+        stream::empty().boxed()
+    }
+}
+
+pub(crate) struct BuildProbeExec {
+    lookup: Arc<dyn BuildSide>,
+    /// The streamed input, then the tables.
+    inputs: Vec<Plan>,
+    properties: Arc<PlanProperties>,
+    metrics: ExecutionPlanMetricsSet,
+    /// With the number of partitions that have yet to end.
+    shared: SharedOnce<(Arc<dyn Probe>, Arc<AtomicUsize>)>,
+}
+
+impl BuildProbeExec {
+    pub fn plan(lookup: Arc<dyn BuildSide>, inputs: Vec<Plan>, schema: SchemaRef) -> Plan {
+        let properties = Arc::new(PlanProperties::new(
+            EquivalenceProperties::new(schema),
+            Partitioning::UnknownPartitioning(inputs[0].output_partitioning().partition_count()),
+            EmissionType::Both,
+            Boundedness::Bounded,
+        ));
+        let (metrics, shared) = Default::default();
+        Arc::new(Self { lookup, inputs, properties, metrics, shared })
+    }
+}
+
+impl Debug for BuildProbeExec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple(self.name()).field(&self.lookup).field(&self.inputs).finish()
+    }
+}
+
+impl DisplayAs for BuildProbeExec {
+    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        match format {
+            DisplayFormatType::TreeRender => write!(f, "{}", self.lookup),
+            _ => write!(f, "{}: {}", self.name(), self.lookup),
+        }
+    }
+}
+
+impl ExecutionPlan for BuildProbeExec {
+    fn name(&self) -> &str {
+        self.lookup.name()
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Plan> {
+        self.inputs.iter().collect()
+    }
+
+    fn apply_expressions(
+        &self,
+        visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        let expressions = self.lookup.expressions();
+        expressions.iter().chain(&self.lookup.scan_filter()).apply_until_stop(visit)
+    }
+
+    fn dynamic_expressions_produced(&self) -> Vec<Arc<dyn PhysicalExpr>> {
+        self.lookup.scan_filter().into_iter().collect()
+    }
+
+    fn with_new_children(self: Arc<Self>, inputs: Vec<Plan>) -> Result<Plan> {
+        Ok(Self::plan(Arc::clone(&self.lookup), inputs, self.schema()))
+    }
+
+    fn gather_filters_for_pushdown(
+        &self,
+        phase: FilterPushdownPhase,
+        from_above: Vec<Arc<dyn PhysicalExpr>>,
+        _: &ConfigOptions,
+    ) -> Result<FilterDescription> {
+        let mut own = self.lookup.scan_filter().filter(|_| phase == FilterPushdownPhase::Post);
+        Ok(self.inputs.iter().fold(FilterDescription::new(), |description, _| {
+            let child = ChildFilterDescription::all_unsupported(&from_above);
+            description.with_child(child.with_self_filters(own.take().into_iter().collect()))
+        }))
+    }
+
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let partitions = self.properties.partitioning.partition_count();
+        let built = self.shared.join(partition, partitions, || {
+            let (name, can_spill) = (self.lookup.name(), self.lookup.can_spill());
+            let env = OperatorContext::new(name, can_spill, self.schema(), &self.metrics, &context);
+            let built = Arc::clone(&self.lookup).build(self.inputs[1..].to_vec(), env);
+            Ok(built.map_ok(move |built| (built, Arc::new(partitions.into()))).boxed())
+        })?;
+        // Nothing polls the input, and so no file is opened, until the scan's filter is known.
+        let input = self.inputs[0].execute(partition, context)?;
+        let metrics = BaselineMetrics::new(&self.metrics, partition);
+        let probe = |(built, running): (Arc<dyn Probe>, Arc<AtomicUsize>)| {
+            let own = Arc::clone(&built).probe(input);
+            let is_last = move || running.fetch_sub(1, Ordering::AcqRel) == 1;
+            let rest =
+                async move { stream::iter(is_last().then(|| built.unmatched_rows())).flatten() };
+            own.chain(rest.flatten_stream())
+        };
+        let batches = built.map_ok(probe).try_flatten_stream();
+        let batches = batches.map_ok(move |batch| batch.record_output(&metrics));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+}

@@ -1,0 +1,35 @@
+//! The pack's own operators, which a physical rule swaps in for stock ones.
+//!
+//! All of them split their input by a hash of the key into buckets that fit the CPU's cache, and
+//! then work on one bucket at a time. Buckets go to disk when the memory pool runs out, and one that
+//! is too large to load is sorted or aggregated on disk.
+
+pub mod aggregate;
+mod build_probe;
+mod context;
+mod memory;
+mod once;
+mod partitioned;
+mod radix;
+mod share;
+mod sort;
+mod spill;
+mod store;
+mod stream;
+pub mod unnest;
+mod wrapper;
+
+pub(crate) use aggregate::{first_stage, whole_input_stage};
+pub(crate) use build_probe::{BuildProbeExec, BuildSide, Probe};
+pub(crate) use context::OperatorContext;
+pub(crate) use memory::Reservation;
+pub(crate) use once::in_parallel;
+pub(crate) use partitioned::{Batches, Operator, OperatorState, PartitionedExec};
+pub(crate) use radix::{BUCKETS, BucketRange, parts_of};
+pub(crate) use share::ShareInputs;
+pub(crate) use sort::sorted;
+pub(crate) use spill::Spill;
+pub(crate) use store::Store;
+pub(crate) use stream::Plan;
+pub(crate) use unnest::unnested_input;
+pub(crate) use wrapper::{Choose, WrapRule, statistics_of};

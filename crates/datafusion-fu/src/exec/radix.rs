@@ -1,0 +1,128 @@
+//! Reorders a run of batches by the hash of their key.
+
+use std::ops::Range;
+
+use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
+use datafusion::common::Result;
+use datafusion::common::hash_utils::{RandomState, with_hashes};
+use datafusion::common::utils::memory::RecordBatchMemoryCounter;
+
+use super::memory::{Reservation, SharedReservation};
+use crate::common::canonical::canonical;
+use crate::common::kernels::Scatter;
+
+/// Few enough that the place where each bucket is written stays in the first-level cache.
+pub(crate) const BUCKETS: usize = 256;
+
+/// Neighbouring buckets that are worked on together.
+pub(crate) type BucketRange = Range<usize>;
+
+/// Not stock's seed: input that was already partitioned by hash must still fill every bucket.
+const SEED: RandomState = RandomState::with_seed(0x6675_5f73_706c_6974);
+/// Keeps a run's text within 32-bit offsets, and a thread's wait for the next yield short.
+const MAX_RUN_BYTES: usize = 128 << 20;
+
+/// Rows in order of their bucket.
+#[derive(Debug)]
+pub(super) struct Chunk {
+    pub rows: RecordBatch,
+    bounds: Vec<usize>,
+    pub claim: Reservation,
+}
+
+impl Chunk {
+    pub fn len_of(&self, part: &BucketRange) -> usize {
+        self.bounds[part.end] - self.bounds[part.start]
+    }
+
+    pub fn slice(&self, part: &BucketRange) -> Option<RecordBatch> {
+        let length = self.len_of(part);
+        (length > 0).then(|| self.rows.slice(self.bounds[part.start], length))
+    }
+}
+
+/// Collects the batches of the next [`Chunk`].
+#[derive(Debug)]
+pub(super) struct RadixPartitioner {
+    batches: Vec<RecordBatch>,
+    buckets: Vec<u8>,
+    counter: RecordBatchMemoryCounter,
+    claim: Reservation,
+}
+
+impl RadixPartitioner {
+    pub fn new(budget: &SharedReservation) -> Self {
+        let (batches, buckets, counter) = Default::default();
+        Self { batches, buckets, counter, claim: budget.claim() }
+    }
+
+    pub fn push(&mut self, batch: RecordBatch, keys: &[ArrayRef]) -> Result<()> {
+        let keys = keys.iter().map(canonical);
+        with_hashes(&keys.collect::<Result<Vec<_>>>()?, &SEED, |hashes| {
+            self.buckets.extend(hashes.iter().map(|hash| (hash >> 56) as u8));
+            Ok(())
+        })?;
+        self.counter.count_batch(&batch);
+        self.batches.push(batch);
+        Ok(())
+    }
+
+    /// What [`Self::finish`] needs: the batches, their copy, and a bucket and a place for each row.
+    pub fn bytes(&self) -> usize {
+        2 * self.counter.memory_usage() + 5 * self.buckets.len()
+    }
+
+    /// Whether the pool has room for what was pushed.
+    #[must_use]
+    pub fn try_reserve(&mut self) -> bool {
+        self.claim.try_resize(self.bytes())
+    }
+
+    pub fn has_reached(&self, rows: usize) -> bool {
+        self.buckets.len() >= rows || self.counter.memory_usage() >= MAX_RUN_BYTES
+    }
+
+    /// The rows pushed since the last call, if any.
+    pub fn finish(&mut self, budget: &SharedReservation) -> Result<Option<Chunk>> {
+        let Self { batches, buckets, claim, .. } = std::mem::replace(self, Self::new(budget));
+        if buckets.is_empty() {
+            return Ok(None);
+        }
+        let mut cursors = [0_u32; BUCKETS];
+        buckets.iter().for_each(|bucket| cursors[usize::from(*bucket)] += 1);
+        let mut bounds = vec![0];
+        for (bucket, cursor) in cursors.iter_mut().enumerate() {
+            bounds.push(bounds[bucket] + *cursor as usize);
+            *cursor = bounds[bucket] as u32;
+        }
+        let place = |bucket: &u8| {
+            let cursor = &mut cursors[usize::from(*bucket)];
+            *cursor += 1;
+            *cursor - 1
+        };
+        let scatter = Scatter::new(buckets.iter().map(place).collect());
+        let column = |index: usize| {
+            let pieces: Vec<&dyn Array> =
+                batches.iter().map(|b| b.column(index).as_ref()).collect();
+            scatter.apply(&pieces)
+        };
+        let columns = (0..batches[0].num_columns()).map(column).collect::<Result<_, _>>()?;
+        Ok(Some(Chunk { rows: RecordBatch::try_new(batches[0].schema(), columns)?, bounds, claim }))
+    }
+}
+
+/// Joins small buckets into parts worth a batch or more, given the rows in a range of buckets.
+/// The largest parts come first, so that none is left to run alone at the end.
+pub(crate) fn parts_of(rows_in: impl Fn(&BucketRange) -> usize) -> Vec<BucketRange> {
+    const WORTHWHILE_ROWS: usize = 16_384;
+    let (mut parts, mut start) = (Vec::new(), 0);
+    for end in 1..=BUCKETS {
+        let rows = rows_in(&(start..end));
+        if rows >= WORTHWHILE_ROWS || (end == BUCKETS && rows > 0) {
+            parts.push((rows, start..end));
+            start = end;
+        }
+    }
+    parts.sort_by_key(|(rows, _)| std::cmp::Reverse(*rows));
+    parts.into_iter().map(|(_, part)| part).collect()
+}

@@ -1,0 +1,63 @@
+//! `enrich`, `enrich_summary`, `check` and `left_outer_join`.
+//!
+//! A query's joins become outer joins and its filters become tests, whose outcomes make up each
+//! combination's trail. Then each input row keeps the combinations that pass, or its furthest one.
+
+mod best_match;
+mod check;
+mod collapse;
+mod docs;
+mod operator;
+mod outcomes;
+pub(crate) mod outer_join;
+pub(crate) mod report;
+mod rewrite;
+mod row_id;
+mod try_eval;
+
+use std::sync::Arc;
+
+use best_match::Keep;
+pub use check::check;
+
+use crate::planner::registry::{Place, Registry};
+use crate::planner::table_function::TableFunction;
+
+pub(crate) const ROW_ID: &str = "__fu_row";
+/// The start of the name of a column that is true in every row of a joined table.
+const MATCHED: &str = "__fu_matched";
+
+pub(crate) fn add_to(registry: &mut Registry) {
+    registry.table_functions.push(TableFunction {
+        name: "enrich",
+        tables: 1..=1,
+        options: &["prefix"],
+        usage: "enrich((SELECT ... FROM t JOIN a ON ... WHERE ...))",
+        plan: |mut tables, arguments| {
+            let prefix = arguments.text("prefix", tables[0].schema())?;
+            report::rows(tables.remove(0), &prefix.unwrap_or_default())
+        },
+    });
+    registry.table_functions.push(TableFunction {
+        name: "enrich_summary",
+        tables: 1..=1,
+        options: &[],
+        usage: "enrich_summary((SELECT ... FROM t JOIN a ON ... WHERE ...))",
+        plan: |mut tables, _| report::summary(tables.remove(0)),
+    });
+    registry.table_functions.push(TableFunction {
+        name: outer_join::NAME,
+        tables: 2..=usize::MAX,
+        options: &["key", "keys"],
+        usage: "left_outer_join(a, b, c, key => id) or left_outer_join(a, b, keys => [id, a_id])",
+        plan: outer_join::plan_sql,
+    });
+    registry.scalars.extend([check::udf(), row_id::udf()]);
+    registry.higher_order.push(try_eval::udf());
+    registry.aggregates.extend([Keep::All, Keep::One].map(Keep::udaf));
+    outcomes::add_to(registry);
+    registry.rules.push((Place::First, Arc::new(collapse::ChooseRows)));
+    // Ahead of the operator that takes any aggregate of ours.
+    registry.operators.insert(0, operator::recognize);
+    registry.docs.extend(docs::DOCS);
+}

@@ -1,0 +1,179 @@
+//! A left outer or mark join that keeps the order of the streamed rows.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, UInt32Array,
+    new_null_array,
+};
+use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer};
+use datafusion::arrow::compute::take;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::Result;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
+use datafusion::physical_plan::joins::utils::JoinFilter;
+use itertools::Itertools;
+
+use super::Chunks;
+use crate::common::kernels::{KeyIndex, NO_ROW, take_or_null};
+
+#[derive(Debug)]
+pub(super) struct Join {
+    pub keys: Vec<Arc<dyn PhysicalExpr>>,
+    pub table_keys: Vec<Arc<dyn PhysicalExpr>>,
+    pub filter: Option<(JoinFilter, Vec<Source>)>,
+    pub marks: bool,
+    pub output: Vec<Source>,
+    pub schema: SchemaRef,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Source {
+    Streamed(usize),
+    Table(usize),
+    /// True, or NULL where no row was found.
+    Matched,
+    /// Whether a row was found.
+    Mark,
+}
+
+/// A [`Join`] with its table loaded.
+pub(super) struct Indexed {
+    pub join: Arc<Join>,
+    pub table: RecordBatch,
+    pub index: KeyIndex,
+    pub batch_size: usize,
+}
+
+/// Rows of a streamed batch, each with a row of the table or [`NO_ROW`].
+#[derive(Default)]
+struct Pairs {
+    streamed: Vec<u32>,
+    table: Vec<u32>,
+}
+
+impl Pairs {
+    fn push(&mut self, streamed: u32, table: u32) {
+        self.streamed.push(streamed);
+        self.table.push(table);
+    }
+}
+
+impl Indexed {
+    pub fn fans_out(&self) -> bool {
+        !self.join.marks && !self.index.is_unique()
+    }
+
+    pub fn join(self: Arc<Self>, rows: RecordBatch) -> Result<Chunks> {
+        let keys = evaluate_expressions_to_arrays(&self.join.keys, &rows)?;
+        let first = self.index.first_rows(&keys, rows.num_rows())?;
+        if self.join.filter.is_none() && !self.fans_out() {
+            let joined = self.gather(&rows, None, first, &self.join.output, &self.join.schema);
+            return Ok(Box::new(std::iter::once(joined)));
+        }
+        let next = first.first().copied().unwrap_or(NO_ROW);
+        let mut cursor = Cursor { indexed: self, rows, first, row: 0, next, found: false };
+        Ok(Box::new(std::iter::from_fn(move || {
+            (cursor.row < cursor.first.len()).then(|| cursor.next_chunk())
+        })))
+    }
+
+    /// Without `streamed`, each of `rows` comes once.
+    fn gather(
+        &self,
+        rows: &RecordBatch,
+        streamed: Option<Vec<u32>>,
+        mut table: Vec<u32>,
+        sources: &[Source],
+        schema: &SchemaRef,
+    ) -> Result<RecordBatch> {
+        let count = table.len();
+        let found = BooleanBuffer::collect_bool(count, |pair| table[pair] != NO_ROW);
+        let nulls = Some(NullBuffer::new(found.clone())).filter(|nulls| nulls.null_count() > 0);
+        table.iter_mut().for_each(|row| *row = if *row == NO_ROW { 0 } else { *row });
+        let table = UInt32Array::new(table.into(), nulls.clone());
+        let streamed = streamed.map(UInt32Array::from);
+        let column = |source: &Source| -> Result<ArrayRef> {
+            Ok(match (*source, &streamed) {
+                (Source::Streamed(index), None) => Arc::clone(rows.column(index)),
+                (Source::Streamed(index), Some(pairs)) => take(rows.column(index), pairs, None)?,
+                (Source::Table(index), _) if table.null_count() == count => {
+                    new_null_array(self.table.column(index).data_type(), count)
+                }
+                (Source::Table(index), _) => take_or_null(self.table.column(index), &table)?,
+                (Source::Matched, _) => Arc::new(BooleanArray::new(found.clone(), nulls.clone())),
+                (Source::Mark, _) => Arc::new(BooleanArray::new(found.clone(), None)),
+            })
+        };
+        let options = RecordBatchOptions::new().with_row_count(Some(count));
+        let columns = sources.iter().map(column).try_collect()?;
+        Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options)?)
+    }
+
+    fn passing(&self, rows: &RecordBatch, pairs: &Pairs) -> Result<BooleanBuffer> {
+        let count = pairs.table.len();
+        let Some((filter, sources)) = self.join.filter.as_ref().filter(|_| count > 0) else {
+            return Ok(BooleanBuffer::new_set(count));
+        };
+        let (streamed, table) = (Some(pairs.streamed.clone()), pairs.table.clone());
+        let pairs = self.gather(rows, streamed, table, sources, filter.schema())?;
+        let passes = filter.expression().evaluate(&pairs)?.into_array(count)?;
+        let values = passes.as_boolean().values();
+        Ok(passes.nulls().map_or_else(|| values.clone(), |nulls| values & nulls.inner()))
+    }
+}
+
+/// Goes through one batch's pairs a chunk at a time, however many a row has.
+struct Cursor {
+    indexed: Arc<Indexed>,
+    rows: RecordBatch,
+    first: Vec<u32>,
+    row: usize,
+    /// The table's next candidate for `row`.
+    next: u32,
+    /// Whether an earlier candidate for `row` passed.
+    found: bool,
+}
+
+impl Cursor {
+    fn next_chunk(&mut self) -> Result<RecordBatch> {
+        let Indexed { join, index, batch_size, .. } = self.indexed.as_ref();
+        let (start, mut candidates) = (self.row, Pairs::default());
+        if join.marks && self.found {
+            self.next = NO_ROW;
+        }
+        while self.row < self.first.len() && candidates.table.len() < *batch_size {
+            if self.next != NO_ROW {
+                candidates.push(self.row as u32, self.next);
+                self.next = index.next_row(self.next);
+            }
+            if self.next == NO_ROW {
+                self.row += 1;
+                self.next = self.first.get(self.row).copied().unwrap_or(NO_ROW);
+            }
+        }
+        let passing = self.indexed.passing(&self.rows, &candidates)?;
+        let mut passing = passing.set_indices().peekable();
+        let mut pairs = Pairs::default();
+        for row in start as u32..=self.row as u32 {
+            while let Some(pair) = passing.next_if(|pair| candidates.streamed[*pair] == row) {
+                if !(join.marks && self.found) {
+                    pairs.push(row, candidates.table[pair]);
+                }
+                self.found = true;
+            }
+            let is_finished = row < self.row as u32;
+            if is_finished && !std::mem::take(&mut self.found) {
+                pairs.push(row, NO_ROW);
+            }
+        }
+        self.indexed.gather(
+            &self.rows,
+            Some(pairs.streamed),
+            pairs.table,
+            &join.output,
+            &join.schema,
+        )
+    }
+}

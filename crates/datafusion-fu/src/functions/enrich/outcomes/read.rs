@@ -1,0 +1,113 @@
+//! The columns that `enrich` adds, each a function of `(trail, labels)`.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{
+    Array, ArrayRef, BooleanArray, Int64Array, ListArray, StringViewArray, StructArray, UInt8Array,
+    UInt32Array,
+};
+use datafusion::arrow::buffer::{BooleanBuffer, OffsetBuffer};
+use datafusion::arrow::compute::take;
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields};
+use datafusion::common::{Result, internal_err};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    Volatility,
+};
+
+use super::{OUTCOMES, Outcomes, label_list, labels_in, misuse};
+use crate::common::kernels::take_or_null;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(in crate::functions::enrich) enum Reading {
+    Kept,
+    DroppedBy,
+    Checks,
+}
+
+impl Reading {
+    pub(super) fn udf(self) -> Arc<ScalarUDF> {
+        Arc::new(Read(self, Signature::any(2, Volatility::Immutable)).into())
+    }
+
+    pub fn of(self, trail: Expr, labels: &[String]) -> Expr {
+        self.udf().call(vec![trail, label_list(labels)])
+    }
+
+    pub fn field(self) -> Field {
+        match self {
+            Self::Kept => Field::new("kept", DataType::Boolean, false),
+            Self::DroppedBy => Field::new("dropped_by", DataType::Utf8View, true),
+            Self::Checks => Field::new_list("checks", check_item(), false),
+        }
+    }
+}
+
+fn check_fields() -> Fields {
+    let text = |name: &str| Field::new(name, DataType::Utf8View, true);
+    vec![Field::new("step", DataType::Int64, true), text("label"), text("outcome")].into()
+}
+
+fn check_item() -> FieldRef {
+    Arc::new(Field::new_list_field(DataType::Struct(check_fields()), true))
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Read(Reading, Signature);
+
+impl ScalarUDFImpl for Read {
+    fn name(&self) -> &str {
+        match self.0 {
+            Reading::Kept => "fu_trail_kept",
+            Reading::DroppedBy => "fu_trail_dropped_by",
+            Reading::Checks => "fu_trail_checks",
+        }
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.1
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        internal_err!("{} has return_field_from_args", self.name())
+    }
+
+    fn return_field_from_args(&self, _: ReturnFieldArgs) -> Result<FieldRef> {
+        Ok(Arc::new(self.0.field()))
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let [trails, ColumnarValue::Scalar(labels)] = &call.args[..] else { return misuse() };
+        let (array, labels) = (trails.to_array(call.number_rows)?, labels_in(labels)?);
+        let trails = Outcomes::new(&array, labels.len())?;
+        let checks = labels.len() as u32;
+        Ok(ColumnarValue::Array(match self.0 {
+            Reading::Kept => {
+                let stops = trails.first_stops();
+                let kept = BooleanBuffer::collect_bool(stops.len(), |row| stops[row] >= checks);
+                Arc::new(BooleanArray::new(kept, None))
+            }
+            Reading::DroppedBy if checks == 0 => Arc::new(StringViewArray::new_null(array.len())),
+            Reading::DroppedBy => {
+                let mut stops = trails.first_stops();
+                let dropped = BooleanBuffer::collect_bool(stops.len(), |row| stops[row] < checks);
+                stops.iter_mut().for_each(|stop| *stop = (checks - 1).min(*stop));
+                take_or_null(&labels, &UInt32Array::new(stops.into(), Some(dropped.into())))?
+            }
+            Reading::Checks => list_checks(trails, &labels)?,
+        }))
+    }
+}
+
+fn list_checks(trails: Outcomes, labels: &ArrayRef) -> Result<ArrayRef> {
+    let count = labels.len();
+    let indices = UInt32Array::from_iter_values(trails.iter().flat_map(|_| 0..count as u32));
+    let steps = Int64Array::from_iter_values(indices.values().iter().map(|i| i64::from(*i) + 1));
+    let outcomes = trails.iter().flat_map(|trail| &trail[..count]).map(|outcome| outcome & 3);
+    let outcomes = UInt8Array::from_iter_values(outcomes);
+    let outcomes = take(&StringViewArray::from_iter_values(OUTCOMES), &outcomes, None)?;
+    let columns = vec![Arc::new(steps), take(labels, &indices, None)?, outcomes];
+    let items = Arc::new(StructArray::try_new(check_fields(), columns, None)?);
+    let offsets = OffsetBuffer::from_repeated_length(count, trails.iter().len());
+    Ok(Arc::new(ListArray::try_new(check_item(), offsets, items, None)?))
+}

@@ -1,0 +1,216 @@
+//! The aggregate `session_count(time, gap)`. Its state is the start and end of each session.
+
+use std::sync::{Arc, LazyLock};
+
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, Int64Array, LargeBinaryArray,
+};
+use datafusion::arrow::buffer::{Buffer, OffsetBuffer};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::{Result, ScalarValue};
+use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
+use datafusion::logical_expr::{
+    Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, GroupsAccumulator, Signature, Volatility,
+};
+
+use super::gap::{Gap, Tick};
+use super::spans::{Span, Spans};
+use super::window::coerce;
+use crate::udf::accumulators::rules::{for_each_selected_row, refuse_sliding};
+
+const NAME: &str = "session_count";
+
+pub(super) fn udaf() -> Arc<AggregateUDF> {
+    static UDAF: LazyLock<Arc<AggregateUDF>> = LazyLock::new(|| {
+        Arc::new(SessionCount(Signature::user_defined(Volatility::Immutable)).into())
+    });
+    Arc::clone(&UDAF)
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct SessionCount(Signature);
+
+// DISTINCT needs nothing: a repeated time changes no session.
+impl AggregateUDFImpl for SessionCount {
+    fn name(&self) -> &str {
+        NAME
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0
+    }
+
+    fn coerce_types(&self, arguments: &[DataType]) -> Result<Vec<DataType>> {
+        coerce(NAME, arguments)
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(DataType::Int64)
+    }
+
+    fn is_nullable(&self) -> bool {
+        false
+    }
+
+    fn default_value(&self, _: &DataType) -> Result<ScalarValue> {
+        Ok(0_i64.into())
+    }
+
+    fn state_fields(&self, call: StateFieldsArgs) -> Result<Vec<FieldRef>> {
+        Ok(vec![Arc::new(Field::new(format!("{}[spans]", call.name), DataType::LargeBinary, true))])
+    }
+
+    fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        Ok(Box::new(Counter::new(&call)?))
+    }
+
+    fn create_sliding_accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        refuse_sliding(NAME)
+    }
+
+    fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
+        true
+    }
+
+    fn create_groups_accumulator(
+        &self,
+        call: AccumulatorArgs,
+    ) -> Result<Box<dyn GroupsAccumulator>> {
+        Ok(Box::new(Counter::new(&call)?))
+    }
+}
+
+#[derive(Debug)]
+struct Counter {
+    clock: Gap,
+    spans: Spans,
+    group_count: usize,
+}
+
+impl Counter {
+    fn new(call: &AccumulatorArgs) -> Result<Self> {
+        let clock = Gap::of_call(NAME, call.expr_fields, call.exprs)?;
+        Ok(Self { clock, spans: Spans::new(clock), group_count: 0 })
+    }
+
+    fn events(
+        &self,
+        times: &ArrayRef,
+        group_of: impl Fn(usize) -> usize,
+        filter: Option<&BooleanArray>,
+    ) -> Result<Vec<Span>> {
+        let (ticks, mut events) = (self.clock.ticks(times)?, Vec::with_capacity(times.len()));
+        for_each_selected_row(times.len(), times.logical_nulls().as_ref(), filter, |row| {
+            events.push(Span { group: group_of(row), start: ticks[row], end: ticks[row] });
+        });
+        Ok(events)
+    }
+
+    fn add_states(&mut self, states: &dyn Array, group_of: impl Fn(usize) -> usize) {
+        for (row, state) in states.as_binary::<i64>().iter().enumerate() {
+            let (ticks, _) = state.unwrap_or_default().as_chunks();
+            self.spans.extend(ticks.as_chunks().0.iter().map(|[start, end]| Span {
+                group: group_of(row),
+                start: Tick::from_le_bytes(*start),
+                end: Tick::from_le_bytes(*end),
+            }));
+        }
+    }
+
+    fn take(&mut self, emit_to: EmitTo) -> (Vec<Span>, usize) {
+        let groups = match emit_to {
+            EmitTo::All => self.group_count,
+            EmitTo::First(groups) => groups,
+        };
+        self.group_count -= groups;
+        (self.spans.take_first(groups), groups)
+    }
+}
+
+fn counts(spans: &[Span], groups: usize) -> Vec<i64> {
+    let mut counts = vec![0; groups];
+    spans.iter().for_each(|span| counts[span.group] += 1);
+    counts
+}
+
+/// `spans` must be in order of group.
+fn states(spans: &[Span], groups: usize) -> ArrayRef {
+    let lengths = counts(spans, groups).into_iter().map(|n| n as usize * 2 * size_of::<Tick>());
+    let ticks = spans.iter().flat_map(|span| [span.start.to_le(), span.end.to_le()]);
+    Arc::new(LargeBinaryArray::new(
+        OffsetBuffer::from_lengths(lengths),
+        Buffer::from_iter(ticks),
+        None,
+    ))
+}
+
+impl GroupsAccumulator for Counter {
+    fn update_batch(
+        &mut self,
+        values: &[ArrayRef],
+        groups: &[usize],
+        filter: Option<&BooleanArray>,
+        group_count: usize,
+    ) -> Result<()> {
+        self.group_count = group_count;
+        self.spans.extend(self.events(&values[0], |row| groups[row], filter)?);
+        Ok(())
+    }
+
+    fn merge_batch(
+        &mut self,
+        states: &[ArrayRef],
+        groups: &[usize],
+        group_count: usize,
+    ) -> Result<()> {
+        self.group_count = group_count;
+        self.add_states(&states[0], |row| groups[row]);
+        Ok(())
+    }
+
+    fn evaluate(&mut self, emit_to: EmitTo) -> Result<ArrayRef> {
+        let (spans, groups) = self.take(emit_to);
+        Ok(Arc::new(Int64Array::from(counts(&spans, groups))))
+    }
+
+    fn state(&mut self, emit_to: EmitTo) -> Result<Vec<ArrayRef>> {
+        let (spans, groups) = self.take(emit_to);
+        Ok(vec![states(&spans, groups)])
+    }
+
+    fn convert_to_state(
+        &self,
+        values: &[ArrayRef],
+        filter: Option<&BooleanArray>,
+    ) -> Result<Vec<ArrayRef>> {
+        Ok(vec![states(&self.events(&values[0], |row| row, filter)?, values[0].len())])
+    }
+
+    fn size(&self) -> usize {
+        self.spans.size()
+    }
+}
+
+impl Accumulator for Counter {
+    fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        self.spans.extend(self.events(&values[0], |_| 0, None)?);
+        Ok(())
+    }
+
+    fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
+        self.add_states(&states[0], |_| 0);
+        Ok(())
+    }
+
+    fn evaluate(&mut self) -> Result<ScalarValue> {
+        Ok((self.spans.sessions().len() as i64).into())
+    }
+
+    fn state(&mut self) -> Result<Vec<ScalarValue>> {
+        Ok(vec![ScalarValue::try_from_array(&states(self.spans.sessions(), 1), 0)?])
+    }
+
+    fn size(&self) -> usize {
+        size_of::<Self>() + self.spans.size()
+    }
+}

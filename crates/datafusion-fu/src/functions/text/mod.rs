@@ -1,0 +1,17 @@
+//! Words, sentences and web addresses.
+
+mod tf_idf;
+mod tokens;
+#[cfg(feature = "web")]
+mod url;
+#[cfg(feature = "web")]
+mod user_agent;
+
+use crate::planner::registry::Registry;
+
+pub(crate) fn add_to(registry: &mut Registry) {
+    tokens::add_to(registry);
+    tf_idf::add_to(registry);
+    #[cfg(feature = "web")]
+    [&url::URL_INFO, &user_agent::CLASS].into_iter().for_each(|function| registry.add(function));
+}

@@ -1,0 +1,139 @@
+//! `tf_idf`: one aggregate counts tokens and weighs them, and its list is unnested.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, Float64Array, UInt32Array};
+use datafusion::arrow::datatypes::{DataType, Int64Type};
+use datafusion::common::{Result, UnnestOptions};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident};
+use itertools::Itertools;
+
+use super::tokens::simple_tokens;
+use crate::common::group_values::Numbering;
+use crate::common::kernels::{ByGroup, Lists, list_type, picked, record_of, record_type};
+use crate::planner::registry::Registry;
+use crate::planner::table_function::{
+    Arguments, TableFunction, field_at, keys_beside, row_exprs, struct_of,
+};
+use crate::udf::accumulators::{AggregateSpec, Kept, Rows, ValueCounts};
+use crate::udf::doc::{FunctionDoc, FunctionKind};
+use crate::udf::{Aggregate, Call, Constant, FunctionSpec, Row, Types};
+
+const NAME: &str = "tf_idf";
+const USAGE: &str = "tf_idf(t, key => id, text => body, n => 10)";
+const ROWS: &str = "__fu_rows";
+
+static WEIGHTS: Aggregate = Aggregate::new(
+    FunctionSpec {
+        name: NAME,
+        usage: USAGE,
+        parameters: &[Row("key"), Row("text"), Constant("n")],
+        counts: 2..=3,
+        doc: None,
+    },
+    |call| {
+        call.expect_text(1)?;
+        let (key, token) = (call.types()[0].clone(), DataType::Utf8View);
+        let row = record_type([
+            ("key", key.clone()),
+            ("token", token.clone()),
+            ("weight", DataType::Float64),
+        ]);
+        Ok(Types { result: list_type(row), kept: ValueCounts::columns([key, token]) })
+    },
+    start,
+);
+
+fn start(call: Call, kept: Vec<DataType>) -> Result<AggregateSpec> {
+    let n = call.count(2)?.unwrap_or(usize::MAX);
+    Ok(AggregateSpec::new(tokens, ValueCounts::new(kept)?, move |kept: &Kept| {
+        kept.list_each(|counts| weights(counts, n))
+    }))
+}
+
+/// Each text has a NULL token too, so that an empty document is counted.
+fn tokens(arguments: &[ArrayRef]) -> Result<Rows> {
+    let lists = Lists::of(&simple_tokens(&arguments[1])?)?;
+    let texts = lists.ranges().enumerate().filter(|(row, _)| lists.is_valid(*row));
+    let rows = texts.flat_map(|(row, tokens)| {
+        tokens.map(|token| Some(token as u32)).chain([None]).map(move |token| (row as u32, token))
+    });
+    let (sources, tokens): (Vec<_>, Vec<_>) = rows.unzip();
+    let sources = UInt32Array::from(sources);
+    let columns = vec![picked(&arguments[0], sources.clone())?, picked(&lists.items, tokens)?];
+    Ok(Rows { columns: ValueCounts::once(columns), sources: Some(sources) })
+}
+
+fn weights(columns: &[ArrayRef], n: usize) -> Result<ArrayRef> {
+    let (tokens, counts) =
+        (columns[1].as_string_view(), columns[2].as_primitive::<Int64Type>().values());
+    let (documents, document_count) = Numbering::of(&columns[..1])?;
+    let (words, word_count) = Numbering::of(&columns[1..2])?;
+    let mut spread = vec![0.0; word_count];
+    words.iter().for_each(|word| spread[*word] += 1.0);
+
+    let rows = documents.iter().copied().enumerate().filter(|(row, _)| tokens.is_valid(*row));
+    let mut by_document =
+        ByGroup::new(document_count, rows.map(|(row, document)| (document, (row, 0.0))));
+    let (mut chosen, mut weights) = (Vec::new(), Vec::new());
+    by_document.for_each_group(|_, rows| {
+        let most = rows.iter().map(|(row, _)| counts[*row]).max().unwrap_or(1) as f64;
+        for (row, weight) in rows.iter_mut() {
+            let rarity = f64::ln(document_count as f64 / spread[words[*row]]);
+            *weight = (0.5 + 0.5 * counts[*row] as f64 / most) * rarity;
+        }
+        rows.sort_unstable_by(|a, b| {
+            b.1.total_cmp(&a.1).then_with(|| tokens.value(a.0).cmp(tokens.value(b.0)))
+        });
+        chosen.extend(rows.iter().take(n).map(|(row, _)| *row as u32));
+        weights.extend(rows.iter().take(n).map(|(_, weight)| *weight));
+    });
+    let (keys, tokens) = (picked(&columns[0], chosen.clone())?, picked(&columns[1], chosen)?);
+    record_of(
+        [("key", keys), ("token", tokens), ("weight", Arc::new(Float64Array::from(weights)))],
+        None,
+    )
+}
+
+fn plan_sql(tables: Vec<LogicalPlan>, given: &mut Arguments<'_>) -> Result<LogicalPlan> {
+    let (table, schema) = (&tables[0], tables[0].schema());
+    let (key, text) = (given.exprs("key", schema)?, given.expr("text", schema)?);
+    let key = row_exprs(NAME, "key", given.required("key", key)?, table)?;
+    let text = row_exprs(NAME, "text", vec![given.required("text", text)?], table)?;
+    let names = keys_beside(NAME, &key, &["token", "weight"])?;
+    let key = struct_of(names.iter().cloned().zip(key));
+    let arguments = [key].into_iter().chain(text).chain(given.expr("n", schema)?).collect_vec();
+    WEIGHTS.check(&arguments, schema)?;
+    let part = |index| field_at(ident(ROWS), index, index == 0);
+    let keys =
+        names.iter().enumerate().map(|(index, name)| field_at(part(0), index, true).alias(name));
+    LogicalPlanBuilder::new(table.clone())
+        .aggregate(Vec::<Expr>::new(), [WEIGHTS.udaf().call(arguments).alias(ROWS)])?
+        .unnest_column_with_options(ROWS, UnnestOptions::new().with_preserve_nulls(false))?
+        .project(keys.chain([part(1).alias("token"), part(2).alias("weight")]))?
+        .build()
+}
+
+pub(super) fn add_to(registry: &mut Registry) {
+    registry.add(&WEIGHTS);
+    registry.table_functions.push(TableFunction {
+        name: NAME,
+        tables: 1..=1,
+        options: &["key", "text", "n"],
+        usage: USAGE,
+        plan: plan_sql,
+    });
+    registry.docs.push(FunctionDoc {
+        name: NAME,
+        kind: FunctionKind::Table,
+        syntax: "tf_idf(t, key => id, text => s [, n => k])",
+        description: "Gives the key, `token` and `weight` for each `tokenize_simple` token of each \
+            document, or for its `k` heaviest; the lesser token wins a tie. The weight is \
+            `(0.5 + 0.5 * count / the document's highest count) * ln(documents / documents with \
+            the token)`. Rows with one key are one document, and NULL text is skipped. Each \
+            document's distinct tokens must fit in memory together.",
+        example: "WITH docs(id, body) AS (VALUES (1, 'red fish'), (2, 'blue fish'))\n\
+            SELECT id, token FROM tf_idf(docs, key => id, text => body, n => 1) ORDER BY id",
+        result: "id | token\n1 | red\n2 | blue",
+    });
+}

@@ -1,0 +1,93 @@
+//! What the functions offer to a session. Each job adds its own parts.
+
+use std::sync::Arc;
+
+use datafusion::logical_expr::planner::ExprPlanner;
+use datafusion::logical_expr::{AggregateUDF, HigherOrderUDF, ScalarUDF, WindowUDF};
+use datafusion::optimizer::OptimizerRule;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+
+use super::operators::{Recognizer, UseOperators};
+use super::table_function;
+use super::table_function::TableFunction;
+use crate::exec::{Choose, ShareInputs, WrapRule};
+use crate::udf::doc::{FunctionDoc, FunctionKind};
+use crate::udf::{Aggregate, Scalar, canonical};
+
+/// Where a rule goes among the stock ones.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Place {
+    First,
+    /// Right before the stock rule of this name, or first if the host removed that rule.
+    Before(&'static str),
+    /// Right after the stock rule of this name, or first if the host removed that rule.
+    After(&'static str),
+    Last,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Registry {
+    pub scalars: Vec<Arc<ScalarUDF>>,
+    pub aggregates: Vec<Arc<AggregateUDF>>,
+    pub windows: Vec<Arc<WindowUDF>>,
+    pub higher_order: Vec<Arc<HigherOrderUDF>>,
+    pub table_functions: Vec<TableFunction>,
+    pub operators: Vec<Recognizer>,
+    pub rules: Vec<(Place, Arc<dyn OptimizerRule + Send + Sync>)>,
+    pub physical_rules: Vec<(Place, Arc<dyn PhysicalOptimizerRule + Send + Sync>)>,
+    pub expr_planners: Vec<Arc<dyn ExprPlanner>>,
+    /// One entry per public function. Names that start with `fu_` are internal and have none.
+    pub docs: Vec<FunctionDoc>,
+}
+
+impl Registry {
+    /// With the functions and rules that the table functions share.
+    pub fn new() -> Self {
+        Self {
+            scalars: vec![canonical::udf(), table_function::field_udf()],
+            rules: vec![
+                (Place::Before("push_down_filter"), Arc::new(table_function::PinVolatileFilters)),
+                (Place::Last, Arc::new(table_function::LowerOperations)),
+            ],
+            ..Self::default()
+        }
+    }
+
+    pub fn add(&mut self, function: impl Declared) {
+        function.add_to(self);
+    }
+
+    /// Adds the rules that wrap the chosen nodes at one place, and unwrap them at another.
+    pub fn wrap_between(&mut self, name: &'static str, [from, to]: [Place; 2], choose: Choose) {
+        self.physical_rules.push((from, Arc::new(WrapRule::new(name, Some(choose)))));
+        self.physical_rules.push((to, Arc::new(WrapRule::new(name, None))));
+    }
+
+    /// Once every function is in: adds the rules that put their operators in.
+    pub fn with_operator_rules(mut self) -> Self {
+        let rule =
+            UseOperators { matchers: self.operators.clone(), aggregates: self.aggregates.clone() };
+        // Before the stock rule that adds the sorts and shuffles which our operators do not need.
+        self.physical_rules.push((Place::Before("EnsureRequirements"), Arc::new(rule)));
+        self.physical_rules.push((Place::Last, Arc::new(ShareInputs)));
+        self
+    }
+}
+
+pub(crate) trait Declared {
+    fn add_to(self, registry: &mut Registry);
+}
+
+impl Declared for &'static Scalar {
+    fn add_to(self, registry: &mut Registry) {
+        registry.scalars.push(Arc::new(self.udf()));
+        registry.docs.extend(self.spec.entry(FunctionKind::Scalar));
+    }
+}
+
+impl Declared for &'static Aggregate {
+    fn add_to(self, registry: &mut Registry) {
+        registry.aggregates.push(Arc::new(self.udaf()));
+        registry.docs.extend(self.spec.entry(FunctionKind::Aggregate));
+    }
+}

@@ -1,0 +1,47 @@
+//! Table arguments and named options, for all table functions.
+//!
+//! A call is planned as a [`OperationNode`], which stock rules can prune and push key filters through,
+//! and which becomes stock nodes at the end of the optimizer's first pass.
+
+mod arguments;
+mod columns;
+mod expand;
+mod field;
+mod node;
+mod planner;
+mod rules;
+mod tables;
+
+use datafusion::common::Result;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::sql::sqlparser::ast::ObjectName;
+
+pub(crate) use arguments::{Arguments, reads_other_rows, row_exprs};
+pub(crate) use columns::{GroupedKey, keys_beside, named_keys, unqualified, with_added};
+pub(crate) use expand::expand_table_arguments;
+pub(crate) use field::{field_at, struct_of, udf as field_udf};
+pub(crate) use node::{Call, OperationNode, TableOperation, all_columns};
+pub(crate) use planner::TableFunctionPlanner;
+pub(crate) use rules::{LowerOperations, PinVolatileFilters};
+pub(crate) use tables::lookup_function;
+
+/// A table function's name, parameters and planner.
+#[derive(Debug)]
+pub(crate) struct TableFunction {
+    pub name: &'static str,
+    /// How many tables come first.
+    pub tables: std::ops::RangeInclusive<usize>,
+    /// The names of the arguments that follow them.
+    pub options: &'static [&'static str],
+    /// A valid call, for error messages.
+    pub usage: &'static str,
+    pub plan: fn(Vec<LogicalPlan>, &mut Arguments<'_>) -> Result<LogicalPlan>,
+}
+
+impl TableFunction {
+    fn named(all: &'static [Self], name: &ObjectName) -> Option<&'static Self> {
+        let [part] = name.0.as_slice() else { return None };
+        let name = &part.as_ident()?.value;
+        all.iter().find(|function| function.name.eq_ignore_ascii_case(name))
+    }
+}
