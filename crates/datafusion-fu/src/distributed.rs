@@ -6,10 +6,13 @@ use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::physical_plan::ExecutionPlan;
 
+use crate::exec::matching::Match;
+use crate::planner::operators::{NODE_RULE, TABLE_RULE};
+use crate::planner::options::OPERATORS;
 pub use crate::register::rebuild;
 
 /// The physical rules that put in operators which cannot be sent to another process.
-pub const OPERATOR_RULES: [&str; 2] = ["fu_operators", "fu_share_inputs"];
+pub const OPERATOR_RULES: [&str; 3] = [TABLE_RULE, NODE_RULE, "fu_share_inputs"];
 
 /// As an extension of a session's config: its plans hold state, and must run in this process.
 #[derive(Debug)]
@@ -20,8 +23,8 @@ pub fn range_join(
     join: &Arc<dyn ExecutionPlan>,
     config: &ConfigOptions,
 ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
-    match crate::planner::options::OPERATORS.is_on(config) {
-        true => crate::functions::range_join::recognize(join, config),
-        false => Ok(None),
-    }
+    Ok(match crate::functions::range_join::recognize(join, config)? {
+        Match::Replaced(ours) if OPERATORS.is_on(config) => Some(ours),
+        _ => None,
+    })
 }

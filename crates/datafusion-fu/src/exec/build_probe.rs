@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{TreeNodeIterator, TreeNodeRecursion};
+use datafusion::common::{Result, Statistics};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
@@ -20,19 +20,29 @@ use datafusion::physical_plan::metrics::{
 };
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
-    PlanProperties,
+    ChildStats, DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
+    PlanProperties, StatisticsArgs,
 };
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use super::once::SharedOnce;
-use super::{Batches, OperatorContext, Plan};
+use super::{Batches, OperatorContext, Plan, estimated};
 
 /// What one kind of [`BuildProbeExec`] does. It displays as its arguments in EXPLAIN.
 #[async_trait]
 pub(crate) trait BuildSide: Debug + Display + Send + Sync {
     fn name(&self) -> &'static str;
     fn expressions(&self) -> Vec<Arc<dyn PhysicalExpr>>;
+
+    /// About how many rows it gives for each streamed one.
+    fn selectivity(&self) -> f64 {
+        1.0
+    }
+
+    /// Whether it counts on the order of the streamed rows, which must then not be dealt out anew.
+    fn needs_input_order(&self) -> bool {
+        false
+    }
 
     /// A fair pool holds those that can spill to an equal share.
     fn can_spill(&self) -> bool {
@@ -62,7 +72,7 @@ pub(crate) trait Probe: Send + Sync {
 }
 
 pub(crate) struct BuildProbeExec {
-    lookup: Arc<dyn BuildSide>,
+    operator: Arc<dyn BuildSide>,
     /// The streamed input, then the tables.
     inputs: Vec<Plan>,
     properties: Arc<PlanProperties>,
@@ -72,7 +82,7 @@ pub(crate) struct BuildProbeExec {
 }
 
 impl BuildProbeExec {
-    pub fn plan(lookup: Arc<dyn BuildSide>, inputs: Vec<Plan>, schema: SchemaRef) -> Plan {
+    pub fn plan(operator: Arc<dyn BuildSide>, inputs: Vec<Plan>, schema: SchemaRef) -> Plan {
         let properties = Arc::new(PlanProperties::new(
             EquivalenceProperties::new(schema),
             Partitioning::UnknownPartitioning(inputs[0].output_partitioning().partition_count()),
@@ -80,28 +90,28 @@ impl BuildProbeExec {
             Boundedness::Bounded,
         ));
         let (metrics, shared) = Default::default();
-        Arc::new(Self { lookup, inputs, properties, metrics, shared })
+        Arc::new(Self { operator, inputs, properties, metrics, shared })
     }
 }
 
 impl Debug for BuildProbeExec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple(self.name()).field(&self.lookup).field(&self.inputs).finish()
+        f.debug_tuple(self.name()).field(&self.operator).field(&self.inputs).finish()
     }
 }
 
 impl DisplayAs for BuildProbeExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         match format {
-            DisplayFormatType::TreeRender => write!(f, "{}", self.lookup),
-            _ => write!(f, "{}: {}", self.name(), self.lookup),
+            DisplayFormatType::TreeRender => write!(f, "{}", self.operator),
+            _ => write!(f, "{}: {}", self.name(), self.operator),
         }
     }
 }
 
 impl ExecutionPlan for BuildProbeExec {
     fn name(&self) -> &str {
-        self.lookup.name()
+        self.operator.name()
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {
@@ -116,16 +126,16 @@ impl ExecutionPlan for BuildProbeExec {
         &self,
         visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
     ) -> Result<TreeNodeRecursion> {
-        let expressions = self.lookup.expressions();
-        expressions.iter().chain(&self.lookup.scan_filter()).apply_until_stop(visit)
+        let expressions = self.operator.expressions();
+        expressions.iter().chain(&self.operator.scan_filter()).apply_until_stop(visit)
     }
 
     fn dynamic_expressions_produced(&self) -> Vec<Arc<dyn PhysicalExpr>> {
-        self.lookup.scan_filter().into_iter().collect()
+        self.operator.scan_filter().into_iter().collect()
     }
 
     fn with_new_children(self: Arc<Self>, inputs: Vec<Plan>) -> Result<Plan> {
-        Ok(Self::plan(Arc::clone(&self.lookup), inputs, self.schema()))
+        Ok(Self::plan(Arc::clone(&self.operator), inputs, self.schema()))
     }
 
     fn gather_filters_for_pushdown(
@@ -134,11 +144,28 @@ impl ExecutionPlan for BuildProbeExec {
         from_above: Vec<Arc<dyn PhysicalExpr>>,
         _: &ConfigOptions,
     ) -> Result<FilterDescription> {
-        let mut own = self.lookup.scan_filter().filter(|_| phase == FilterPushdownPhase::Post);
+        let mut own = self.operator.scan_filter().filter(|_| phase == FilterPushdownPhase::Post);
         Ok(self.inputs.iter().fold(FilterDescription::new(), |description, _| {
             let child = ChildFilterDescription::all_unsupported(&from_above);
             description.with_child(child.with_self_filters(own.take().into_iter().collect()))
         }))
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![!self.operator.needs_input_order(); self.inputs.len()]
+    }
+
+    fn child_stats_requests(&self, partition: Option<usize>) -> Vec<ChildStats> {
+        let tables = self.inputs[1..].iter().map(|_| ChildStats::Skip);
+        [ChildStats::At(partition)].into_iter().chain(tables).collect()
+    }
+
+    fn statistics_from_inputs(
+        &self,
+        inputs: &[Arc<Statistics>],
+        _: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
+        Ok(estimated(&inputs[0], self.operator.selectivity(), &self.schema()))
     }
 
     fn execute(
@@ -148,9 +175,9 @@ impl ExecutionPlan for BuildProbeExec {
     ) -> Result<SendableRecordBatchStream> {
         let partitions = self.properties.partitioning.partition_count();
         let built = self.shared.join(partition, partitions, || {
-            let (name, can_spill) = (self.lookup.name(), self.lookup.can_spill());
+            let (name, can_spill) = (self.operator.name(), self.operator.can_spill());
             let env = OperatorContext::new(name, can_spill, self.schema(), &self.metrics, &context);
-            let built = Arc::clone(&self.lookup).build(self.inputs[1..].to_vec(), env);
+            let built = Arc::clone(&self.operator).build(self.inputs[1..].to_vec(), env);
             Ok(built.map_ok(move |built| (built, Arc::new(partitions.into()))).boxed())
         })?;
         // Nothing polls the input, and so no file is opened, until the scan's filter is known.

@@ -1,4 +1,4 @@
-//! The plan node of operators that drain every input, then share out the parts.
+//! The plan node of operators that drain their input, then share out the parts.
 
 use std::collections::VecDeque;
 use std::fmt::{self, Debug, Display};
@@ -7,9 +7,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{TreeNodeIterator, TreeNodeRecursion};
+use datafusion::common::{Result, Statistics};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, EvaluationType};
@@ -18,8 +18,8 @@ use datafusion::physical_plan::metrics::{
 };
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
-    PlanProperties,
+    ChildStats, DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
+    PlanProperties, StatisticsArgs,
 };
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
@@ -27,8 +27,7 @@ use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use super::once::{SharedOnce, in_parallel};
-use super::unnest::Unnest;
-use super::{BucketRange, OperatorContext, Plan};
+use super::{BucketRange, OperatorContext, Plan, estimated};
 
 pub(crate) type Batches = BoxStream<'static, Result<RecordBatch>>;
 
@@ -37,6 +36,11 @@ pub(crate) trait Operator: Debug + Display + Send + Sync {
     fn name(&self) -> &'static str;
     fn expressions(&self) -> Vec<Arc<dyn PhysicalExpr>>;
     fn start(self: Arc<Self>, env: Arc<OperatorContext>) -> Result<Arc<dyn OperatorState>>;
+
+    /// About what share of its input it gives.
+    fn selectivity(&self) -> f64 {
+        1.0
+    }
 
     /// Whether output rows that agree on these columns come one after another.
     fn keeps_together(&self, _columns: &[usize]) -> bool {
@@ -47,8 +51,8 @@ pub(crate) trait Operator: Debug + Display + Send + Sync {
 /// One execution of an [`Operator`], shared by all of its partitions.
 #[async_trait]
 pub(crate) trait OperatorState: Send + Sync {
-    /// Takes in one partition of the input numbered `table`. Calls run in parallel.
-    async fn consume(&self, table: usize, input: SendableRecordBatchStream) -> Result<()>;
+    /// Takes in one partition of the input. Calls run in parallel.
+    async fn consume(&self, input: SendableRecordBatchStream) -> Result<()>;
 
     /// Once all input is in: the parts that the output comes in.
     async fn parts(&self) -> Result<Vec<BucketRange>>;
@@ -64,70 +68,47 @@ struct Output {
 }
 
 pub(crate) struct PartitionedExec {
-    spec: NodeSpec,
-    inputs: Vec<Plan>,
+    operator: Arc<dyn Operator>,
+    input: Plan,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
     shared: SharedOnce<Arc<Output>>,
 }
 
-#[derive(Debug, Clone)]
-struct NodeSpec {
-    operator: Arc<dyn Operator>,
-    /// Of what the operator gives.
-    schema: SchemaRef,
-    unnest: Option<Arc<Unnest>>,
-    partitions: usize,
-}
-
-impl NodeSpec {
-    fn on(self, inputs: Vec<Plan>) -> Plan {
-        let schema = self.unnest.as_ref().map_or(&self.schema, |unnest| &unnest.schema);
+impl PartitionedExec {
+    pub fn plan(
+        operator: impl Operator + 'static,
+        input: &Plan,
+        schema: SchemaRef,
+        config: &ConfigOptions,
+    ) -> Plan {
+        // Any partition may give any key, in any order.
         let properties = PlanProperties::new(
-            EquivalenceProperties::new(Arc::clone(schema)),
-            Partitioning::UnknownPartitioning(self.partitions),
+            EquivalenceProperties::new(schema),
+            Partitioning::UnknownPartitioning(config.execution.target_partitions.max(1)),
             EmissionType::Final,
             Boundedness::Bounded,
         );
         let properties = Arc::new(properties.with_evaluation_type(EvaluationType::Eager));
+        let (operator, input) = (Arc::new(operator), Arc::clone(input));
         let (metrics, shared) = Default::default();
-        Arc::new(PartitionedExec { spec: self, inputs, properties, metrics, shared })
-    }
-}
-
-impl PartitionedExec {
-    pub fn plan(
-        operator: impl Operator + 'static,
-        inputs: Vec<Plan>,
-        schema: SchemaRef,
-        config: &ConfigOptions,
-    ) -> Plan {
-        let partitions = config.execution.target_partitions.max(1);
-        NodeSpec { operator: Arc::new(operator), schema, unnest: None, partitions }.on(inputs)
+        Arc::new(Self { operator, input, properties, metrics, shared })
     }
 
     pub(super) fn keeps_together(&self, columns: &[usize]) -> bool {
-        self.spec.unnest.is_none() && self.spec.operator.keeps_together(columns)
-    }
-
-    /// This node with `unnest` as its last step, unless it has one.
-    pub(super) fn then(&self, unnest: Unnest) -> Option<Plan> {
-        let spec = NodeSpec { unnest: Some(Arc::new(unnest)), ..self.spec.clone() };
-        self.spec.unnest.is_none().then(|| spec.on(self.inputs.clone()))
+        self.operator.keeps_together(columns)
     }
 
     fn start(&self, context: Arc<TaskContext>) -> Result<BoxFuture<'static, Result<Arc<Output>>>> {
-        let NodeSpec { operator, schema, .. } = self.spec.clone();
+        let (operator, schema) = (Arc::clone(&self.operator), self.schema());
         let env = OperatorContext::new(operator.name(), true, schema, &self.metrics, &context);
-        let (run, inputs) = (operator.start(env)?, self.inputs.clone());
+        let (run, input) = (operator.start(env)?, Arc::clone(&self.input));
         let drain_inputs = async move {
             let mut tasks = Vec::new();
-            for (table, input) in inputs.iter().enumerate() {
-                for partition in 0..input.output_partitioning().partition_count() {
-                    let (rows, run) =
-                        (input.execute(partition, Arc::clone(&context))?, Arc::clone(&run));
-                    tasks.push(async move { run.consume(table, rows).await });
-                }
+            for partition in 0..input.output_partitioning().partition_count() {
+                let (rows, run) =
+                    (input.execute(partition, Arc::clone(&context))?, Arc::clone(&run));
+                tasks.push(async move { run.consume(rows).await });
             }
             in_parallel(tasks).await?;
             Ok(Arc::new(Output { unclaimed: Mutex::new(run.parts().await?.into()), run }))
@@ -154,22 +135,22 @@ fn claimed_batches(output: Arc<Output>) -> Batches {
 
 impl Debug for PartitionedExec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple(self.name()).field(&self.spec).field(&self.inputs).finish()
+        f.debug_tuple(self.name()).field(&self.operator).field(&self.input).finish()
     }
 }
 
 impl DisplayAs for PartitionedExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         match format {
-            DisplayFormatType::TreeRender => write!(f, "{}", self.spec.operator),
-            _ => write!(f, "{}: {}", self.name(), self.spec.operator),
+            DisplayFormatType::TreeRender => write!(f, "{}", self.operator),
+            _ => write!(f, "{}: {}", self.name(), self.operator),
         }
     }
 }
 
 impl ExecutionPlan for PartitionedExec {
     fn name(&self) -> &str {
-        self.spec.operator.name()
+        self.operator.name()
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {
@@ -177,18 +158,34 @@ impl ExecutionPlan for PartitionedExec {
     }
 
     fn children(&self) -> Vec<&Plan> {
-        self.inputs.iter().collect()
+        vec![&self.input]
     }
 
     fn apply_expressions(
         &self,
         visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
     ) -> Result<TreeNodeRecursion> {
-        self.spec.operator.expressions().iter().apply_until_stop(visit)
+        self.operator.expressions().iter().apply_until_stop(visit)
     }
 
-    fn with_new_children(self: Arc<Self>, inputs: Vec<Plan>) -> Result<Plan> {
-        Ok(self.spec.clone().on(inputs))
+    fn with_new_children(self: Arc<Self>, mut inputs: Vec<Plan>) -> Result<Plan> {
+        let (operator, properties) = (Arc::clone(&self.operator), Arc::clone(&self.properties));
+        let (metrics, shared) = Default::default();
+        Ok(Arc::new(Self { operator, input: inputs.swap_remove(0), properties, metrics, shared }))
+    }
+
+    fn child_stats_requests(&self, _: Option<usize>) -> Vec<ChildStats> {
+        vec![ChildStats::At(None)]
+    }
+
+    fn statistics_from_inputs(
+        &self,
+        inputs: &[Arc<Statistics>],
+        arguments: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
+        let partitions =
+            arguments.partition().map_or(1, |_| self.properties.partitioning.partition_count());
+        Ok(estimated(&inputs[0], self.operator.selectivity() / partitions as f64, &self.schema()))
     }
 
     fn execute(
@@ -197,14 +194,9 @@ impl ExecutionPlan for PartitionedExec {
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
         let metrics = BaselineMetrics::new(&self.metrics, partition);
-        let batch_size = context.session_config().batch_size();
-        let output = self.shared.join(partition, self.spec.partitions, || self.start(context))?;
-        let mut batches = output.map_ok(claimed_batches).try_flatten_stream().boxed();
-        if let Some(unnest) = self.spec.unnest.clone() {
-            let unnested = batches.map(move |batch| unnest.apply(&batch?, batch_size));
-            batches =
-                unnested.map_ok(|batches| stream::iter(batches).map(Ok)).try_flatten().boxed();
-        }
+        let partitions = self.properties.partitioning.partition_count();
+        let output = self.shared.join(partition, partitions, || self.start(context))?;
+        let batches = output.map_ok(claimed_batches).try_flatten_stream();
         let batches = batches.map_ok(move |batch| batch.record_output(&metrics));
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }

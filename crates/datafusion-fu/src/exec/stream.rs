@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -43,4 +44,9 @@ impl PartitionStream for Once {
         let batches = self.batches.lock().take().unwrap_or_else(again);
         Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), batches))
     }
+}
+
+pub(crate) fn in_batches(rows: RecordBatch, size: usize) -> impl Iterator<Item = RecordBatch> {
+    let count = rows.num_rows();
+    (0..count).step_by(size).map(move |start| rows.slice(start, size.min(count - start)))
 }

@@ -1,5 +1,5 @@
-//! A node that stands above another while some of DataFusion's rules run, to change what they see.
-//! No filter is pushed through it. It is gone before the plan runs.
+//! A node that stands above another and passes its rows on. No filter is pushed through it. It
+//! changes what some of DataFusion's rules see, or says in EXPLAIN why an operator was declined.
 
 use std::fmt;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use datafusion::common::{Result, Statistics};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
+use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 
 use super::Plan;
@@ -18,8 +18,14 @@ use super::Plan;
 /// For a node that needs the wrapper, the statistics that it is to show.
 pub(crate) type Choose = fn(&Plan, &ConfigOptions) -> Result<Option<Arc<Statistics>>>;
 
-pub(crate) fn statistics_of(plan: &Plan) -> Result<Arc<Statistics>> {
-    StatisticsContext::new().compute(plan.as_ref(), &StatisticsArgs::new())
+/// `input`, with the note that `operator` does not run it.
+pub(crate) fn declined(input: Plan, operator: &str, reason: &str) -> Plan {
+    let label = format!("{operator} is not used, because {reason}");
+    Arc::new(WrapperExec { name: "FuDeclinedExec", label, input, statistics: None })
+}
+
+pub(crate) fn unwrapped(plan: &Plan) -> &Plan {
+    plan.downcast_ref::<WrapperExec>().map_or(plan, |wrapper| unwrapped(&wrapper.input))
 }
 
 #[derive(Debug)]
@@ -46,14 +52,15 @@ impl PhysicalOptimizerRule for WrapRule {
             let changed = match self.choose {
                 Some(choose) => choose(&node, config)?.map(|statistics| {
                     Arc::new(WrapperExec {
-                        name: self.wrapper,
+                        name: "FuWrapperExec",
+                        label: self.wrapper.to_owned(),
                         input: Arc::clone(&node),
-                        statistics,
+                        statistics: Some(statistics),
                     }) as Plan
                 }),
                 None => node
                     .downcast_ref::<WrapperExec>()
-                    .filter(|own| own.name == self.wrapper)
+                    .filter(|own| own.label == self.wrapper)
                     .map(|own| Arc::clone(&own.input)),
             };
             Ok(changed.map_or(Transformed::no(node), Transformed::yes))
@@ -70,22 +77,24 @@ impl PhysicalOptimizerRule for WrapRule {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct WrapperExec {
     name: &'static str,
+    label: String,
     input: Plan,
-    statistics: Arc<Statistics>,
+    /// In place of the input's.
+    statistics: Option<Arc<Statistics>>,
 }
 
 impl DisplayAs for WrapperExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}: {}", self.name(), self.name)
+        write!(f, "{}: {}", self.name, self.label)
     }
 }
 
 impl ExecutionPlan for WrapperExec {
     fn name(&self) -> &str {
-        "FuWrapperExec"
+        self.name
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {
@@ -112,19 +121,19 @@ impl ExecutionPlan for WrapperExec {
     }
 
     fn with_new_children(self: Arc<Self>, mut inputs: Vec<Plan>) -> Result<Plan> {
-        Ok(Arc::new(Self {
-            input: inputs.swap_remove(0),
-            statistics: Arc::clone(&self.statistics),
-            ..*self
-        }))
+        Ok(Arc::new(Self { input: inputs.swap_remove(0), ..Self::clone(&self) }))
+    }
+
+    fn child_stats_requests(&self, partition: Option<usize>) -> Vec<ChildStats> {
+        vec![ChildStats::At(partition)]
     }
 
     fn statistics_from_inputs(
         &self,
-        _: &[Arc<Statistics>],
+        inputs: &[Arc<Statistics>],
         _: &StatisticsArgs,
     ) -> Result<Arc<Statistics>> {
-        Ok(Arc::clone(&self.statistics))
+        Ok(Arc::clone(self.statistics.as_ref().unwrap_or(&inputs[0])))
     }
 
     fn execute(

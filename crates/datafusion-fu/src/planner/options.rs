@@ -17,6 +17,10 @@ pub(crate) const OPERATORS: Switch = Switch {
     key: "operators",
     description: "Run the pack's jobs on its own operators instead of stock ones",
 };
+pub(crate) const ALLOW_FALLBACK: Switch = Switch {
+    key: "allow_fallback",
+    description: "Where one of the pack's operators declines, use DataFusion's instead of failing",
+};
 pub(crate) const REWRITE_DEDUP: Switch = Switch {
     key: "rewrite_dedup",
     description: "Run row_number() <= n and DISTINCT ON as dedup, with no sort",
@@ -29,7 +33,8 @@ pub(crate) const REWRITE_RANGE_JOIN: Switch = Switch {
     key: "rewrite_range_join",
     description: "Run JOIN ON p BETWEEN lo AND hi with an index, not a nested loop",
 };
-const SWITCHES: &[Switch] = &[OPERATORS, REWRITE_DEDUP, REWRITE_DISTINCT_CAP, REWRITE_RANGE_JOIN];
+const SWITCHES: &[Switch] =
+    &[OPERATORS, ALLOW_FALLBACK, REWRITE_DEDUP, REWRITE_DISTINCT_CAP, REWRITE_RANGE_JOIN];
 
 impl Switch {
     pub fn is_on(self, config: &ConfigOptions) -> bool {

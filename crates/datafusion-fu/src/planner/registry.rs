@@ -7,7 +7,7 @@ use datafusion::logical_expr::{AggregateUDF, HigherOrderUDF, ScalarUDF, WindowUD
 use datafusion::optimizer::OptimizerRule;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 
-use super::operators::{Recognizer, UseOperators};
+use super::operators::{Matcher, NODE_RULE, TABLE_RULE, UseOperators};
 use super::table_function;
 use super::table_function::TableFunction;
 use crate::exec::{Choose, ShareInputs, WrapRule};
@@ -32,7 +32,10 @@ pub(crate) struct Registry {
     pub windows: Vec<Arc<WindowUDF>>,
     pub higher_order: Vec<Arc<HigherOrderUDF>>,
     pub table_functions: Vec<TableFunction>,
-    pub operators: Vec<Recognizer>,
+    /// Each replaces an aggregation and its unnest, of whose size DataFusion knows nothing.
+    pub table_operators: Vec<Matcher>,
+    /// Each replaces one node.
+    pub operators: Vec<Matcher>,
     pub rules: Vec<(Place, Arc<dyn OptimizerRule + Send + Sync>)>,
     pub physical_rules: Vec<(Place, Arc<dyn PhysicalOptimizerRule + Send + Sync>)>,
     pub expr_planners: Vec<Arc<dyn ExprPlanner>>,
@@ -65,8 +68,12 @@ impl Registry {
 
     /// Once every function is in: adds the rules that put their operators in.
     pub fn with_operator_rules(mut self) -> Self {
-        let rule =
-            UseOperators { matchers: self.operators.clone(), aggregates: self.aggregates.clone() };
+        let (name, matchers) = (TABLE_RULE, self.table_operators.clone());
+        let rule = UseOperators { name, matchers, aggregates: None };
+        // Before joins choose their sides by size, and before the estimates for what is left.
+        self.physical_rules.insert(0, (Place::Before("join_selection"), Arc::new(rule)));
+        let (name, matchers) = (NODE_RULE, self.operators.clone());
+        let rule = UseOperators { name, matchers, aggregates: Some(self.aggregates.clone()) };
         // Before the stock rule that adds the sorts and shuffles which our operators do not need.
         self.physical_rules.push((Place::Before("EnsureRequirements"), Arc::new(rule)));
         self.physical_rules.push((Place::Last, Arc::new(ShareInputs)));

@@ -9,14 +9,14 @@ use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
 use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, Expr, ExprSchemable, GroupsAccumulator, Signature,
-    Volatility,
+    Accumulator, AggregateUDF, AggregateUDFImpl, Documentation, Expr, ExprSchemable,
+    GroupsAccumulator, Signature, Volatility,
 };
 use datafusion::physical_expr::PhysicalExpr;
 use itertools::Itertools;
 
-use super::accumulators::rules::refuse_sliding;
 use super::accumulators::{AggregateSpec, ManyGroups, OneGroup, state_type};
+use super::doc::FunctionKind;
 use super::{Call, FunctionSpec, any_arguments, constant, identified_by_name};
 use crate::common::types::decoded;
 
@@ -29,19 +29,51 @@ pub(crate) struct Types {
 
 /// Gets the types of the kept columns too.
 type Start = fn(Call, Vec<DataType>) -> Result<AggregateSpec>;
+type Make<A> = fn(&Call, AccumulatorArgs) -> Result<Box<A>>;
+
+/// An aggregate's own accumulators, which get their arguments as they are encoded.
+#[derive(Debug)]
+pub(crate) struct Accumulators {
+    pub result: fn(&Call) -> Result<DataType>,
+    /// The type of a partial state.
+    pub state: fn(&Call) -> DataType,
+    /// For a query with no GROUP BY, and for windows.
+    pub one_group: Option<Make<dyn Accumulator>>,
+    pub many_groups: Option<Make<dyn GroupsAccumulator>>,
+}
+
+#[derive(Debug)]
+enum Body {
+    Rows(fn(&Call) -> Result<Types>, Start),
+    Own(Accumulators),
+}
 
 #[derive(Debug)]
 pub(crate) struct Aggregate {
     pub spec: FunctionSpec,
-    types: fn(&Call) -> Result<Types>,
-    start: Start,
+    body: Body,
     is_ordered: bool,
     starts_empty: bool,
+    ignores_duplicates: bool,
 }
 
 impl Aggregate {
+    /// One whose state is rows that each group keeps.
     pub const fn new(spec: FunctionSpec, types: fn(&Call) -> Result<Types>, start: Start) -> Self {
-        Self { spec, types, start, is_ordered: false, starts_empty: false }
+        Self::of(spec, Body::Rows(types, start))
+    }
+
+    pub const fn with_accumulators(spec: FunctionSpec, accumulators: Accumulators) -> Self {
+        Self::of(spec, Body::Own(accumulators))
+    }
+
+    const fn of(spec: FunctionSpec, body: Body) -> Self {
+        Self { spec, body, is_ordered: false, starts_empty: false, ignores_duplicates: false }
+    }
+
+    /// A repeated value changes nothing, so `DISTINCT` is allowed.
+    pub const fn ignoring_duplicates(self) -> Self {
+        Self { ignores_duplicates: true, ..self }
     }
 
     /// For no rows it gives 0, an empty list or an empty map, not NULL.
@@ -56,18 +88,31 @@ impl Aggregate {
 
     pub fn udaf(&'static self) -> AggregateUDF {
         let signature = Signature::one_of(any_arguments(), Volatility::Immutable);
-        Udaf { name: self.spec.registered_name(), signature, function: self }.into()
+        let documentation = self.spec.entry(FunctionKind::Aggregate).map(|doc| doc.documentation());
+        Udaf { name: self.spec.registered_name(), signature, documentation, function: self }.into()
+    }
+
+    /// Whether `function` is this one, and not a host's of the same name.
+    pub fn is(&'static self, function: &AggregateUDF) -> bool {
+        function.inner().downcast_ref::<Udaf>().is_some_and(|own| std::ptr::eq(own.function, self))
     }
 
     /// Checks `arguments` as far as they are known, for a table function that will pass them.
-    pub fn check(&'static self, arguments: &[Expr], schema: &DFSchema) -> Result<Types> {
+    pub fn check(&'static self, arguments: &[Expr], schema: &DFSchema) -> Result<()> {
         let types: Vec<_> = arguments.iter().map(|a| a.get_type(schema)).try_collect()?;
         let mut call = Call::new(&self.spec, &types)?;
-        let types = (self.types)(&call)?;
-        if call.read_constants(arguments)? {
-            (self.start)(call, types.kept.clone())?;
+        self.result(&call)?;
+        if let (true, Body::Rows(types, start)) = (call.read_constants(arguments)?, &self.body) {
+            start(call.clone(), types(&call)?.kept)?;
         }
-        Ok(types)
+        Ok(())
+    }
+
+    fn result(&self, call: &Call) -> Result<DataType> {
+        match &self.body {
+            Body::Rows(types, _) => Ok(types(call)?.result),
+            Body::Own(own) => (own.result)(call),
+        }
     }
 
     pub fn physical_call(
@@ -84,8 +129,8 @@ impl Aggregate {
         Ok(Call::new(&self.spec, types)?.with_values(values))
     }
 
-    fn groups(&'static self, arguments: &AccumulatorArgs) -> Result<ManyGroups> {
-        if arguments.is_distinct {
+    fn call(&'static self, arguments: &AccumulatorArgs) -> Result<Call> {
+        if arguments.is_distinct && !self.ignores_duplicates {
             return plan_err!(
                 "{}: DISTINCT is not supported; aggregate over (SELECT DISTINCT ...)",
                 self.spec.name
@@ -93,19 +138,30 @@ impl Aggregate {
         }
         let types = arguments.expr_fields.iter().map(|f| f.data_type().clone()).collect_vec();
         let mut call = self.physical_call(arguments.exprs, &types)?;
+        call.fields = arguments.expr_fields.to_vec();
         for sort in arguments.order_bys {
             call.order
                 .push((decoded(&sort.expr.data_type(arguments.schema)?).clone(), sort.options));
         }
-        let kept = (self.types)(&call)?.kept;
-        Ok(ManyGroups::new((self.start)(call, kept.clone())?.on_unpacked_arguments(), &kept))
+        Ok(call)
     }
+
+    fn call_on(&'static self, fields: &[FieldRef]) -> Result<Call> {
+        let mut call = Call::new(&self.spec, fields.iter().map(|field| field.data_type()))?;
+        call.fields = fields.to_vec();
+        Ok(call)
+    }
+}
+
+fn keeping_rows(call: Call, types: Types, start: Start) -> Result<ManyGroups> {
+    Ok(ManyGroups::new(start(call, types.kept.clone())?.on_unpacked_arguments(), &types.kept))
 }
 
 #[derive(Debug)]
 struct Udaf {
     name: String,
     signature: Signature,
+    documentation: Option<Documentation>,
     function: &'static Aggregate,
 }
 identified_by_name!(Udaf);
@@ -119,17 +175,33 @@ impl AggregateUDFImpl for Udaf {
         &self.signature
     }
 
+    fn documentation(&self) -> Option<&Documentation> {
+        self.documentation.as_ref()
+    }
+
+    fn is_nullable(&self) -> bool {
+        !(self.function.starts_empty && matches!(self.function.body, Body::Own(_)))
+    }
+
     fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        Ok((self.function.types)(&Call::new(&self.function.spec, arguments)?)?.result)
+        let fields = arguments.iter().map(|t| Field::new("", t.clone(), true).into()).collect_vec();
+        self.function.result(&self.function.call_on(&fields)?)
+    }
+
+    fn return_field(&self, arguments: &[FieldRef]) -> Result<FieldRef> {
+        let result = self.function.result(&self.function.call_on(arguments)?)?;
+        Ok(Field::new(&self.name, result, self.is_nullable()).into())
     }
 
     fn state_fields(&self, arguments: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        let types = arguments.input_fields.iter().map(|field| field.data_type());
-        let mut call = Call::new(&self.function.spec, types)?;
+        let mut call = self.function.call_on(arguments.input_fields)?;
         let order = arguments.ordering_fields.iter().map(|f| decoded(f.data_type()).clone());
         call.order = order.map(|data_type| (data_type, SortOptions::default())).collect();
-        let state = state_type(&(self.function.types)(&call)?.kept);
-        Ok(vec![Field::new(format!("{}[rows]", arguments.name), state, true).into()])
+        let state = match &self.function.body {
+            Body::Rows(types, _) => state_type(&types(&call)?.kept),
+            Body::Own(own) => (own.state)(&call),
+        };
+        Ok(vec![Field::new(format!("{}[state]", arguments.name), state, true).into()])
     }
 
     // Stock answers with this where a correlated subquery has no rows.
@@ -155,21 +227,39 @@ impl AggregateUDFImpl for Udaf {
     }
 
     fn accumulator(&self, arguments: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        Ok(Box::new(OneGroup::new(self.function.groups(&arguments)?)))
+        let call = self.function.call(&arguments)?;
+        match &self.function.body {
+            Body::Rows(types, start) => {
+                Ok(Box::new(OneGroup::new(keeping_rows(call.clone(), types(&call)?, *start)?)))
+            }
+            Body::Own(Accumulators { one_group: Some(make), .. }) => make(&call, arguments),
+            Body::Own(_) => plan_err!("{} needs a GROUP BY", self.name),
+        }
     }
 
     fn create_sliding_accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        refuse_sliding(&self.name)
+        plan_err!(
+            "{}: a window frame must start at UNBOUNDED PRECEDING, got a sliding one; \
+             write ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW, or use GROUP BY",
+            self.name
+        )
     }
 
     fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
-        true
+        !matches!(self.function.body, Body::Own(Accumulators { many_groups: None, .. }))
     }
 
     fn create_groups_accumulator(
         &self,
         arguments: AccumulatorArgs,
     ) -> Result<Box<dyn GroupsAccumulator>> {
-        Ok(Box::new(self.function.groups(&arguments)?))
+        let call = self.function.call(&arguments)?;
+        match &self.function.body {
+            Body::Rows(types, start) => {
+                Ok(Box::new(keeping_rows(call.clone(), types(&call)?, *start)?))
+            }
+            Body::Own(Accumulators { many_groups: Some(make), .. }) => make(&call, arguments),
+            Body::Own(_) => plan_err!("{} takes no GROUP BY", self.name),
+        }
     }
 }

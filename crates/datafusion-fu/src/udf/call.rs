@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use datafusion::arrow::array::{ArrayRef, new_empty_array};
 use datafusion::arrow::compute::SortOptions;
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::{
     DataFusionError, Result, ScalarValue, exec_datafusion_err, exec_err, plan_datafusion_err,
     plan_err,
@@ -27,6 +27,8 @@ pub(crate) struct Call {
     types: Vec<DataType>,
     /// When a function runs, every [`Constant`] has its value. Before that, some may lack it.
     values: Vec<Option<ScalarValue>>,
+    /// An aggregate's arguments as they are encoded.
+    pub fields: Vec<FieldRef>,
     /// An aggregate's own `ORDER BY`.
     pub order: Vec<(DataType, SortOptions)>,
 }
@@ -46,7 +48,13 @@ impl Call {
             let (name, got, usage) = (spec.name, types.len(), spec.usage);
             return plan_err!("{name}: takes {wanted} argument(s), got {got}; write {usage}");
         }
-        Ok(Self { spec, values: vec![None; types.len()], types, order: Vec::new() })
+        Ok(Self {
+            spec,
+            values: vec![None; types.len()],
+            types,
+            fields: Vec::new(),
+            order: Vec::new(),
+        })
     }
 
     pub(super) fn with_values(self, values: Vec<Option<ScalarValue>>) -> Self {
@@ -161,6 +169,11 @@ impl Call {
 
     pub fn number(&self, index: usize, rule: &str, test: fn(f64) -> bool) -> Result<Option<f64>> {
         self.constant(index, rule, |value| constant::fraction(value).filter(|x| test(*x)))
+    }
+
+    /// A constant that every call has.
+    pub fn required(&self, index: usize) -> Result<&ScalarValue> {
+        self.value(index).ok_or_else(|| self.misuse(index, "be written out", "an expression", ""))
     }
 
     pub fn text(&self, index: usize) -> Result<Option<&str>> {

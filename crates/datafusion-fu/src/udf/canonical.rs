@@ -8,12 +8,8 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, ExprSchemable, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
     Volatility,
 };
-use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
-use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::projection::ProjectionExec;
 
-use crate::common::canonical::{canonical, canonical_type, needs_normalizing, needs_rewriting};
+use crate::common::canonical::{canonical, canonical_type, needs_rewriting};
 
 pub(crate) fn udf() -> Arc<ScalarUDF> {
     static UDF: LazyLock<Arc<ScalarUDF>> =
@@ -27,17 +23,6 @@ pub(crate) fn canonical_expr(expr: Expr, schema: &DFSchema) -> Result<Expr> {
         true => udf().call(vec![expr]),
         false => expr,
     })
-}
-
-/// Whether stock's equality and the pack's agree on `expr`'s values over `input`.
-pub(crate) fn is_canonical(expr: &Arc<dyn PhysicalExpr>, input: &Arc<dyn ExecutionPlan>) -> bool {
-    if let (Some(column), Some(below)) =
-        (expr.downcast_ref::<Column>(), input.downcast_ref::<ProjectionExec>())
-    {
-        return is_canonical(&below.expr()[column.index()].expr, below.input());
-    }
-    ScalarFunctionExpr::try_downcast_func::<Canonical>(expr.as_ref()).is_some()
-        || expr.data_type(&input.schema()).is_ok_and(|data_type| !needs_normalizing(&data_type))
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

@@ -1,5 +1,7 @@
 //! A function's entry in the reference.
 
+use datafusion::logical_expr::{DocSection, Documentation};
+
 /// How a function is called.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -41,4 +43,14 @@ pub struct FunctionDoc {
     pub example: &'static str,
     /// The example's result: a line of column names, then a line per row, cells parted by ` | `.
     pub result: &'static str,
+}
+
+impl FunctionDoc {
+    /// What `SHOW FUNCTIONS` and `information_schema.routines` show.
+    pub(crate) fn documentation(&self) -> Documentation {
+        let section = DocSection { include: true, label: "datafusion-fu", description: None };
+        Documentation::builder(section, self.description, self.syntax)
+            .with_sql_example(self.example)
+            .build()
+    }
 }

@@ -15,7 +15,7 @@ use std::ops::RangeInclusive;
 use datafusion::logical_expr::TypeSignature;
 
 pub(crate) use Parameter::{Constant, Row, Then};
-pub(crate) use aggregate::{Aggregate, Types};
+pub(crate) use aggregate::{Accumulators, Aggregate, Types};
 pub(crate) use call::Call;
 pub(crate) use identity::Identity;
 pub(crate) use scalar::Scalar;

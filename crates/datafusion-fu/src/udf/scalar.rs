@@ -5,11 +5,12 @@ use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{DataFusionError, Result, ScalarValue, exec_datafusion_err};
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
-    Volatility,
+    ColumnarValue, Documentation, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
+    ScalarUDFImpl, Signature, Volatility,
 };
 use itertools::{Either, Itertools};
 
+use super::doc::FunctionKind;
 use super::{Call, Constant, FunctionSpec, identified_by_name};
 
 type Returns = fn(&Call) -> Result<DataType>;
@@ -40,7 +41,8 @@ impl Scalar {
 
     pub fn udf(&'static self) -> ScalarUDF {
         let signature = Signature::one_of(super::any_arguments(), self.volatility);
-        Udf { name: self.spec.registered_name(), signature, function: self }.into()
+        let documentation = self.spec.entry(FunctionKind::Scalar).map(|doc| doc.documentation());
+        Udf { name: self.spec.registered_name(), signature, documentation, function: self }.into()
     }
 }
 
@@ -48,6 +50,7 @@ impl Scalar {
 struct Udf {
     name: String,
     signature: Signature,
+    documentation: Option<Documentation>,
     function: &'static Scalar,
 }
 identified_by_name!(Udf);
@@ -76,6 +79,10 @@ impl ScalarUDFImpl for Udf {
 
     fn signature(&self) -> &Signature {
         &self.signature
+    }
+
+    fn documentation(&self) -> Option<&Documentation> {
+        self.documentation.as_ref()
     }
 
     fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {

@@ -32,7 +32,7 @@ async fn many_groups_are_split_across_threads() {
     let sql = format!(
         "SELECT count(*), count(k), min(ts), sum(ts) FROM dedup({events}, key => k, latest => ts)"
     );
-    assert!(explain(&ctx, &sql).await.contains("FuAggregateExec"));
+    assert!(explain(&ctx, &sql).await.contains("FuDedupExec"));
     let sum: i64 = (300_000..500_000).sum();
     assert_eq!(sorted_rows(&ctx, &sql).await, [format!("200000 | 199999 | 300000 | {sum}")]);
 }
@@ -154,7 +154,7 @@ async fn threads_share_one_stream_with_its_rows_and_its_errors() {
 
 /// Each query, and the operator that must run it. `T` has `id`, the key `k`, and a number `v`.
 const JOBS: [(&str, &str); 10] = [
-    ("FuAggregateExec", "SELECT k, id FROM dedup(T, key => k, latest => id, n => 2)"),
+    ("FuDedupExec", "SELECT k, id FROM dedup(T, key => k, latest => id, n => 2)"),
     (
         "FuAggregateExec",
         "SELECT k, streaming_median(v), count_distinct_up_to(k, 2) FROM T GROUP BY k",
@@ -257,4 +257,88 @@ async fn a_seeded_sample_is_the_same_in_a_small_pool() {
         sample,
         sorted_rows(&Setup { operators: false, ..Setup::default() }.context(), &sql).await
     );
+}
+
+#[tokio::test]
+async fn a_decline_shows_its_reason_and_can_be_an_error() {
+    let ctx = Setup::default().context();
+    let events = "(SELECT value % 3 AS k, value % 7 AS ts, value AS id FROM range(9))";
+    for (note, sql) in [
+        (
+            "FuSessionExec is not used, because the window is ordered by more",
+            "SELECT sessionize(ts, 1) OVER (PARTITION BY k ORDER BY ts, id) FROM T",
+        ),
+        (
+            "FuSessionExec is not used, because another function",
+            "SELECT sessionize(ts, 1) OVER w, lag(id) OVER w FROM T WINDOW w AS (PARTITION BY k ORDER BY ts)",
+        ),
+        (
+            "FuSessionExec is not used, because the time is wider",
+            "SELECT * FROM sessions(T, key => k, time => ts::DECIMAL(20, 0), gap => 1)",
+        ),
+        (
+            "FuAggregateExec is not used, because the query has grouping sets",
+            "SELECT streaming_median(id) FROM T GROUP BY ROLLUP (k)",
+        ),
+        (
+            "FuDedupExec is not used, because the input is sorted",
+            "SELECT * FROM dedup(T, key => id, latest => ts)",
+        ),
+        (
+            "FuEnrichExec is not used, because a join key holds floats",
+            "SELECT * FROM enrich((SELECT a.id FROM T a JOIN T b ON a.k / 2.0 = b.k / 3.0))",
+        ),
+    ] {
+        let sql = sql
+            .replace(" T ", &format!(" {events} "))
+            .replace("(T,", &format!("({events},"))
+            .replace("FROM T", &format!("FROM {events}"));
+        query(&ctx, "SET fu.allow_fallback = true").await;
+        let plan = explain(&ctx, &sql).await;
+        assert!(plan.contains(note), "{plan}");
+        assert!(!sorted_rows(&ctx, &sql).await.is_empty());
+        query(&ctx, "SET fu.allow_fallback = false").await;
+        let error = ctx.sql(&sql).await.unwrap().collect().await.unwrap_err().to_string();
+        assert!(error.contains(note), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn operators_follow_markers_and_not_names_or_join_algorithms() {
+    let ctx = Setup { partitions: 3, ..Setup::default() }.context();
+    query(
+        &ctx,
+        "CREATE TABLE t AS SELECT value AS id, value % 4 AS k, value % 3 AS v FROM range(12)",
+    )
+    .await;
+    let lookalike = "SELECT id FROM t WHERE id IN (SELECT k AS __fu_listed_1 FROM t)";
+    assert!(!explain(&ctx, lookalike).await.contains("FuSampleExec"));
+    for (operator, job) in JOBS {
+        let sql = job.replace(" T ", " t ").replace("(T,", "(t,").replace(" T)", " t)");
+        query(&ctx, "SET datafusion.optimizer.prefer_hash_join = true").await;
+        let expected = sorted_rows(&ctx, &sql).await;
+        query(&ctx, "SET datafusion.optimizer.prefer_hash_join = false").await;
+        assert!(explain(&ctx, &sql).await.contains(operator), "{sql}");
+        assert_eq!(sorted_rows(&ctx, &sql).await, expected, "{sql}");
+    }
+}
+
+#[tokio::test]
+async fn a_join_builds_on_a_small_diff_or_ranking() {
+    let ctx = Setup { partitions: 2, ..Setup::default() }.context();
+    query(&ctx, "CREATE TABLE small AS SELECT value AS k, value + 1 AS v FROM range(10)").await;
+    query(&ctx, "CREATE TABLE large AS SELECT value AS id FROM range(300000)").await;
+    for (operator, rows) in [
+        (
+            "FuDiffExec",
+            "(SELECT k FROM table_diff(small, (SELECT k, 0 AS v FROM small), key => k))",
+        ),
+        ("FuPageRankExec", "(SELECT node AS k FROM pagerank(small, source => k, target => v))"),
+    ] {
+        let plan = explain(&ctx, &format!("SELECT * FROM large JOIN {rows} d ON d.k = id")).await;
+        // The side that a join builds on comes first.
+        let physical = &plan[plan.find("HashJoinExec").unwrap()..];
+        assert!(physical.find(operator) < physical.find("DataSourceExec"), "{plan}");
+        assert!(physical.contains(operator), "{plan}");
+    }
 }

@@ -77,3 +77,22 @@ fn the_page_is_current() {
         "docs/functions.md is stale: run UPDATE_DOCS=1 cargo test --test pack reference"
     );
 }
+
+#[tokio::test]
+async fn every_function_that_datafusion_lists_has_its_description() {
+    let state = crate::support::Setup::default().context().state();
+    for doc in datafusion_fu::reference::functions() {
+        let shown = match doc.kind {
+            FunctionKind::Scalar => state.scalar_functions()[doc.name].documentation(),
+            FunctionKind::Aggregate => state.aggregate_functions()[doc.name].documentation(),
+            FunctionKind::Window => state.window_functions()[doc.name].documentation(),
+            _ => continue,
+        };
+        assert_eq!(
+            shown.map(|shown| shown.description.as_str()),
+            Some(doc.description),
+            "{}",
+            doc.name
+        );
+    }
+}

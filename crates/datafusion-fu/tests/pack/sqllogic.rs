@@ -23,7 +23,12 @@ fn files() -> Vec<PathBuf> {
 async fn run_all(setup: Setup) {
     let mut failures = Vec::new();
     for file in files() {
-        let mut runner = Runner::new(|| async { Ok(Adapter::new(setup.context())) });
+        let mut runner = Runner::new(|| async {
+            let ctx = setup.context();
+            // A file that expects an operator to decline turns this back on.
+            ctx.sql("SET fu.allow_fallback = false").await.unwrap();
+            Ok(Adapter::new(ctx))
+        });
         runner.add_label(if setup.rewrites { "rewrites" } else { "no-rewrites" });
         if let Err(error) = runner.run_file_async(&file).await {
             failures.push(error.display(false).to_string());

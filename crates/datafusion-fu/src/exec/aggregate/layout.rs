@@ -16,7 +16,7 @@ use itertools::Itertools;
 
 use super::run::AggregateState;
 use crate::exec::stream::source;
-use crate::exec::{Batches, Operator, OperatorContext, OperatorState, Plan};
+use crate::exec::{Batches, FILTERED, Operator, OperatorContext, OperatorState, Plan};
 
 #[derive(Debug)]
 pub(super) enum Argument {
@@ -35,6 +35,11 @@ pub(super) struct Aggregate {
 
 #[derive(Debug)]
 pub(super) struct Layout {
+    name: &'static str,
+    /// The keys, then each aggregate's result.
+    pub result_schema: SchemaRef,
+    /// If the last result is unnested: for each column of the output, its place among the results.
+    pub unnested: Option<Vec<usize>>,
     /// The keys, then each distinct argument and filter.
     carried: Vec<Arc<dyn PhysicalExpr>>,
     carried_schema: SchemaRef,
@@ -47,7 +52,11 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    pub fn new(partial: &AggregateExec) -> Result<Self> {
+    pub fn new(
+        name: &'static str,
+        partial: &AggregateExec,
+        result_schema: SchemaRef,
+    ) -> Result<Self> {
         let input_schema = partial.input().schema();
         let mut carried = partial.group_expr().input_exprs();
         let mut carry = |expr: &Arc<dyn PhysicalExpr>| {
@@ -74,6 +83,9 @@ impl Layout {
             expr.data_type(&input_schema).map(|data_type| Field::new("", data_type, true))
         };
         Ok(Self {
+            name,
+            result_schema,
+            unnested: None,
             carried_schema: Schema::new(carried.iter().map(field).collect::<Result<Vec<_>>>()?)
                 .into(),
             carried,
@@ -98,7 +110,7 @@ impl Layout {
     }
 
     /// Stock's last stage, which merges `states` and can spill again.
-    pub fn stock_merge(&self, states: Batches) -> Result<Plan> {
+    pub fn final_stage(&self, states: Batches) -> Result<Plan> {
         Ok(Arc::new(AggregateExec::try_new(
             AggregateMode::Final,
             self.group_by.as_final(),
@@ -121,7 +133,11 @@ impl fmt::Display for Layout {
 
 impl Operator for Layout {
     fn name(&self) -> &'static str {
-        "FuAggregateExec"
+        self.name
+    }
+
+    fn selectivity(&self) -> f64 {
+        if self.unnested.is_some() { FILTERED } else { 1.0 }
     }
 
     fn expressions(&self) -> Vec<Arc<dyn PhysicalExpr>> {

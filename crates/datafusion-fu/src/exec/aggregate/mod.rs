@@ -5,71 +5,98 @@ mod layout;
 mod run;
 mod streaming;
 mod table;
+mod unnest;
 
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::{Fields, Schema};
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::logical_expr::AggregateUDF;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_plan::InputOrderMode;
-use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
+use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::projection::ProjectionExec;
-use datafusion::physical_plan::udaf::AggregateFunctionExpr;
+use datafusion::physical_plan::{ExecutionPlanProperties, InputOrderMode};
 
+use super::matching::{Fragment, Match, UNKNOWN_SHAPE, first_stage, last_stage};
 use super::{BuildProbeExec, PartitionedExec, Plan};
 use layout::Layout;
 use streaming::StreamingAggregate;
 
-/// The partial aggregation below `plan`, if that is the final one of a plain GROUP BY.
-pub(crate) fn first_stage(plan: &Plan) -> Option<&AggregateExec> {
-    partial_stage(plan).filter(|first| !first.group_expr().is_empty())
-}
+pub(crate) const NAME: &str = "FuAggregateExec";
 
-/// As [`first_stage`], for an aggregation with no GROUP BY.
-pub(crate) fn whole_input_stage(plan: &Plan) -> Option<&AggregateExec> {
-    partial_stage(plan).filter(|first| first.group_expr().is_empty())
-}
-
-fn partial_stage(plan: &Plan) -> Option<&AggregateExec> {
-    let last = plan.downcast_ref::<AggregateExec>()?;
-    let first = last.input().downcast_ref::<AggregateExec>()?;
-    let is_plain = matches!(last.mode(), AggregateMode::Final | AggregateMode::FinalPartitioned)
-        && *first.mode() == AggregateMode::Partial
-        && first.group_expr().is_single()
-        && last.limit_options().is_none();
-    is_plain.then_some(first)
-}
-
+/// Takes a GROUP BY that calls one of `ours`, or that reads one of our operators.
 pub(crate) fn recognize(
     plan: &Plan,
     ours: &[Arc<AggregateUDF>],
     config: &ConfigOptions,
-) -> Result<Option<Plan>> {
-    let Some(first) = first_stage(plan) else { return Ok(None) };
-    let aggregates = first.aggr_expr();
-    let is_plain = |aggregate: &Arc<AggregateFunctionExpr>| {
-        aggregate.groups_accumulator_supported() && aggregate.order_bys().is_empty()
+) -> Result<Match> {
+    let Some(last) = last_stage(plan).filter(|last| !last.group_expr().is_empty()) else {
+        return Ok(Match::NotMine);
     };
-    // On sorted input stock streams, in almost no memory.
-    let applies = *first.input_order_mode() == InputOrderMode::Linear
-        && aggregates.iter().all(is_plain)
-        && (aggregates.iter().any(|call| ours.iter().any(|own| **own == *call.fun()))
-            || comes_from_us(first.input()));
-    if !applies {
-        return Ok(None);
+    let is_marked = last.aggr_expr().iter().any(|call| ours.iter().any(|own| **own == *call.fun()));
+    let decline = |reason| Ok(if is_marked { Match::Declined(reason) } else { Match::NotMine });
+    let Some(first) = first_stage(last).filter(|_| last.limit_options().is_none()) else {
+        return decline(UNKNOWN_SHAPE);
+    };
+    if let Some(reason) = obstacle(first) {
+        return decline(reason);
     }
-    let inputs = vec![Arc::clone(first.input())];
-    let layout = Layout::new(first)?;
-    Ok(Some(match are_together(first.group_expr().input_exprs(), first.input()) {
-        true => BuildProbeExec::plan(
-            Arc::new(StreamingAggregate(Arc::new(layout))),
-            inputs,
-            plan.schema(),
-        ),
-        false => PartitionedExec::plan(layout, inputs, plan.schema(), config),
+    if !is_marked && !comes_from_us(first.input()) {
+        return Ok(Match::NotMine);
+    }
+    let (layout, input) = (Layout::new(NAME, first, plan.schema())?, first.input());
+    Ok(Match::Replaced(match are_together(first.group_expr().input_exprs(), input) {
+        true => {
+            let operator = Arc::new(StreamingAggregate(Arc::new(layout)));
+            BuildProbeExec::plan(operator, vec![Arc::clone(input)], plan.schema())
+        }
+        false => PartitionedExec::plan(layout, input, plan.schema(), config),
     }))
+}
+
+/// The operator for a whole fragment, whatever its aggregate does.
+pub(crate) fn unnesting(
+    name: &'static str,
+    fragment: Fragment,
+    config: &ConfigOptions,
+) -> Result<Match> {
+    let Fragment { groups, columns, schema, .. } = fragment;
+    if groups.group_expr().is_empty() {
+        return Ok(Match::NotMine);
+    }
+    if let Some(reason) = obstacle(groups) {
+        return Ok(Match::Declined(reason));
+    }
+    let keys = groups.group_expr().group_schema(&groups.input().schema())?;
+    let results = Schema::new(
+        keys.fields()
+            .iter()
+            .cloned()
+            .chain(groups.aggr_expr().iter().map(|call| call.field()))
+            .collect::<Fields>(),
+    );
+    let mut layout = Layout::new(name, groups, results.into())?;
+    layout.unnested = Some(columns);
+    Ok(Match::Replaced(PartitionedExec::plan(layout, groups.input(), schema, config)))
+}
+
+fn obstacle(first: &AggregateExec) -> Option<&'static str> {
+    let calls = first.aggr_expr();
+    if !first.group_expr().is_single() {
+        Some("the query has grouping sets")
+    } else if *first.input_order_mode() != InputOrderMode::Linear
+        && first.input().output_ordering().is_some()
+    {
+        Some("the input is sorted by a key, and DataFusion's operator then streams")
+    } else if calls.iter().any(|call| !call.order_bys().is_empty()) {
+        Some("an aggregate has an ORDER BY")
+    } else if calls.iter().any(|call| !call.groups_accumulator_supported()) {
+        Some("an aggregate beside ours can take only one group at a time")
+    } else {
+        None
+    }
 }
 
 /// Whether the rows of `input` that agree on `keys` are neighbours. Nothing will be put in

@@ -18,10 +18,11 @@ use parking_lot::Mutex;
 use super::accumulators::Scratch;
 use super::layout::Layout;
 use super::table::GroupTable;
+use super::unnest::unnest;
 use crate::common::group_values::GroupIndexer;
+use crate::exec::in_batches;
 use crate::exec::radix::{BUCKETS, RadixPartitioner};
 use crate::exec::spill::Spill;
-use crate::exec::unnest::in_batches;
 use crate::exec::{Batches, BucketRange, OperatorContext, OperatorState, parts_of};
 
 /// Up to this many groups, splitting costs more than the cache misses that it saves.
@@ -182,12 +183,19 @@ impl AggregateState {
         Ok(())
     }
 
+    fn output(&self, results: Batches) -> Batches {
+        let Some(columns) = self.layout.unnested.clone() else { return results };
+        let (schema, size) = (Arc::clone(&self.env.schema), self.env.batch_size());
+        let rows = results.map(move |groups| unnest(&groups?, &columns, &schema));
+        rows.map_ok(move |rows| stream::iter(in_batches(rows, size)).map(Ok)).try_flatten().boxed()
+    }
+
     fn results_of(&self, bucket: usize) -> Result<Batches> {
         let Some(table) = self.tables[bucket].lock().take() else {
             return Ok(stream::empty().boxed());
         };
         let _timer = self.env.compute.timer();
-        let (results, claim) = table.into_results(Arc::clone(&self.env.schema))?;
+        let (results, claim) = table.into_results(Arc::clone(&self.layout.result_schema))?;
         let batches = in_batches(results, self.env.batch_size()).map(move |batch| {
             let _held = &claim;
             Ok(batch)
@@ -198,7 +206,7 @@ impl AggregateState {
 
 #[async_trait]
 impl OperatorState for AggregateState {
-    async fn consume(&self, _: usize, mut input: SendableRecordBatchStream) -> Result<()> {
+    async fn consume(&self, mut input: SendableRecordBatchStream) -> Result<()> {
         let mut scratch = Scratch::default();
         loop {
             match self.consume_locally(&mut input, &mut scratch).await? {
@@ -220,13 +228,13 @@ impl OperatorState for AggregateState {
 
     fn produce(self: Arc<Self>, part: BucketRange) -> Result<Option<Batches>> {
         if !self.spill.is_used() {
-            return self.results_of(part.start).map(Some);
+            return Ok(Some(self.output(self.results_of(part.start)?)));
         }
         // Stock's merge spills again if it must, but smaller parts are cheaper than that.
         if part.len() > 1 && !self.env.budget.claim().try_resize(8 * self.spill.size_of(&part).1) {
             return Ok(None);
         }
-        let merge = self.layout.stock_merge(stream::iter(self.spill.read(&part)?).boxed())?;
-        Ok(Some(merge.execute(0, Arc::clone(&self.env.context))?.boxed()))
+        let merge = self.layout.final_stage(stream::iter(self.spill.read(&part)?).boxed())?;
+        Ok(Some(self.output(merge.execute(0, Arc::clone(&self.env.context))?.boxed())))
     }
 }

@@ -36,6 +36,10 @@ impl BuildSide for StreamingAggregate {
         self.0.expressions()
     }
 
+    fn needs_input_order(&self) -> bool {
+        true
+    }
+
     async fn build(
         self: Arc<Self>,
         _: Vec<Plan>,

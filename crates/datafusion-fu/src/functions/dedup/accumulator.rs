@@ -3,31 +3,35 @@
 //! `directions` has a letter for each leading column that orders the rows; the other columns break
 //! ties. A struct holds the row's number within its group, then the columns.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, StructArray, UInt64Array};
 use datafusion::arrow::compute::SortOptions;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields};
-use datafusion::common::{Result, ScalarValue, internal_err, plan_datafusion_err};
-use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
-use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, GroupsAccumulator, Signature, Volatility,
-};
+use datafusion::common::{Result, ScalarValue};
 
 use crate::udf::accumulators::{
     AggregateSpec, Kept, ManyGroups, OneGroup, Rows, TopRows, state_type,
 };
-use crate::udf::constant;
+use crate::udf::{Accumulators, Aggregate, Call, Constant, FunctionSpec, Row, constant};
 
-const NAME: &str = "fu_top_rows";
 const CONSTANTS: usize = 2;
 
-pub(super) fn udaf() -> Arc<AggregateUDF> {
-    static UDAF: LazyLock<Arc<AggregateUDF>> = LazyLock::new(|| {
-        Arc::new(TopRowsFunction(Signature::variadic_any(Volatility::Immutable)).into())
-    });
-    Arc::clone(&UDAF)
-}
+pub(super) static TOP_ROWS: Aggregate = Aggregate::with_accumulators(
+    FunctionSpec {
+        name: "top_rows",
+        usage: "dedup(t, key => k, latest => ts, n => 3)",
+        parameters: &[Constant("n"), Constant("directions"), Row("column")],
+        counts: CONSTANTS..=usize::MAX,
+        doc: None,
+    },
+    Accumulators {
+        result: |call| Ok(DataType::new_list(DataType::Struct(row_fields(&call.fields)), true)),
+        state: |call| state_type(&kept_types(&call.fields)),
+        one_group: Some(|call, _| Ok(Box::new(OneGroup::new(groups(call)?)))),
+        many_groups: Some(|call, _| Ok(Box::new(groups(call)?))),
+    },
+);
 
 /// Ascending or descending, in capitals if NULLs come first.
 const LETTERS: [(char, SortOptions); 4] = [
@@ -56,62 +60,16 @@ fn row_fields(arguments: &[FieldRef]) -> Fields {
     [Field::new("number", DataType::UInt64, false)].into_iter().chain(columns).collect()
 }
 
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct TopRowsFunction(Signature);
-
-impl AggregateUDFImpl for TopRowsFunction {
-    fn name(&self) -> &str {
-        NAME
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.0
-    }
-
-    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
-        internal_err!("{NAME} has return_field")
-    }
-
-    fn return_field(&self, arguments: &[FieldRef]) -> Result<FieldRef> {
-        Ok(Arc::new(Field::new(
-            NAME,
-            DataType::new_list(DataType::Struct(row_fields(arguments)), true),
-            true,
-        )))
-    }
-
-    fn state_fields(&self, call: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        let state = state_type(&kept_types(call.input_fields));
-        Ok(vec![Arc::new(Field::new(format!("{}[rows]", call.name), state, true))])
-    }
-
-    fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        Ok(Box::new(OneGroup::new(groups(&call)?)))
-    }
-
-    fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
-        true
-    }
-
-    fn create_groups_accumulator(
-        &self,
-        call: AccumulatorArgs,
-    ) -> Result<Box<dyn GroupsAccumulator>> {
-        Ok(Box::new(groups(&call)?))
-    }
-}
-
 fn kept_types(arguments: &[FieldRef]) -> Vec<DataType> {
     arguments.iter().skip(CONSTANTS).map(|field| field.data_type().clone()).collect()
 }
 
-fn groups(call: &AccumulatorArgs) -> Result<ManyGroups> {
-    let misuse = || plan_datafusion_err!("{NAME} is internal to datafusion-fu");
-    let [n, directions, columns @ ..] = call.exprs else { return Err(misuse()) };
-    let n = constant::at_least_one("dedup", "n", &constant::physical("dedup", "n", n, "n => 3")?)?;
-    let directions = read_directions(&constant::physical(NAME, "directions", directions, "'d'")?);
-    let directions = directions.filter(|d| d.len() <= columns.len()).ok_or_else(misuse)?;
-    let (fields, types) = (row_fields(call.expr_fields), kept_types(call.expr_fields));
+fn groups(call: &Call) -> Result<ManyGroups> {
+    let n = constant::at_least_one("dedup", "n", call.required(0)?)?;
+    let (fields, types) = (row_fields(&call.fields), kept_types(&call.fields));
+    let read = |letters| read_directions(letters).filter(|all| all.len() <= types.len());
+    let directions =
+        call.constant(1, "have a letter for each order column", read)?.unwrap_or_default();
     let numbered = move |kept: &Kept| {
         let numbers = kept.offsets.lengths().flat_map(|n| 1..n as u64 + 1);
         let numbers: ArrayRef = Arc::new(UInt64Array::from_iter_values(numbers));

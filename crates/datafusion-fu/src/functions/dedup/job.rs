@@ -120,7 +120,7 @@ impl TableOperation for DedupJob {
         let directions = lit(accumulator::spell_directions(&self.directions));
         let arguments = [call.expr("n").clone(), directions].into_iter().chain(held).collect();
         LogicalPlanBuilder::new(table.clone())
-            .aggregate(keys, [accumulator::udaf().call(arguments).alias(ROWS)])?
+            .aggregate(keys, [accumulator::TOP_ROWS.udaf().call(arguments).alias(ROWS)])?
             .unnest_column_with_options(ROWS, UnnestOptions::new().with_preserve_nulls(false))?
             .project(output)?
             .build()

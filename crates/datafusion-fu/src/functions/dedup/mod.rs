@@ -1,8 +1,8 @@
 //! Keeps the first rows of each key, in a given order, without sorting.
 
 mod accumulator;
-mod estimate;
 mod job;
+mod operator;
 mod rewrite;
 
 use std::sync::Arc;
@@ -80,8 +80,9 @@ pub(crate) fn add_to(registry: &mut Registry) {
         plan: plan_sql,
     });
     let around_joins = [Place::Before("join_selection"), Place::After("join_selection")];
-    registry.wrap_between("estimates", around_joins, estimate::of);
-    registry.aggregates.push(accumulator::udaf());
+    registry.wrap_between("estimates", around_joins, operator::estimate);
+    registry.add(&accumulator::TOP_ROWS);
+    registry.table_operators.push(("FuDedupExec", operator::recognize));
     registry.rules.push((Place::First, Arc::new(rewrite::DistinctOnAsDedup)));
     registry.rules.push((Place::After("push_down_filter"), Arc::new(rewrite::RowNumberAsDedup)));
     registry.docs.push(FunctionDoc {

@@ -8,7 +8,8 @@ use datafusion::arrow::datatypes::{DataType, Fields};
 use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    ColumnarValue, Documentation, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    Volatility,
 };
 
 use super::change;
@@ -49,6 +50,11 @@ struct TupleDiff(Signature);
 impl ScalarUDFImpl for TupleDiff {
     fn name(&self) -> &str {
         NAME
+    }
+
+    fn documentation(&self) -> Option<&Documentation> {
+        static SHOWN: LazyLock<Documentation> = LazyLock::new(|| DOC.documentation());
+        Some(&SHOWN)
     }
 
     fn signature(&self) -> &Signature {

@@ -1,89 +1,37 @@
 //! `count_distinct_up_to` as an aggregate function.
 
-use std::sync::{Arc, LazyLock};
-
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion::common::{Result, ScalarValue, plan_err};
-use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
-use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, GroupsAccumulator, Signature, Volatility,
-};
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::Result;
 
 use super::accumulator::CappedCount;
-use crate::udf::accumulators::rules::refuse_sliding;
-use crate::udf::constant;
+use crate::udf::{Accumulators, Aggregate, Call, Constant, Doc, FunctionSpec, Row, constant};
 
-pub(super) const NAME: &str = "count_distinct_up_to";
+pub(super) static COUNT_DISTINCT_UP_TO: Aggregate = Aggregate::with_accumulators(
+    FunctionSpec {
+        name: "count_distinct_up_to",
+        usage: "count_distinct_up_to(x, 10), or count_distinct_up_to((a, b), 10) for several columns",
+        parameters: &[Row("x"), Constant("cap")],
+        counts: 2..=2,
+        doc: Some(Doc {
+            syntax: "count_distinct_up_to(x, cap)",
+            description: "Gives exactly `least(count(DISTINCT x), cap)`, holding at most `cap` values \
+                per group. `x` has any type, and `(a, b)` counts pairs. NULLs are skipped, but a pair \
+                of NULLs counts. `cap` is a constant of at least 1.",
+            example: "SELECT count_distinct_up_to(value, 3) AS n FROM range(10)",
+            result: "n\n3",
+        }),
+    },
+    Accumulators {
+        result: |_| Ok(DataType::Int64),
+        state: |_| DataType::LargeBinary,
+        one_group: Some(|call, _| Ok(Box::new(counter(call)?))),
+        many_groups: Some(|call, _| Ok(Box::new(counter(call)?))),
+    },
+)
+.starting_empty()
+.ignoring_duplicates();
 
-pub(super) fn udaf() -> Arc<AggregateUDF> {
-    static UDAF: LazyLock<Arc<AggregateUDF>> = LazyLock::new(|| {
-        Arc::new(CountDistinctUpTo(Signature::variadic_any(Volatility::Immutable)).into())
-    });
-    Arc::clone(&UDAF)
-}
-
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct CountDistinctUpTo(Signature);
-
-fn counter(call: &AccumulatorArgs) -> Result<CappedCount> {
-    let cap = constant::physical(NAME, "cap", &call.exprs[1], "count_distinct_up_to(x, 10)")?;
-    Ok(CappedCount::new(
-        constant::at_least_one(NAME, "cap", &cap)?,
-        call.expr_fields[0].data_type(),
-    ))
-}
-
-impl AggregateUDFImpl for CountDistinctUpTo {
-    fn name(&self) -> &str {
-        NAME
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.0
-    }
-
-    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        match arguments.len() {
-            2 => Ok(DataType::Int64),
-            got => plan_err!(
-                "{NAME}: takes a value and a cap, got {got} argument(s); put several columns in \
-                 parentheses, as in {NAME}((a, b), 10)"
-            ),
-        }
-    }
-
-    fn is_nullable(&self) -> bool {
-        false
-    }
-
-    fn default_value(&self, _: &DataType) -> Result<ScalarValue> {
-        Ok(0_i64.into())
-    }
-
-    fn state_fields(&self, call: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        Ok(vec![Arc::new(Field::new(
-            format!("{}[values]", call.name),
-            DataType::LargeBinary,
-            true,
-        ))])
-    }
-
-    fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        Ok(Box::new(counter(&call)?))
-    }
-
-    fn create_sliding_accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        refuse_sliding(NAME)
-    }
-
-    fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
-        true
-    }
-
-    fn create_groups_accumulator(
-        &self,
-        call: AccumulatorArgs,
-    ) -> Result<Box<dyn GroupsAccumulator>> {
-        Ok(Box::new(counter(&call)?))
-    }
+fn counter(call: &Call) -> Result<CappedCount> {
+    let cap = constant::at_least_one(call.name(), "cap", call.required(1)?)?;
+    Ok(CappedCount::new(cap, call.fields[0].data_type()))
 }

@@ -11,7 +11,7 @@ use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, LogicalPlan, lit};
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 
-use super::function::udaf;
+use super::function::COUNT_DISTINCT_UP_TO;
 use super::uses::{EXACT, Uses};
 use crate::common::canonical::needs_normalizing;
 use crate::planner::options::REWRITE_DISTINCT_CAP;
@@ -125,7 +125,10 @@ fn with_caps(aggregate: Aggregate, caps: &[u64]) -> Result<Transformed<LogicalPl
             && !needs_normalizing(&count.params.args[0].get_type(aggregate.input.schema())?)
             && !reads_unbounded(&aggregate.input)?
         {
-            let mut capped = AggregateFunction { func: udaf(), params: count.params.clone() };
+            let mut capped = AggregateFunction {
+                func: COUNT_DISTINCT_UP_TO.udaf().into(),
+                params: count.params.clone(),
+            };
             capped.params.args.push(lit(*cap as i64));
             capped.params.distinct = false;
             let (qualifier, name) = expr.qualified_name();

@@ -3,25 +3,20 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, ListArray, StructArray, UInt32Array, make_comparator,
-};
-use datafusion::arrow::buffer::OffsetBuffer;
+use datafusion::arrow::array::{ArrayRef, AsArray, StructArray, UInt32Array, make_comparator};
 use datafusion::arrow::compute::{SortOptions, take};
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion::common::{DFSchemaRef, Result, UnnestOptions, plan_err};
-use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
-use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, Expr, GroupsAccumulator, LogicalPlan,
-    LogicalPlanBuilder, Signature, Volatility, ident, lit,
-};
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::{DFSchemaRef, Result, UnnestOptions};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident, lit};
 use itertools::Itertools;
 
 use super::ROW_ID;
-use super::outcomes::{Outcomes, TRAIL};
+use super::outcomes::{OUTCOMES_COLUMN, Outcomes};
 use super::rewrite::Combinations;
+use crate::common::kernels::{lists_with, ranges};
 use crate::planner::table_function::{Call, OperationNode, TableOperation, field_at, struct_of};
 use crate::udf::accumulators::collect::Collector;
+use crate::udf::{Accumulators, Aggregate, FunctionSpec, Row};
 
 /// Which combinations stay of an input row that has several that pass.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -31,8 +26,10 @@ pub(super) enum Keep {
 }
 
 impl Keep {
-    pub fn udaf(self) -> Arc<AggregateUDF> {
-        Arc::new(BestMatch(self, Signature::any(1, Volatility::Immutable)).into())
+    pub fn aggregate(self) -> &'static Aggregate {
+        static ALL: Aggregate = declared("best_match");
+        static ONE: Aggregate = declared("best_match_one");
+        if self == Self::All { &ALL } else { &ONE }
     }
 
     pub fn plan(self, combinations: &Combinations) -> Result<LogicalPlan> {
@@ -40,25 +37,26 @@ impl Keep {
         if !fans_out {
             return Ok(plan.clone());
         }
-        let arguments = vec![("row", vec![ident(ROW_ID)]), ("trail", vec![ident(TRAIL)])];
+        let arguments =
+            vec![("row", vec![ident(ROW_ID)]), ("record", vec![ident(OUTCOMES_COLUMN)])];
         let job = BestMatchJob { keep: self, input_columns: input_columns.clone() };
         OperationNode::plan(job, Call { tables: vec![plan.clone()], arguments })
     }
 
-    /// The chosen rows of each of `runs`, and how many each has. The first field is the trail.
+    /// The chosen rows of each of `runs`, and how many each has. The first field is the record.
     pub fn choose(
         self,
         rows: &StructArray,
         runs: impl Iterator<Item = Range<usize>>,
     ) -> Result<(ArrayRef, Vec<usize>)> {
-        let trails = Outcomes::new(rows.column(0), 0)?;
+        let records = Outcomes::new(rows.column(0), 0)?;
         // The other columns break ties.
         let compare = make_comparator(rows, rows, SortOptions::default())?;
         let most = if self == Self::All { usize::MAX } else { 1 };
         let (mut chosen, mut counts) = (Vec::new(), Vec::new());
         for run in runs {
             let before = chosen.len();
-            chosen.extend(run.clone().filter(|row| trails.is_kept(*row)).take(most));
+            chosen.extend(run.clone().filter(|row| records.is_kept(*row)).take(most));
             if chosen.len() == before {
                 chosen.extend(run.min_by(|a, b| compare(*a, *b)));
             }
@@ -79,7 +77,7 @@ const ROWS: &str = "__fu_rows";
 
 impl TableOperation for BestMatchJob {
     fn name(&self) -> &'static str {
-        "enrich_furthest"
+        "enrich_best_match"
     }
 
     fn schema(&self, call: &Call) -> Result<DFSchemaRef> {
@@ -98,7 +96,7 @@ impl TableOperation for BestMatchJob {
         let fields = call.tables[0].schema().fields();
         let others = fields.iter().map(|field| field.name().as_str());
         let held: Vec<_> =
-            [TRAIL].into_iter().chain(others).unique().filter(|n| *n != ROW_ID).collect();
+            [OUTCOMES_COLUMN].into_iter().chain(others).unique().filter(|n| *n != ROW_ID).collect();
         let output = fields.iter().map(|field| match held.iter().position(|n| n == field.name()) {
             Some(index) => field_at(ident(ROWS), index, field.is_nullable()).alias(field.name()),
             // Nothing reads it from here on.
@@ -106,7 +104,7 @@ impl TableOperation for BestMatchJob {
         });
         let row = struct_of(held.iter().map(|name| ((*name).to_owned(), ident(*name))));
         LogicalPlanBuilder::new(call.tables[0].clone())
-            .aggregate([ident(ROW_ID)], [self.keep.udaf().call(vec![row]).alias(ROWS)])?
+            .aggregate([ident(ROW_ID)], [self.keep.aggregate().udaf().call(vec![row]).alias(ROWS)])?
             .project([ident(ROWS)])?
             .unnest_column_with_options(ROWS, UnnestOptions::new().with_preserve_nulls(false))?
             .project(output)?
@@ -114,56 +112,29 @@ impl TableOperation for BestMatchJob {
     }
 }
 
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct BestMatch(Keep, Signature);
-
-fn misuse<T>() -> Result<T> {
-    plan_err!("the functions fu_furthest* are internal to datafusion-fu")
-}
-
-impl AggregateUDFImpl for BestMatch {
-    fn name(&self) -> &str {
-        match self.0 {
-            Keep::All => "fu_furthest",
-            Keep::One => "fu_furthest_one",
-        }
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.1
-    }
-
-    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        match &arguments[0] {
+const fn declared(name: &'static str) -> Aggregate {
+    let (usage, parameters) = ("enrich((SELECT ...))", &[Row("row")]);
+    let accumulators = Accumulators {
+        result: |call| match call.fields[0].data_type() {
             row @ DataType::Struct(fields) if !fields.is_empty() => {
                 Ok(DataType::new_list(row.clone(), true))
             }
-            _ => misuse(),
-        }
-    }
-
-    fn state_fields(&self, call: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        Ok(Collector::state_fields(&call))
-    }
-
-    fn accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        misuse()
-    }
-
-    fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
-        true
-    }
-
-    fn create_groups_accumulator(
-        &self,
-        call: AccumulatorArgs,
-    ) -> Result<Box<dyn GroupsAccumulator>> {
-        let keep = self.0;
-        Collector::boxed(call, move |lists| {
-            let runs = lists.offsets().windows(2).map(|run| run[0] as usize..run[1] as usize);
-            let (rows, counts) = keep.choose(lists.values().as_struct(), runs)?;
-            let item = Arc::new(Field::new_list_field(rows.data_type().clone(), true));
-            Ok(Arc::new(ListArray::try_new(item, OffsetBuffer::from_lengths(counts), rows, None)?))
-        })
-    }
+            other => Err(call.misuse(0, "be a struct", other, "")),
+        },
+        state: Collector::state,
+        one_group: None,
+        many_groups: Some(|call, arguments| {
+            let keep =
+                if call.name() == Keep::All.aggregate().spec.name { Keep::All } else { Keep::One };
+            Collector::boxed(arguments, move |lists| {
+                let (rows, counts) =
+                    keep.choose(lists.values().as_struct(), ranges(lists.offsets()))?;
+                lists_with(counts.into_iter(), rows, None)
+            })
+        }),
+    };
+    Aggregate::with_accumulators(
+        FunctionSpec { name, usage, parameters, counts: 1..=1, doc: None },
+        accumulators,
+    )
 }

@@ -7,8 +7,8 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Result, internal_err, plan_err};
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
-    Volatility, lit,
+    ColumnarValue, Documentation, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
+    ScalarUDFImpl, Signature, Volatility, lit,
 };
 use itertools::Itertools;
 
@@ -64,6 +64,12 @@ struct Check(Signature);
 impl ScalarUDFImpl for Check {
     fn name(&self) -> &str {
         "check"
+    }
+
+    fn documentation(&self) -> Option<&Documentation> {
+        static SHOWN: LazyLock<Documentation> =
+            LazyLock::new(|| super::docs::CHECK.documentation());
+        Some(&SHOWN)
     }
 
     fn signature(&self) -> &Signature {

@@ -29,16 +29,7 @@ pub(super) const DOCS: [FunctionDoc; 4] = [
             )) ORDER BY step",
         result: "label | rows_in | dropped | failed\nt.x > 2 | 4 | 1 | 1\nt.x % 5 = 0 | 3 | 1 | 2",
     },
-    FunctionDoc {
-        name: "check",
-        kind: FunctionKind::Scalar,
-        syntax: "check(label, test)",
-        description: "Is `test`, in any query and at no cost. Within `enrich` it names the term of \
-            WHERE, or the join, that it is part of. `label` is constant text.",
-        example: "SELECT x, dropped_by FROM enrich((\n  \
-            SELECT x FROM (VALUES (1), (-1)) t(x) WHERE check('positive', x > 0)\n)) ORDER BY x",
-        result: "x | dropped_by\n-1 | positive\n1 | NULL",
-    },
+    CHECK,
     FunctionDoc {
         name: "left_outer_join",
         kind: FunctionKind::Table,
@@ -52,3 +43,14 @@ pub(super) const DOCS: [FunctionDoc; 4] = [
         result: "id | val | val_2 | val_3\n1 | a | x | NULL\n2 | b | NULL | y",
     },
 ];
+
+pub(super) const CHECK: FunctionDoc = FunctionDoc {
+    name: "check",
+    kind: FunctionKind::Scalar,
+    syntax: "check(label, test)",
+    description: "Is `test`, in any query and at no cost. Within `enrich` it names the term of \
+            WHERE, or the join, that it is part of. `label` is constant text.",
+    example: "SELECT x, dropped_by FROM enrich((\n  \
+            SELECT x FROM (VALUES (1), (-1)) t(x) WHERE check('positive', x > 0)\n)) ORDER BY x",
+    result: "x | dropped_by\n-1 | positive\n1 | NULL",
+};

@@ -1,7 +1,7 @@
 //! `enrich`, `enrich_summary`, `check` and `left_outer_join`.
 //!
 //! A query's joins become outer joins and its filters become tests, whose outcomes make up each
-//! combination's trail. Then each input row keeps the combinations that pass, or its furthest one.
+//! combination's record. Then each input row keeps the combinations that pass, or its furthest one.
 
 mod best_match;
 mod check;
@@ -23,9 +23,7 @@ pub use check::check;
 use crate::planner::registry::{Place, Registry};
 use crate::planner::table_function::TableFunction;
 
-pub(crate) const ROW_ID: &str = "__fu_row";
-/// The start of the name of a column that is true in every row of a joined table.
-const MATCHED: &str = "__fu_matched";
+const ROW_ID: &str = "__fu_row";
 
 pub(crate) fn add_to(registry: &mut Registry) {
     registry.table_functions.push(TableFunction {
@@ -54,10 +52,10 @@ pub(crate) fn add_to(registry: &mut Registry) {
     });
     registry.scalars.extend([check::udf(), row_id::udf()]);
     registry.higher_order.push(try_eval::udf());
-    registry.aggregates.extend([Keep::All, Keep::One].map(Keep::udaf));
+    registry.add(Keep::All.aggregate());
+    registry.add(Keep::One.aggregate());
     outcomes::add_to(registry);
     registry.rules.push((Place::First, Arc::new(collapse::ChooseRows)));
-    // Ahead of the operator that takes any aggregate of ours.
-    registry.operators.insert(0, operator::recognize);
+    registry.table_operators.push((operator::NAME, operator::recognize));
     registry.docs.extend(docs::DOCS);
 }

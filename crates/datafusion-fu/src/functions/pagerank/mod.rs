@@ -76,7 +76,7 @@ fn plan_sql(tables: Vec<LogicalPlan>, given: &mut Arguments<'_>) -> Result<Logic
 
 pub(crate) fn add_to(registry: &mut Registry) {
     registry.add(&RANKS);
-    registry.operators.push(operator::recognize);
+    registry.table_operators.push((operator::NAME, operator::recognize));
     registry.table_functions.push(TableFunction {
         name: NAME,
         tables: 1..=1,

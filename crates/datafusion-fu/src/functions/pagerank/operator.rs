@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
 use datafusion::arrow::compute::{filter, is_not_null};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::config::ConfigOptions;
@@ -20,9 +20,10 @@ use super::aggregate::{RANKS, node_type, ranked};
 use super::edges::{BIAS, Edges, NO_NODE, checked};
 use super::graph::{Graphs, Totals};
 use crate::common::group_values::Numbering;
+use crate::exec::matching::{Fragment, Match, UNKNOWN_SHAPE};
 use crate::exec::{
     Batches, BucketRange, Operator, OperatorContext, OperatorState, PartitionedExec, Plan,
-    Reservation, in_parallel, whole_input_stage,
+    Reservation, aggregate, in_batches, in_parallel,
 };
 use crate::udf::Call;
 
@@ -31,23 +32,26 @@ const BLOCK_WORK: usize = 1 << 18;
 /// So that one list holds them.
 const MAX_NODES: usize = i32::MAX as usize;
 
-pub(super) fn recognize(plan: &Plan, config: &ConfigOptions) -> Result<Option<Plan>> {
-    let Some(first) = whole_input_stage(plan) else { return Ok(None) };
-    let ([ranks], [None]) = (first.aggr_expr(), first.filter_expr()) else { return Ok(None) };
-    if *ranks.fun() != RANKS.udaf() {
-        return Ok(None);
-    }
-    let (arguments, schema) = (ranks.expressions(), first.input().schema());
-    let types: Vec<_> =
-        arguments.iter().map(|argument| argument.data_type(&schema)).try_collect()?;
-    let call = RANKS.physical_call(&arguments, &types)?;
-    let operator = PageRank { node: node_type(&call)?, call, columns: arguments[..=BIAS].to_vec() };
-    Ok(Some(PartitionedExec::plan(
-        operator,
-        vec![Arc::clone(first.input())],
-        plan.schema(),
-        config,
-    )))
+pub(super) const NAME: &str = "FuPageRankExec";
+
+pub(super) fn recognize(plan: &Plan, config: &ConfigOptions) -> Result<Match> {
+    Fragment::replace(plan, &[&RANKS], |ranks| {
+        // Several graphs are ranked as the groups of any aggregate are.
+        if !ranks.groups.group_expr().is_empty() {
+            return aggregate::unnesting(NAME, ranks, config);
+        }
+        if !ranks.gives_only_items() {
+            return Ok(Match::Declined(UNKNOWN_SHAPE));
+        }
+        let (call, columns) = (ranks.arguments()?, ranks.call.expressions()[..=BIAS].to_vec());
+        let operator = PageRank { node: node_type(&call)?, call, columns };
+        Ok(Match::Replaced(PartitionedExec::plan(
+            operator,
+            ranks.groups.input(),
+            ranks.schema,
+            config,
+        )))
+    })
 }
 
 #[derive(Debug)]
@@ -65,7 +69,7 @@ impl fmt::Display for PageRank {
 
 impl Operator for PageRank {
     fn name(&self) -> &'static str {
-        "FuPageRankExec"
+        NAME
     }
 
     fn expressions(&self) -> Vec<Arc<dyn PhysicalExpr>> {
@@ -177,7 +181,7 @@ async fn iterate(
 
 #[async_trait]
 impl OperatorState for Ranking {
-    async fn consume(&self, _: usize, mut input: SendableRecordBatchStream) -> Result<()> {
+    async fn consume(&self, mut input: SendableRecordBatchStream) -> Result<()> {
         while let Some(batch) = input.try_next().await? {
             self.add(&batch)?;
         }
@@ -189,12 +193,17 @@ impl OperatorState for Ranking {
         let bounds = [0, nodes.len()];
         let ranks = ranked(nodes, iterate(Arc::new(graphs), bounds[1], &self.env).await?, &bounds)?;
         self.require(ranks.get_array_memory_size())?;
-        *self.result.lock() =
-            Some(RecordBatch::try_new(Arc::clone(&self.env.schema), vec![ranks])?);
+        *self.result.lock() = Some(RecordBatch::try_new(
+            Arc::clone(&self.env.schema),
+            vec![Arc::clone(ranks.as_list::<i32>().values())],
+        )?);
         Ok(Vec::from_iter(std::iter::once(0..1)))
     }
 
     fn produce(self: Arc<Self>, _: BucketRange) -> Result<Option<Batches>> {
-        Ok(Some(stream::iter(self.result.lock().take().map(Ok)).boxed()))
+        let size = self.env.batch_size();
+        let batches =
+            self.result.lock().take().into_iter().flat_map(move |rows| in_batches(rows, size));
+        Ok(Some(stream::iter(batches.map(Ok)).boxed()))
     }
 }

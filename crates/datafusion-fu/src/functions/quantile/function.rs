@@ -1,13 +1,7 @@
 //! The aggregates that fill the repeatable sketch, and their arguments.
 
-use std::sync::{Arc, LazyLock};
-
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef, i256};
-use datafusion::common::{Result, plan_err};
-use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
-use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, GroupsAccumulator, Signature, Volatility,
-};
+use datafusion::arrow::datatypes::{DataType, i256};
+use datafusion::common::Result;
 
 use super::accumulator::{ManyGroups, OneGroup};
 use super::answer::{Question, ResultShape};
@@ -16,138 +10,112 @@ use super::key::{Floats, Integers};
 use super::ps;
 use super::stored::format::Tag;
 use crate::common::probability::Probability;
-use crate::common::types::{decoded, item_of};
+use crate::common::types::item_of;
 use crate::common::units::nanos_per_tick;
-use crate::udf::accumulators::rules::refuse_sliding;
-use crate::udf::constant;
+use crate::udf::{Accumulators, Aggregate, Call, Constant, Doc, FunctionSpec, Row};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Kind {
-    Quantile,
-    Median,
-    Bounds,
-    Sketch,
-}
+pub(super) static QUANTILE: Aggregate = Aggregate::with_accumulators(
+    FunctionSpec {
+        name: "streaming_quantile",
+        usage: "streaming_quantile(x, 0.95)",
+        parameters: &[Row("x"), Constant("p")],
+        counts: 2..=2,
+        doc: Some(Doc {
+            syntax: "streaming_quantile(x, p)\nstreaming_quantile(x, [p, ...])",
+            description: "Gives the value at rank `max(1, ceil(N * p))`, in the type of `x`. `x` is a \
+                number, decimal, date, time, timestamp or duration. NULLs are skipped, and no values \
+                give NULL. `p` is a constant from 0 to 1, and counts as its shortest decimal form.\n\n\
+                The answer is exact up to 2,048 distinct values, and for `p` = 0 and 1. Past that it is \
+                close, need not occur in the data, and is still the same on every run.",
+            example: "SELECT streaming_quantile(x, [0, 0.75, 1]) AS q\n\
+                FROM (VALUES (10), (20), (30), (1000)) v(x)",
+            result: "q\n[10, 30, 1000]",
+        }),
+    },
+    ACCUMULATORS,
+);
 
-impl Kind {
-    pub const ALL: [Self; 4] = [Self::Quantile, Self::Median, Self::Bounds, Self::Sketch];
+pub(super) static MEDIAN: Aggregate = Aggregate::with_accumulators(
+    FunctionSpec {
+        name: "streaming_median",
+        usage: "streaming_median(x)",
+        parameters: &[Row("x")],
+        counts: 1..=1,
+        doc: Some(Doc {
+            syntax: "streaming_median(x)",
+            description: "Gives `streaming_quantile(x, 0.5)`. Of two middle values that is the lower.",
+            example: "SELECT streaming_median(x) AS median FROM (VALUES (1), (2)) v(x)",
+            result: "median\n1",
+        }),
+    },
+    ACCUMULATORS,
+);
 
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Quantile => "streaming_quantile",
-            Self::Median => "streaming_median",
-            Self::Bounds => "streaming_quantile_bounds",
-            Self::Sketch => "quantile_sketch",
-        }
-    }
+pub(super) static BOUNDS: Aggregate = Aggregate::with_accumulators(
+    FunctionSpec {
+        name: "streaming_quantile_bounds",
+        usage: "streaming_quantile_bounds(x, 0.95)",
+        parameters: &[Row("x"), Constant("p")],
+        counts: 2..=2,
+        doc: Some(Doc {
+            syntax: "streaming_quantile_bounds(x, p)\nstreaming_quantile_bounds(x, [p, ...])",
+            description: "Gives `{low, high}`, which always hold both the exact quantile and \
+                `streaming_quantile`'s answer.",
+            example: "SELECT streaming_quantile_bounds(value, 0.5) AS bounds FROM range(1, 100001)",
+            result: "bounds\n{low: 49920, high: 50175}",
+        }),
+    },
+    ACCUMULATORS,
+);
 
-    pub fn udaf(self) -> Arc<AggregateUDF> {
-        static UDAFS: LazyLock<[Arc<AggregateUDF>; 4]> = LazyLock::new(|| {
-            let signature = || Signature::variadic_any(Volatility::Immutable);
-            Kind::ALL.map(|kind| Arc::new(Quantile { kind, signature: signature() }.into()))
-        });
-        Arc::clone(&UDAFS[self as usize])
-    }
+pub(super) static SKETCH: Aggregate = Aggregate::with_accumulators(
+    FunctionSpec {
+        name: "quantile_sketch",
+        usage: "quantile_sketch(x)",
+        parameters: &[Row("x")],
+        counts: 1..=1,
+        doc: Some(Doc {
+            syntax: "quantile_sketch(x)",
+            description: "Gives the sketch behind `streaming_quantile` as bytes, to store, merge with \
+                `quantile_sketch_merge` and read with `sketch_quantile`. The same values give the same \
+                bytes, which every later release reads. No values give NULL.",
+            example: "SELECT sketch_quantile(quantile_sketch(value), 0.5) AS median FROM range(1, 11)",
+            result: "median\n5.0",
+        }),
+    },
+    ACCUMULATORS,
+);
 
-    fn takes_p(self) -> bool {
-        matches!(self, Self::Quantile | Self::Bounds)
-    }
-
-    fn example(self) -> String {
-        format!("{}(x{})", self.name(), if self.takes_p() { ", 0.95" } else { "" })
-    }
-
-    fn shape(self, arguments: &[DataType]) -> Result<ResultShape> {
-        let (function, wanted) = (self.name(), 1 + usize::from(self.takes_p()));
-        if arguments.len() != wanted {
-            let (got, example) = (arguments.len(), self.example());
-            return plan_err!("{function}: takes {wanted} argument(s), got {got}; write {example}");
-        }
-        let value_type = match decoded(&arguments[0]) {
-            DataType::Null => DataType::Int64,
-            x if x.is_numeric() || nanos_per_tick(x).is_some() => x.clone(),
-            x => {
-                return plan_err!(
-                    "{function}: x must be a number, date, time, timestamp or duration, got {x}; \
-                     cast it, as in CAST(x AS DOUBLE)"
-                );
-            }
-        };
-        let is_list = arguments.get(1).and_then(item_of).is_some();
-        let stored_as = (self == Self::Sketch).then(|| Tag::of(&value_type));
-        let value_type = stored_as.and_then(Tag::value_type).unwrap_or(value_type);
-        Ok(ResultShape {
-            function,
-            value_type,
-            is_bounds: self == Self::Bounds,
-            is_list,
-            stored_as,
-        })
-    }
-
-    fn question(self, call: &AccumulatorArgs) -> Result<Question> {
-        let function = self.name();
-        if call.is_distinct {
-            return plan_err!(
-                "{function}: DISTINCT is not supported; take the quantile of (SELECT DISTINCT ...)"
-            );
-        }
-        let types: Vec<_> =
-            call.expr_fields.iter().map(|field| field.data_type().clone()).collect();
-        let shape = self.shape(&types)?;
-        let Some(p) = call.exprs.get(1) else {
-            return Ok(Question { shape, ps: vec![Probability::HALF] });
-        };
-        let p = constant::physical(function, "p", p, &self.example())?;
-        Ok(Question { shape, ps: ps::read(function, &p)? })
-    }
-}
-
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct Quantile {
-    kind: Kind,
-    signature: Signature,
-}
-
-impl AggregateUDFImpl for Quantile {
-    fn name(&self) -> &str {
-        self.kind.name()
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.signature
-    }
-
-    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        Ok(self.kind.shape(arguments)?.result_type())
-    }
-
-    fn state_fields(&self, call: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        Ok(vec![Arc::new(Field::new(
-            format!("{}[sketch]", call.name),
-            DataType::LargeBinary,
-            true,
-        ))])
-    }
-
-    fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        let question = self.kind.question(&call)?;
+const ACCUMULATORS: Accumulators = Accumulators {
+    result: |call| Ok(shape(call)?.result_type()),
+    state: |_| DataType::LargeBinary,
+    one_group: Some(|call, _| {
+        let question = question(call)?;
         Ok(for_value_type!(OneGroup, &question.shape.value_type, question))
-    }
-
-    fn create_sliding_accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        refuse_sliding(self.name())
-    }
-
-    fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
-        true
-    }
-
-    fn create_groups_accumulator(
-        &self,
-        call: AccumulatorArgs,
-    ) -> Result<Box<dyn GroupsAccumulator>> {
-        let question = self.kind.question(&call)?;
+    }),
+    many_groups: Some(|call, _| {
+        let question = question(call)?;
         Ok(for_value_type!(ManyGroups, &question.shape.value_type, question))
-    }
+    }),
+};
+
+fn shape(call: &Call) -> Result<ResultShape> {
+    let value_type = match &call.types()[0] {
+        DataType::Null => DataType::Int64,
+        x if x.is_numeric() || nanos_per_tick(x).is_some() => x.clone(),
+        x => {
+            let rule = "be a number, date, time, timestamp or duration";
+            return Err(call.misuse(0, rule, x, "cast it, as in CAST(x AS DOUBLE)"));
+        }
+    };
+    let (function, is_list) = (call.name(), call.types().get(1).and_then(item_of).is_some());
+    let stored_as = (function == SKETCH.spec.name).then(|| Tag::of(&value_type));
+    let value_type = stored_as.and_then(Tag::value_type).unwrap_or(value_type);
+    let is_bounds = function == BOUNDS.spec.name;
+    Ok(ResultShape { function, value_type, is_bounds, is_list, stored_as })
+}
+
+fn question(call: &Call) -> Result<Question> {
+    let ps = call.value(1).map_or(Ok(vec![Probability::HALF]), |p| ps::read(call.name(), p))?;
+    Ok(Question { shape: shape(call)?, ps })
 }

@@ -21,6 +21,8 @@ use super::index::Index;
 use super::output::Joiner;
 use crate::exec::{BuildSide, OperatorContext, Plan, Probe, Reservation, in_parallel};
 
+pub(super) const NAME: &str = "FuRangeJoinExec";
+
 const HELD: &str = "one side of the join (SET fu.rewrite_range_join = false runs stock's join)";
 
 /// Each pair has the left side first.
@@ -52,7 +54,7 @@ impl fmt::Display for RangeJoin {
 #[async_trait]
 impl BuildSide for RangeJoin {
     fn name(&self) -> &'static str {
-        "FuRangeJoinExec"
+        NAME
     }
 
     fn expressions(&self) -> Vec<Arc<dyn PhysicalExpr>> {

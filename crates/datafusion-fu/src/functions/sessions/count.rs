@@ -1,96 +1,56 @@
 //! The aggregate `session_count(time, gap)`. Its state is the start and end of each session.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, Int64Array, LargeBinaryArray,
 };
 use datafusion::arrow::buffer::{Buffer, OffsetBuffer};
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue};
-use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
-use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, GroupsAccumulator, Signature, Volatility,
-};
+use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 
-use super::gap::{Gap, Tick};
+use super::gap::{Gap, Tick, time_type};
 use super::spans::{Span, Spans};
-use super::window::coerce;
-use crate::udf::accumulators::rules::{for_each_selected_row, refuse_sliding};
+use crate::common::kernels::unpacked;
+use crate::udf::accumulators::rules::for_each_selected_row;
+use crate::udf::{Accumulators, Aggregate, Call, Constant, Doc, FunctionSpec, Row};
 
-const NAME: &str = "session_count";
-
-pub(super) fn udaf() -> Arc<AggregateUDF> {
-    static UDAF: LazyLock<Arc<AggregateUDF>> = LazyLock::new(|| {
-        Arc::new(SessionCount(Signature::user_defined(Volatility::Immutable)).into())
-    });
-    Arc::clone(&UDAF)
-}
-
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct SessionCount(Signature);
-
-// DISTINCT needs nothing: a repeated time changes no session.
-impl AggregateUDFImpl for SessionCount {
-    fn name(&self) -> &str {
-        NAME
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.0
-    }
-
-    fn coerce_types(&self, arguments: &[DataType]) -> Result<Vec<DataType>> {
-        coerce(NAME, arguments)
-    }
-
-    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
-        Ok(DataType::Int64)
-    }
-
-    fn is_nullable(&self) -> bool {
-        false
-    }
-
-    fn default_value(&self, _: &DataType) -> Result<ScalarValue> {
-        Ok(0_i64.into())
-    }
-
-    fn state_fields(&self, call: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        Ok(vec![Arc::new(Field::new(format!("{}[spans]", call.name), DataType::LargeBinary, true))])
-    }
-
-    fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        Ok(Box::new(Counter::new(&call)?))
-    }
-
-    fn create_sliding_accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        refuse_sliding(NAME)
-    }
-
-    fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
-        true
-    }
-
-    fn create_groups_accumulator(
-        &self,
-        call: AccumulatorArgs,
-    ) -> Result<Box<dyn GroupsAccumulator>> {
-        Ok(Box::new(Counter::new(&call)?))
-    }
-}
+pub(super) static SESSION_COUNT: Aggregate = Aggregate::with_accumulators(
+    FunctionSpec {
+        name: "session_count",
+        usage: "session_count(ts, INTERVAL '10 minutes')",
+        parameters: &[Row("time"), Constant("gap")],
+        counts: 2..=2,
+        doc: Some(Doc {
+            syntax: "session_count(ts, gap)",
+            description: "Counts the sessions among times that may come in any order. NULLs are \
+                skipped, and no times give 0.",
+            example: "SELECT session_count(ts, 10) AS sessions FROM (VALUES (21), (0), (10)) v(ts)",
+            result: "sessions\n2",
+        }),
+    },
+    Accumulators {
+        result: |call| time_type(call.name(), &call.types()[0]).map(|_| DataType::Int64),
+        state: |_| DataType::LargeBinary,
+        one_group: Some(|call, _| Ok(Box::new(Counter::new(call)?))),
+        many_groups: Some(|call, _| Ok(Box::new(Counter::new(call)?))),
+    },
+)
+.starting_empty()
+.ignoring_duplicates();
 
 #[derive(Debug)]
 struct Counter {
-    clock: Gap,
+    gap: Gap,
     spans: Spans,
     group_count: usize,
 }
 
 impl Counter {
-    fn new(call: &AccumulatorArgs) -> Result<Self> {
-        let clock = Gap::of_call(NAME, call.expr_fields, call.exprs)?;
-        Ok(Self { clock, spans: Spans::new(clock), group_count: 0 })
+    fn new(call: &Call) -> Result<Self> {
+        let gap = Gap::new(call.name(), &call.types()[0], call.required(1)?)?;
+        Ok(Self { gap, spans: Spans::new(gap), group_count: 0 })
     }
 
     fn events(
@@ -99,7 +59,8 @@ impl Counter {
         group_of: impl Fn(usize) -> usize,
         filter: Option<&BooleanArray>,
     ) -> Result<Vec<Span>> {
-        let (ticks, mut events) = (self.clock.ticks(times)?, Vec::with_capacity(times.len()));
+        let times = &unpacked(times)?;
+        let (ticks, mut events) = (self.gap.ticks(times)?, Vec::with_capacity(times.len()));
         for_each_selected_row(times.len(), times.logical_nulls().as_ref(), filter, |row| {
             events.push(Span { group: group_of(row), start: ticks[row], end: ticks[row] });
         });

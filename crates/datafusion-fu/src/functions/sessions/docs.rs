@@ -2,7 +2,7 @@
 
 use crate::udf::doc::{FunctionDoc, FunctionKind};
 
-pub(super) const DOCS: [FunctionDoc; 4] = [
+pub(super) const DOCS: [FunctionDoc; 3] = [
     FunctionDoc {
         name: "sessionize",
         kind: FunctionKind::Table,
@@ -33,24 +33,17 @@ pub(super) const DOCS: [FunctionDoc; 4] = [
             key => k, time => ts, gap => 10)\nORDER BY session_start",
         result: "k | session_start | session_end | events\na | 0 | 10 | 2\na | 21 | 21 | 1",
     },
-    FunctionDoc {
-        name: "sessionize",
-        kind: FunctionKind::Window,
-        syntax: "sessionize(ts, gap) OVER (PARTITION BY k ORDER BY ts)",
-        description: "Gives each row's session number, as the table function does. Times must \
+    WINDOW,
+];
+
+pub(super) const WINDOW: FunctionDoc = FunctionDoc {
+    name: "sessionize",
+    kind: FunctionKind::Window,
+    syntax: "sessionize(ts, gap) OVER (PARTITION BY k ORDER BY ts)",
+    description: "Gives each row's session number, as the table function does. Times must \
             ascend within the window: one that is out of order is an error.",
-        example: "SELECT day, sessionize(day, '1 day') OVER (ORDER BY day) AS session\n\
+    example: "SELECT day, sessionize(day, '1 day') OVER (ORDER BY day) AS session\n\
             FROM (VALUES (DATE '2026-05-01'), (DATE '2026-05-02'), (DATE '2026-05-04')) v(day)\n\
             ORDER BY day",
-        result: "day | session\n2026-05-01 | 1\n2026-05-02 | 1\n2026-05-04 | 2",
-    },
-    FunctionDoc {
-        name: "session_count",
-        kind: FunctionKind::Aggregate,
-        syntax: "session_count(ts, gap)",
-        description: "Counts the sessions among times that may come in any order. NULLs are \
-            skipped, and no times give 0.",
-        example: "SELECT session_count(ts, 10) AS sessions FROM (VALUES (21), (0), (10)) v(ts)",
-        result: "sessions\n2",
-    },
-];
+    result: "day | session\n2026-05-01 | 1\n2026-05-02 | 1\n2026-05-04 | 2",
+};

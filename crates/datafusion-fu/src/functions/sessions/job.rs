@@ -28,7 +28,7 @@ pub(crate) enum Grain {
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct SessionJob {
-    shape: Grain,
+    grain: Grain,
     prefix: String,
 }
 
@@ -41,12 +41,12 @@ const EVENTS: &str = "__fu_events";
 pub(super) fn plan(
     mut table: LogicalPlan,
     arguments: Sessions,
-    shape: Grain,
+    grain: Grain,
 ) -> Result<LogicalPlan> {
-    let job = SessionJob { shape, prefix: arguments.prefix };
+    let job = SessionJob { grain, prefix: arguments.prefix };
     let mut key = row_exprs(job.name(), "key", arguments.key, &table)?;
     let mut time = row_exprs(job.name(), "time", vec![arguments.time], &table)?;
-    if shape == Grain::PerSession {
+    if grain == Grain::PerSession {
         // With the keys named below the job, a filter on `key_1` passes down like any other.
         let columns = named_keys(job.name(), key)?.into_iter().chain([time.remove(0).alias(TIME)]);
         table = LogicalPlanBuilder::new(table).project(columns)?.build()?;
@@ -59,7 +59,7 @@ pub(super) fn plan(
 
 impl TableOperation for SessionJob {
     fn name(&self) -> &'static str {
-        match self.shape {
+        match self.grain {
             Grain::PerEvent => "sessionize",
             Grain::PerSession => "sessions",
         }
@@ -74,7 +74,7 @@ impl TableOperation for SessionJob {
         let types = [DataType::Int64, time.clone(), DataType::Utf8, time, DataType::Int64];
         let added =
             self.added_names().zip(types).map(|(name, t)| Field::new(name, t, true)).collect();
-        let schema = match self.shape {
+        let schema = match self.grain {
             Grain::PerEvent => with_added(name, input, added),
             Grain::PerSession => {
                 let key = |key: &Expr| {
@@ -92,7 +92,7 @@ impl TableOperation for SessionJob {
     }
 
     fn needed_columns(&self, call: &Call, read: &[usize]) -> Vec<Vec<usize>> {
-        let passed_on = match self.shape {
+        let passed_on = match self.grain {
             Grain::PerEvent => call.tables[0].schema().fields().len(),
             Grain::PerSession => 0,
         };
@@ -102,7 +102,7 @@ impl TableOperation for SessionJob {
     fn lower(&self, call: &Call) -> Result<LogicalPlan> {
         let mut events = Events::new(call)?;
         let gap = call.expr("gap");
-        let (plan, mut output, added) = match self.shape {
+        let (plan, mut output, added) = match self.grain {
             Grain::PerEvent => {
                 let windows = [
                     events.over(Output::Number, gap, NUMBER),
@@ -150,7 +150,7 @@ impl TableOperation for SessionJob {
 impl SessionJob {
     fn added_names(&self) -> impl Iterator<Item = String> {
         let names = ["session_number", "session_start", "session_id", "session_end", "events"];
-        let count = if self.shape == Grain::PerEvent { 3 } else { names.len() };
+        let count = if self.grain == Grain::PerEvent { 3 } else { names.len() };
         names.into_iter().take(count).map(|name| format!("{}{name}", self.prefix))
     }
 }

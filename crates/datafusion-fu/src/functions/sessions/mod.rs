@@ -40,8 +40,8 @@ impl Sessions {
         Self { prefix: prefix.into(), ..self }
     }
 
-    pub(crate) fn plan(self, table: LogicalPlan, shape: Grain) -> Result<LogicalPlan> {
-        job::plan(table, self, shape)
+    pub(crate) fn plan(self, table: LogicalPlan, grain: Grain) -> Result<LogicalPlan> {
+        job::plan(table, self, grain)
     }
 }
 
@@ -53,13 +53,13 @@ pub fn sessionize(time: Expr, gap: Expr) -> Expr {
 
 /// The aggregate `session_count(time, gap)`.
 pub fn session_count(time: Expr, gap: Expr) -> Expr {
-    count::udaf().call(vec![time, gap])
+    count::SESSION_COUNT.udaf().call(vec![time, gap])
 }
 
 fn plan_sql(
     mut tables: Vec<LogicalPlan>,
     arguments: &mut Arguments<'_>,
-    shape: Grain,
+    grain: Grain,
 ) -> Result<LogicalPlan> {
     let table = tables.remove(0);
     let schema = table.schema();
@@ -71,7 +71,7 @@ fn plan_sql(
         gap: arguments.required("gap", gap)?,
         prefix: prefix.unwrap_or_default(),
     };
-    sessions.plan(table, shape)
+    sessions.plan(table, grain)
 }
 
 pub(crate) fn add_to(registry: &mut Registry) {
@@ -93,8 +93,8 @@ pub(crate) fn add_to(registry: &mut Registry) {
     registry
         .windows
         .extend([sessionizer::Output::Number, sessionizer::Output::Start].map(window::udwf));
-    registry.aggregates.push(count::udaf());
     registry.scalars.push(id::udf());
-    registry.operators.push(operator::recognize);
+    registry.operators.push((operator::OPERATOR, operator::recognize));
     registry.docs.extend(docs::DOCS);
+    registry.add(&count::SESSION_COUNT);
 }

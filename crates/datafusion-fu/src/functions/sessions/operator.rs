@@ -15,7 +15,7 @@ use datafusion::physical_expr::window::{StandardWindowExpr, WindowExpr};
 use datafusion::physical_expr::{PhysicalExpr, PhysicalSortExpr};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
-use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowUDFExpr};
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec, WindowUDFExpr};
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
@@ -23,42 +23,61 @@ use super::gap::Gap;
 use super::sessionizer::Output;
 use super::sorted::SortedEvents;
 use super::window::{NAME, SessionWindow};
-use crate::common::canonical::canonical;
+use crate::common::canonical::{canonical, needs_normalizing};
 use crate::common::group_values::GroupIndexer;
 use crate::common::kernels::{ByGroup, gc_views, normalized_keys, words_are_exact};
+use crate::exec::matching::{Match, calls, origin};
 use crate::exec::{
     Batches, BucketRange, Operator, OperatorContext, OperatorState, PartitionedExec, Plan, Store,
     parts_of, sorted,
 };
-use crate::udf::canonical::is_canonical;
-use crate::udf::constant;
+use crate::udf::{canonical, constant};
 
-pub(super) fn recognize(plan: &Plan, config: &ConfigOptions) -> Result<Option<Plan>> {
-    let Some(window) = plan.downcast_ref::<BoundedWindowAggExec>() else { return Ok(None) };
-    let (windows, input) = (window.window_expr(), window.input());
-    let Some(outputs) = windows.iter().map(output_of).collect() else { return Ok(None) };
-    let (keys, arguments) = (windows[0].partition_by(), windows[0].expressions());
+pub(super) const OPERATOR: &str = "FuSessionExec";
+
+pub(super) fn recognize(plan: &Plan, config: &ConfigOptions) -> Result<Match> {
+    let bounded = plan.downcast_ref().map(BoundedWindowAggExec::window_expr);
+    let windows =
+        bounded.or(plan.downcast_ref().map(WindowAggExec::window_expr)).unwrap_or_default();
+    let outputs: Vec<_> = windows.iter().filter_map(output_of).collect();
+    if outputs.is_empty() {
+        return Ok(Match::NotMine);
+    }
+    let (keys, arguments, input) =
+        (windows[0].partition_by(), windows[0].expressions(), plan.children()[0]);
+    if outputs.len() < windows.len() || windows.iter().any(|other| other.expressions() != arguments)
+    {
+        return Ok(Match::Declined("another function has the same window"));
+    }
     let (time, schema) = (&arguments[0], input.schema());
     let time_type = time.data_type(&schema)?;
-    let applies = windows.iter().all(|other| other.expressions() == arguments)
-        && matches!(windows[0].order_by(), [by] if &by.expr == time && !by.options.descending)
-        && words_are_exact(&time_type)
-        && !keys.is_empty()
-        && !keys.iter().chain([time]).any(is_volatile)
-        && keys.iter().chain([time]).all(|expr| is_canonical(expr, input));
-    if !applies {
-        return Ok(None);
+    // Where DataFusion's equality and the pack's agree.
+    let is_canonical = |expr| {
+        calls(origin(expr, input), &canonical::udf())
+            || expr.data_type(&schema).is_ok_and(|t| !needs_normalizing(&t))
+    };
+    let is_by_time =
+        matches!(windows[0].order_by(), [by] if &by.expr == time && !by.options.descending);
+    let obstacles = [
+        (keys.is_empty(), "the window has no PARTITION BY"),
+        (!is_by_time, "the window is ordered by more than the time, or by something else"),
+        (!words_are_exact(&time_type), "the time is wider than 64 bits"),
+        (keys.iter().chain([time]).any(is_volatile), "the key or time is volatile"),
+        (!keys.iter().chain([time]).all(is_canonical), "the key or time holds floats or maps"),
+    ];
+    if let Some((_, reason)) = obstacles.into_iter().find(|(is_there, _)| *is_there) {
+        return Ok(Match::Declined(reason));
     }
     let gap = constant::physical(NAME, "gap", &arguments[1], "sessionize(ts, '10m')")?;
     let operator = SessionOperator {
-        clock: Gap::new(NAME, &time_type, &gap)?,
+        gap: Gap::new(NAME, &time_type, &gap)?,
         windows: windows.to_vec(),
         outputs,
         keys: keys.to_vec(),
         time: Arc::clone(time),
         input_schema: schema,
     };
-    Ok(Some(PartitionedExec::plan(operator, vec![Arc::clone(input)], plan.schema(), config)))
+    Ok(Match::Replaced(PartitionedExec::plan(operator, input, plan.schema(), config)))
 }
 
 fn output_of(window: &Arc<dyn WindowExpr>) -> Option<Output> {
@@ -69,7 +88,7 @@ fn output_of(window: &Arc<dyn WindowExpr>) -> Option<Output> {
 
 #[derive(Debug)]
 struct SessionOperator {
-    clock: Gap,
+    gap: Gap,
     windows: Vec<Arc<dyn WindowExpr>>,
     outputs: Vec<Output>,
     keys: Vec<Arc<dyn PhysicalExpr>>,
@@ -86,7 +105,7 @@ impl fmt::Display for SessionOperator {
 
 impl Operator for SessionOperator {
     fn name(&self) -> &'static str {
-        "FuSessionExec"
+        OPERATOR
     }
 
     fn expressions(&self) -> Vec<Arc<dyn PhysicalExpr>> {
@@ -116,7 +135,7 @@ struct SessionizeState {
 
 #[async_trait]
 impl OperatorState for SessionizeState {
-    async fn consume(&self, _: usize, mut input: SendableRecordBatchStream) -> Result<()> {
+    async fn consume(&self, mut input: SendableRecordBatchStream) -> Result<()> {
         let mut writer = self.store.writer(0);
         while let Some(batch) = input.try_next().await? {
             let keys = evaluate_expressions_to_arrays(&self.operator.keys, &batch)?;
@@ -160,7 +179,7 @@ impl SessionizeState {
         let rows = self.store.stream(0, part)?;
         let rows = sorted(Arc::clone(&operator.input_schema), rows, order, &self.env);
         let (operator, schema) = (Arc::clone(operator), Arc::clone(&self.env.schema));
-        let mut sorted = SortedEvents::new(operator.clock);
+        let mut sorted = SortedEvents::new(operator.gap);
         // Stock's window would keep the text of every row that it has seen.
         let cut = move |rows: Result<RecordBatch>| {
             let rows = rows?;
@@ -197,8 +216,7 @@ impl SessionOperator {
         let order = UInt32Array::from_iter_values(by_key.items.iter().map(|(_, row)| *row));
 
         let times = take(&times, &order, None)?;
-        let added =
-            SortedEvents::new(self.clock).cut_keys(&by_key.bounds, &times, &self.outputs)?;
+        let added = SortedEvents::new(self.gap).cut_keys(&by_key.bounds, &times, &self.outputs)?;
         Ok((order, added))
     }
 }

@@ -19,9 +19,8 @@ pub(super) struct Sessionizer {
 impl Sessionizer {
     /// Moves on to an event at `time`. Gives whether it starts a session.
     #[inline]
-    pub fn advance(&mut self, clock: &Gap, time: Tick) -> bool {
-        let starts =
-            self.previous.replace(time).is_none_or(|previous| clock.splits(previous, time));
+    pub fn advance(&mut self, gap: &Gap, time: Tick) -> bool {
+        let starts = self.previous.replace(time).is_none_or(|previous| gap.splits(previous, time));
         self.number += i64::from(starts);
         starts
     }

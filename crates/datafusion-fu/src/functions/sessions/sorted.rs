@@ -11,7 +11,7 @@ use super::gap::Gap;
 use super::sessionizer::{Output, Sessionizer};
 
 pub(super) struct SortedEvents {
-    clock: Gap,
+    gap: Gap,
     /// The latest key, its sessionizer, and the start of its latest session.
     key: Vec<ArrayRef>,
     sessionizer: Sessionizer,
@@ -19,8 +19,8 @@ pub(super) struct SortedEvents {
 }
 
 impl SortedEvents {
-    pub fn new(clock: Gap) -> Self {
-        Self { clock, key: Vec::new(), sessionizer: Sessionizer::default(), start: None }
+    pub fn new(gap: Gap) -> Self {
+        Self { gap, key: Vec::new(), sessionizer: Sessionizer::default(), start: None }
     }
 
     /// A column for each of `outputs`.
@@ -51,7 +51,7 @@ impl SortedEvents {
         times: &ArrayRef,
         outputs: &[Output],
     ) -> Result<Vec<ArrayRef>> {
-        let (ticks, nulls) = (self.clock.ticks(times)?, times.nulls());
+        let (ticks, nulls) = (self.gap.ticks(times)?, times.nulls());
         let (mut numbers, mut starts) = (vec![0; ticks.len()], vec![0; ticks.len()]);
         // An earlier batch's start goes after this one's times.
         let (mut sessionizer, mut start) =
@@ -61,8 +61,7 @@ impl SortedEvents {
                 sessionizer = Sessionizer::default();
             }
             for row in (bounds[0]..bounds[1]).filter(|row| nulls.is_none_or(|n| n.is_valid(*row))) {
-                start =
-                    if sessionizer.advance(&self.clock, ticks[row]) { row as u32 } else { start };
+                start = if sessionizer.advance(&self.gap, ticks[row]) { row as u32 } else { start };
                 (numbers[row], starts[row]) = (sessionizer.number, start);
             }
         }

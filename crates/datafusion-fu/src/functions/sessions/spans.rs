@@ -12,15 +12,15 @@ pub(super) struct Span {
 
 #[derive(Debug)]
 pub(super) struct Spans {
-    clock: Gap,
+    gap: Gap,
     spans: Vec<Span>,
     /// This many at the front are sorted and joined.
     settled: usize,
 }
 
 impl Spans {
-    pub fn new(clock: Gap) -> Self {
-        Self { clock, spans: Vec::new(), settled: 0 }
+    pub fn new(gap: Gap) -> Self {
+        Self { gap, spans: Vec::new(), settled: 0 }
     }
 
     pub fn extend(&mut self, spans: impl IntoIterator<Item = Span>) {
@@ -41,7 +41,7 @@ impl Spans {
         let mut last = from;
         for index in from + 1..self.spans.len() {
             let (next, current) = (self.spans[index], &mut self.spans[last]);
-            if next.group == current.group && !self.clock.splits(current.end, next.start) {
+            if next.group == current.group && !self.gap.splits(current.end, next.start) {
                 current.end = current.end.max(next.end);
             } else {
                 last += 1;

@@ -9,7 +9,7 @@ use datafusion::arrow::util::display::array_value_to_string;
 use datafusion::common::{Result, ScalarValue, exec_err, plan_err};
 use datafusion::logical_expr::function::{PartitionEvaluatorArgs, WindowUDFFieldArgs};
 use datafusion::logical_expr::{
-    PartitionEvaluator, Signature, Volatility, WindowUDF, WindowUDFImpl,
+    Documentation, PartitionEvaluator, Signature, Volatility, WindowUDF, WindowUDFImpl,
 };
 
 use super::gap::{Gap, time_type};
@@ -28,7 +28,7 @@ pub(super) fn udwf(output: Output) -> Arc<WindowUDF> {
 }
 
 /// The types of the arguments `(time, gap)`.
-pub(super) fn coerce(function: &str, arguments: &[DataType]) -> Result<Vec<DataType>> {
+fn coerce(function: &str, arguments: &[DataType]) -> Result<Vec<DataType>> {
     match arguments {
         [time, gap] => Ok(vec![time_type(function, time)?, gap.clone()]),
         _ => plan_err!(
@@ -52,6 +52,12 @@ impl WindowUDFImpl for SessionWindow {
         }
     }
 
+    fn documentation(&self) -> Option<&Documentation> {
+        static SHOWN: LazyLock<Documentation> =
+            LazyLock::new(|| super::docs::WINDOW.documentation());
+        (self.output == Output::Number).then(|| &*SHOWN)
+    }
+
     fn signature(&self) -> &Signature {
         &self.signature
     }
@@ -72,13 +78,13 @@ impl WindowUDFImpl for SessionWindow {
         &self,
         call: PartitionEvaluatorArgs,
     ) -> Result<Box<dyn PartitionEvaluator>> {
-        let clock = Gap::of_call(NAME, call.input_fields(), call.input_exprs())?;
+        let gap = Gap::of_call(NAME, call.input_fields(), call.input_exprs())?;
         let none = match self.output {
             Output::Number => ScalarValue::Int64(None),
             Output::Start => call.input_fields()[0].data_type().try_into()?,
         };
         let (output, sessionizer, current) = (self.output, Sessionizer::default(), none.clone());
-        Ok(Box::new(Evaluator { clock, output, sessionizer, current, none }))
+        Ok(Box::new(Evaluator { gap, output, sessionizer, current, none }))
     }
 }
 
@@ -86,7 +92,7 @@ impl WindowUDFImpl for SessionWindow {
 /// is the fast path.
 #[derive(Debug)]
 struct Evaluator {
-    clock: Gap,
+    gap: Gap,
     output: Output,
     sessionizer: Sessionizer,
     current: ScalarValue,
@@ -107,7 +113,7 @@ impl PartitionEvaluator for Evaluator {
         if time.logical_null_count() > 0 {
             return Ok(self.none.clone());
         }
-        let tick = self.clock.ticks(&time)?[0];
+        let tick = self.gap.ticks(&time)?[0];
         if self.sessionizer.previous.is_some_and(|previous| tick < previous) {
             return exec_err!(
                 "{NAME}: times must ascend within the window, got {} after a later one; \
@@ -115,7 +121,7 @@ impl PartitionEvaluator for Evaluator {
                 array_value_to_string(&time, 0)?
             );
         }
-        if self.sessionizer.advance(&self.clock, tick) {
+        if self.sessionizer.advance(&self.gap, tick) {
             self.current = match self.output {
                 Output::Number => self.sessionizer.number.into(),
                 Output::Start => ScalarValue::try_from_array(&time, 0)?,

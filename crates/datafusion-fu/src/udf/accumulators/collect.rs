@@ -1,13 +1,13 @@
 //! An accumulator that holds every row of each group, and answers from all of them at the end.
 
-use std::sync::Arc;
-
 use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, ListArray};
-use datafusion::arrow::datatypes::{Field, FieldRef};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 use datafusion::functions_aggregate::array_agg::array_agg_udaf;
-use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
+use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
+
+use crate::udf::Call;
 
 type Answer = Box<dyn Fn(&ListArray) -> Result<ArrayRef> + Send>;
 
@@ -27,9 +27,8 @@ impl Collector {
         Ok(Box::new(Self { rows, answer: Box::new(answer) }))
     }
 
-    pub fn state_fields(call: &StateFieldsArgs) -> Vec<FieldRef> {
-        let row = Field::new_list_field(call.input_fields[0].data_type().clone(), true);
-        vec![Arc::new(Field::new_list(format!("{}[rows]", call.name), row, true))]
+    pub fn state(call: &Call) -> DataType {
+        DataType::new_list(call.fields[0].data_type().clone(), true)
     }
 }
 

@@ -1,16 +1,7 @@
-//! Rules that all of the pack's aggregates share.
+//! Which rows an aggregate takes in.
 
 use datafusion::arrow::array::{Array, BooleanArray};
 use datafusion::arrow::buffer::NullBuffer;
-use datafusion::common::{Result, plan_err};
-
-/// The error for a window frame whose start moves: our states cannot forget a row.
-pub(crate) fn refuse_sliding<T>(function: &str) -> Result<T> {
-    plan_err!(
-        "{function}: a window frame must start at UNBOUNDED PRECEDING, got a sliding one; \
-         write ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW, or use GROUP BY"
-    )
-}
 
 /// The rows that are not NULL and pass the aggregate's FILTER, or `None` for all of them.
 pub(crate) fn selected_rows(

@@ -14,14 +14,11 @@ use datafusion::arrow::array::{
 };
 use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::compute::{filter, is_not_null};
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields};
+use datafusion::arrow::datatypes::{DataType, Field, Fields};
 use datafusion::common::{Result, ScalarValue, exec_err, plan_err};
-use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, ColumnarValue, GroupsAccumulator,
-    ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
-use datafusion::physical_expr::PhysicalExpr;
 
 use super::comparison::{Comparison, TOLERANCES};
 use super::pairing::pair;
@@ -29,7 +26,7 @@ use super::report::{Report, Reporter};
 use crate::common::kernels::sort_bytes;
 use crate::functions::diff::tuple::names;
 use crate::udf::accumulators::collect::Collector;
-use crate::udf::constant;
+use crate::udf::{Accumulators, Aggregate, Call, Constant, FunctionSpec, Row};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Step {
@@ -40,10 +37,6 @@ pub(super) enum Step {
 pub(super) fn udf(step: Step) -> Arc<ScalarUDF> {
     let arguments = if step == Step::Sides { 2 } else { 3 };
     Arc::new(RowStep(step, Signature::any(arguments, Volatility::Immutable)).into())
-}
-
-pub(super) fn udaf(report: Report) -> Arc<AggregateUDF> {
-    Arc::new(PairRows { report, signature: Signature::any(4, Volatility::Immutable) }.into())
 }
 
 fn misuse<T>() -> Result<T> {
@@ -140,39 +133,55 @@ impl ScalarUDFImpl for RowStep {
     }
 }
 
+pub(super) static ROWS: Aggregate = declared("diff_rows");
+pub(super) static COUNTS: Aggregate = declared("diff_counts");
+
 /// It is only ever unnested, so it matters what the lists hold together, not which holds what.
-#[derive(Debug, PartialEq, Eq, Hash)]
-pub(super) struct PairRows {
-    report: Report,
-    signature: Signature,
+const fn declared(name: &'static str) -> Aggregate {
+    let parameters = &[Row("sides"), Constant("key"), Constant("ignore"), Constant("a tolerance")];
+    let usage = "table_diff(old, new, key => id, tolerance => 0.01)";
+    let accumulators = Accumulators {
+        result: |call| {
+            let fields =
+                report(call).fields(&sides_of(&call.types()[0])?, &fields_of(&call.types()[1]));
+            Ok(DataType::new_list(DataType::Struct(fields), true))
+        },
+        state: Collector::state,
+        one_group: None,
+        many_groups: Some(|call, arguments| {
+            let reporter = reporter(call)?;
+            Collector::boxed(arguments, move |groups| {
+                let rows = split(groups.values())?;
+                let (pairs, counts) = pair(&reporter.comparison, &rows)?;
+                as_lists(reporter.report(&rows, &pairs, &counts)?, groups.len())
+            })
+        }),
+    };
+    Aggregate::with_accumulators(
+        FunctionSpec { name, usage, parameters, counts: 4..=4, doc: None },
+        accumulators,
+    )
 }
 
-impl PairRows {
-    pub fn reporter(
-        &self,
-        sides: &DataType,
-        arguments: &[Arc<dyn PhysicalExpr>],
-    ) -> Result<Reporter> {
-        let function = self.report.function();
-        let constant = |index: usize| {
-            constant::physical(function, "a tolerance", &arguments[index], "tolerance => 0.01")
-        };
-        let key = constant(1)?.data_type();
-        let mut comparison = comparison(self.report, sides, &key, &constant(2)?.to_array()?)?;
-        let tolerances = constant(3)?.to_array()?;
-        for argument in TOLERANCES {
-            if let Some(amounts) =
-                tolerances.as_struct_opt().and_then(|t| t.column_by_name(argument.0))
-            {
-                comparison.tolerate(argument, &ScalarValue::try_from_array(amounts, 0)?)?;
-            }
+fn report(call: &Call) -> Report {
+    if call.name() == ROWS.spec.name { Report::Rows } else { Report::Counts }
+}
+
+pub(super) fn reporter(call: &Call) -> Result<Reporter> {
+    let (sides, key, ignored) = (&call.types()[0], &call.types()[1], call.required(2)?.to_array()?);
+    let mut comparison = comparison(report(call), sides, key, &ignored)?;
+    let tolerances = call.required(3)?.to_array()?;
+    for argument in TOLERANCES {
+        if let Some(amounts) = tolerances.as_struct_opt().and_then(|t| t.column_by_name(argument.0))
+        {
+            comparison.tolerate(argument, &ScalarValue::try_from_array(amounts, 0)?)?;
         }
-        Ok(Reporter::new(comparison, self.report, fields_of(&key)))
     }
+    Ok(Reporter::new(comparison, report(call), fields_of(key)))
 }
 
 /// `items`, spread evenly over this many lists.
-pub(super) fn as_lists(items: ArrayRef, lists: usize) -> Result<ArrayRef> {
+fn as_lists(items: ArrayRef, lists: usize) -> Result<ArrayRef> {
     if i32::try_from(items.len()).is_err() {
         return exec_err!(
             "table_diff: a partition holds at most 2^31 differences; use more partitions"
@@ -182,46 +191,4 @@ pub(super) fn as_lists(items: ArrayRef, lists: usize) -> Result<ArrayRef> {
     let offsets = (0..=lists).map(|list| (list * step).min(items.len()) as i32).collect();
     let item = Arc::new(Field::new_list_field(items.data_type().clone(), true));
     Ok(Arc::new(ListArray::try_new(item, OffsetBuffer::new(offsets), items, None)?))
-}
-
-impl AggregateUDFImpl for PairRows {
-    fn name(&self) -> &str {
-        match self.report {
-            Report::Rows => "fu_diff_rows",
-            Report::Counts => "fu_diff_counts",
-        }
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.signature
-    }
-
-    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        let fields = self.report.fields(&sides_of(&arguments[0])?, &fields_of(&arguments[1]));
-        Ok(DataType::new_list(DataType::Struct(fields), true))
-    }
-
-    fn state_fields(&self, call: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        Ok(Collector::state_fields(&call))
-    }
-
-    fn accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        misuse()
-    }
-
-    fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
-        true
-    }
-
-    fn create_groups_accumulator(
-        &self,
-        call: AccumulatorArgs,
-    ) -> Result<Box<dyn GroupsAccumulator>> {
-        let reporter = self.reporter(call.expr_fields[0].data_type(), call.exprs)?;
-        Collector::boxed(call, move |groups| {
-            let rows = split(groups.values())?;
-            let (pairs, counts) = pair(&reporter.comparison, &rows)?;
-            as_lists(reporter.report(&rows, &pairs, &counts)?, groups.len())
-        })
-    }
 }

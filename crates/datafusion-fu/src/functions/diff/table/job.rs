@@ -9,7 +9,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident, lit
 use itertools::Itertools;
 
 use super::comparison::{COMPUTED_KEY, Comparison, TOLERANCES, check_known, flatten};
-use super::functions::{Step, udaf, udf};
+use super::functions::{COUNTS, ROWS, Step, udf};
 use super::{Diff, Report, layout, summary};
 use crate::planner::table_function::{
     Call, OperationNode, TableOperation, all_columns, field_at, named_keys, row_exprs, struct_of,
@@ -223,9 +223,11 @@ impl TableOperation for DiffJob {
         let fields = self.result_fields(call).into_iter().enumerate();
         let output =
             fields.map(|(index, field)| field_at(ident(ITEMS), index, true).alias(field.name()));
+        let pairs = if self.report == Report::Rows { &ROWS } else { &COUNTS };
         in_union(0)?
             .union(in_union(1)?.build()?)?
-            .aggregate([key], [udaf(self.report).call(arguments).alias(ITEMS)])?
+            .aggregate([key], [pairs.udaf().call(arguments).alias(ITEMS)])?
+            .project([ident(ITEMS)])?
             .unnest_column_with_options(ITEMS, UnnestOptions::new().with_preserve_nulls(false))?
             .project(output)?
             .build()

@@ -111,8 +111,8 @@ pub(super) fn add_to(registry: &mut Registry) {
         plan: |tables, arguments| plan_sql(tables, arguments, Report::Counts),
     });
     registry.scalars.extend([functions::Step::Sides, functions::Step::Key].map(functions::udf));
-    registry.aggregates.extend([Report::Rows, Report::Counts].map(functions::udaf));
-    // Ahead of the operator that takes any aggregate of ours.
-    registry.operators.insert(0, operator::recognize);
+    registry.add(&functions::ROWS);
+    registry.add(&functions::COUNTS);
+    registry.table_operators.push((operator::NAME, operator::recognize));
     registry.docs.extend(docs::DOCS);
 }

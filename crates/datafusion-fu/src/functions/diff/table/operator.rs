@@ -4,35 +4,40 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::array::{Array, LargeBinaryArray, RecordBatch, StructArray};
+use datafusion::arrow::array::{Array, RecordBatch, StructArray};
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_expr::PhysicalExpr;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, future, stream};
 
-use super::functions::{PairRows, as_lists, split};
+use super::functions::{COUNTS, ROWS, reporter, split};
 use super::merge;
 use super::pairing::{DiffCounts, Pair, pair};
 use super::report::Reporter;
+use crate::exec::matching::{Fragment, Match, UNKNOWN_SHAPE};
 use crate::exec::{
-    Batches, BucketRange, Operator, OperatorContext, OperatorState, PartitionedExec, Plan, Store,
-    first_stage, parts_of,
+    Batches, BucketRange, FILTERED, Operator, OperatorContext, OperatorState, PartitionedExec,
+    Plan, Store, parts_of,
 };
 
-pub(super) fn recognize(plan: &Plan, config: &ConfigOptions) -> Result<Option<Plan>> {
-    let Some(first) = first_stage(plan) else { return Ok(None) };
-    let ([aggregate], [_]) = (first.aggr_expr(), first.group_expr().expr()) else {
-        return Ok(None);
-    };
-    let Some(function) = aggregate.fun().inner().downcast_ref::<PairRows>() else {
-        return Ok(None);
-    };
-    let (arguments, input) = (aggregate.expressions(), Arc::clone(first.input()));
-    let reporter = function.reporter(&arguments[0].data_type(&input.schema())?, &arguments)?;
-    let operator = DiffOperator { sides: Arc::clone(&arguments[0]), reporter };
-    Ok(Some(PartitionedExec::plan(operator, vec![input], plan.schema(), config)))
+pub(super) const NAME: &str = "FuDiffExec";
+
+pub(super) fn recognize(plan: &Plan, config: &ConfigOptions) -> Result<Match> {
+    Fragment::replace(plan, &[&ROWS, &COUNTS], |diff| {
+        if !diff.gives_only_items() {
+            return Ok(Match::Declined(UNKNOWN_SHAPE));
+        }
+        let (sides, reporter) = (diff.call.expressions().remove(0), reporter(&diff.arguments()?)?);
+        let operator = DiffOperator { sides, reporter };
+        Ok(Match::Replaced(PartitionedExec::plan(
+            operator,
+            diff.groups.input(),
+            diff.schema,
+            config,
+        )))
+    })
 }
 
 #[derive(Debug)]
@@ -49,7 +54,11 @@ impl fmt::Display for DiffOperator {
 
 impl Operator for DiffOperator {
     fn name(&self) -> &'static str {
-        "FuDiffExec"
+        NAME
+    }
+
+    fn selectivity(&self) -> f64 {
+        FILTERED
     }
 
     fn expressions(&self) -> Vec<Arc<dyn PhysicalExpr>> {
@@ -71,7 +80,7 @@ struct DiffState {
 
 #[async_trait]
 impl OperatorState for DiffState {
-    async fn consume(&self, _: usize, mut input: SendableRecordBatchStream) -> Result<()> {
+    async fn consume(&self, mut input: SendableRecordBatchStream) -> Result<()> {
         let mut writers = [0, 1].map(|side| self.store.writer(side));
         while let Some(batch) = input.try_next().await? {
             let sides = self.operator.sides.evaluate(&batch)?.into_array(batch.num_rows())?;
@@ -103,12 +112,13 @@ impl OperatorState for DiffState {
             let (_held, pairs) = (&claim, &pairs[start..pairs.len().min(start + step)]);
             self.report(&rows, pairs, &std::mem::take(&mut counts))
         });
-        Ok(Some(stream::iter(batches).boxed()))
+        Ok(Some(
+            stream::iter(batches).try_filter(|rows| future::ready(rows.num_rows() > 0)).boxed(),
+        ))
     }
 }
 
 impl DiffState {
-    /// One row of the aggregation. Nothing reads its key.
     fn report(
         &self,
         rows: &[StructArray; 2],
@@ -116,9 +126,8 @@ impl DiffState {
         counts: &DiffCounts,
     ) -> Result<RecordBatch> {
         let _timer = self.env.compute.timer();
-        let list = as_lists(self.operator.reporter.report(rows, pairs, counts)?, 1)?;
-        let key = Arc::new(LargeBinaryArray::from_iter_values([[]]));
-        Ok(RecordBatch::try_new(Arc::clone(&self.env.schema), vec![key, list])?)
+        let items = self.operator.reporter.report(rows, pairs, counts)?;
+        Ok(RecordBatch::try_new(Arc::clone(&self.env.schema), vec![items])?)
     }
 
     fn pair_on_disk(self: Arc<Self>, part: &BucketRange) -> Result<Batches> {

@@ -26,6 +26,8 @@ use crate::exec::{Batches, BuildSide, OperatorContext, Plan, Probe, Reservation}
 use join::{Indexed, Join};
 pub(super) use recognize::recognize;
 
+pub(super) const NAME: &str = "FuEnrichExec";
+
 type Chunks = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
 #[derive(Debug)]
@@ -56,7 +58,7 @@ impl fmt::Display for Enrich {
 #[async_trait]
 impl BuildSide for Enrich {
     fn name(&self) -> &'static str {
-        "FuEnrichExec"
+        NAME
     }
 
     fn expressions(&self) -> Vec<Arc<dyn PhysicalExpr>> {
@@ -131,7 +133,7 @@ struct Loaded {
 
 impl Probe for Loaded {
     fn probe(self: Arc<Self>, input: SendableRecordBatchStream) -> Batches {
-        let chunks = input.map_ok(move |rows| stream::iter(Arc::clone(&self).furthest(rows)));
+        let chunks = input.map_ok(move |rows| stream::iter(Arc::clone(&self).best_matches(rows)));
         let yielding = |chunk| async {
             tokio::task::coop::consume_budget().await;
             chunk
@@ -157,7 +159,10 @@ impl Loaded {
         })
     }
 
-    fn furthest(self: Arc<Self>, rows: RecordBatch) -> impl Iterator<Item = Result<RecordBatch>> {
+    fn best_matches(
+        self: Arc<Self>,
+        rows: RecordBatch,
+    ) -> impl Iterator<Item = Result<RecordBatch>> {
         let (mut chunks, mut held) = (self.combinations(rows).peekable(), None);
         std::iter::from_fn(move || {
             let _timer = self.env.compute.timer();

@@ -1,127 +1,97 @@
-//! Finds, in stock operators, the chain of joins that leads from the input to the furthest rows.
+//! Finds the chain of joins that leads from the input to the best matches.
 
 use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::{JoinSide, JoinType, NullEquality, Result};
-use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_plan::joins::utils::JoinFilter;
-use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
+use datafusion::common::{JoinSide, JoinType, Result, ScalarValue};
+use datafusion::physical_expr::expressions::{Column, Literal};
+use datafusion::physical_plan::joins::utils::ColumnIndex;
 use datafusion::physical_plan::projection::ProjectionExec;
-use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 
 use super::join::{Join, Source};
 use super::{Enrich, Stage};
 use crate::common::canonical::needs_normalizing;
-use crate::exec::{BuildProbeExec, Plan, first_stage, unnested_input};
+use crate::exec::matching::{Fragment, JoinParts, Match, UNKNOWN_SHAPE, calls, column_origin};
+use crate::exec::{BuildProbeExec, Plan, statistics_of, unwrapped};
 use crate::functions::enrich::best_match::Keep;
-use crate::functions::enrich::{MATCHED, ROW_ID};
+use crate::functions::enrich::row_id;
 
 /// A table of this many rows is worth indexing even for a smaller input.
 const SMALL_TABLE: usize = 1 << 20;
 
-pub(in crate::functions::enrich) fn recognize(
-    plan: &Plan,
-    _: &ConfigOptions,
-) -> Result<Option<Plan>> {
-    let Some((aggregate, columns, list)) = unnested_input(plan) else {
-        // An aggregate that is ours once its unnest is seen stays as it is until then.
-        return Ok(chain_below(plan)?.map(|_| Arc::clone(plan)));
-    };
-    let chain = chain_below(aggregate)?.filter(|_| columns == [list]);
-    Ok(chain.map(|(enrich, inputs)| BuildProbeExec::plan(Arc::new(enrich), inputs, plan.schema())))
+pub(in crate::functions::enrich) fn recognize(plan: &Plan, _: &ConfigOptions) -> Result<Match> {
+    Fragment::replace(plan, &[Keep::All.aggregate(), Keep::One.aggregate()], chain)
 }
 
-/// The operator, with the streamed input and then the tables.
-fn chain_below(plan: &Plan) -> Result<Option<(Enrich, Vec<Plan>)>> {
-    let Some(first) = first_stage(plan) else { return Ok(None) };
-    let ([aggregate], [(row_id, _)]) = (first.aggr_expr(), first.group_expr().expr()) else {
-        return Ok(None);
+/// Follows the column of row ids down to where it is made.
+fn chain(fragment: Fragment) -> Result<Match> {
+    let unknown = Ok(Match::Declined(UNKNOWN_SHAPE));
+    let [(row_id, _)] = fragment.groups.group_expr().expr() else { return unknown };
+    let Some(mut id) =
+        row_id.downcast_ref().map(Column::index).filter(|_| fragment.gives_only_items())
+    else {
+        return unknown;
     };
-    let keep = [Keep::All, Keep::One].into_iter().find(|keep| *keep.udaf() == *aggregate.fun());
-    let Some(keep) = keep else { return Ok(None) };
-
-    let (mut node, mut stages, mut inputs) = (first.input(), Vec::new(), Vec::new());
-    while node.children().into_iter().any(has_row_id) {
+    let (mut node, mut stages, mut inputs) = (fragment.groups.input(), Vec::new(), Vec::new());
+    while !column_origin(id, node).is_some_and(|origin| calls(origin, &row_id::udf())) {
+        node = unwrapped(node);
         if let Some(projection) = node.downcast_ref::<ProjectionExec>() {
-            let exprs = projection.expr().iter().map(|item| Arc::clone(&item.expr));
-            stages.push(Stage::Project(exprs.collect(), node.schema()));
-            node = projection.input();
-        } else if let Some((join, [streamed, table])) = as_join(node)? {
+            let exprs: Vec<_> =
+                projection.expr().iter().map(|item| Arc::clone(&item.expr)).collect();
+            let Some(below) = exprs[id].downcast_ref().map(Column::index) else { return unknown };
+            stages.push(Stage::Project(exprs, node.schema()));
+            (node, id) = (projection.input(), below);
+        } else if let Some((join, [streamed, table])) = as_join(node) {
+            let Source::Streamed(below) = join.output[id] else { return unknown };
+            for key in &join.keys {
+                if needs_normalizing(&key.data_type(&streamed.schema())?) {
+                    return Ok(Match::Declined("a join key holds floats or maps"));
+                }
+            }
             stages.push(Stage::Join(Arc::new(join)));
             inputs.push(Arc::clone(table));
-            node = streamed;
+            (node, id) = (streamed, below);
         } else {
-            return Ok(None);
+            return Ok(Match::Declined(
+                "the query has a step other than an outer join on equal keys or a condition",
+            ));
         }
     }
-    // Stock indexes the smaller side, as when a filter leaves a few rows of the input.
+    let row_count = |plan| statistics_of(plan).map(|all| all.num_rows.get_value().copied());
     let most = row_count(node)?.map_or(usize::MAX, |rows| rows.max(SMALL_TABLE));
     for table in &inputs {
         if row_count(table)?.is_some_and(|rows| rows > most) {
-            return Ok(None);
+            return Ok(Match::Declined(
+                "a joined table is larger than the input, which is better to index",
+            ));
         }
     }
     inputs.push(Arc::clone(node));
     inputs.reverse();
     stages.reverse();
-    let (row_id, row) = (Arc::clone(row_id), aggregate.expressions().remove(0));
-    Ok(Some((Enrich { stages, keep, row_id, row }, inputs)))
+    let keep = if Keep::All.aggregate().is(fragment.call.fun()) { Keep::All } else { Keep::One };
+    let (row_id, row) = (Arc::clone(row_id), fragment.call.expressions().remove(0));
+    let operator = Arc::new(Enrich { stages, keep, row_id, row });
+    Ok(Match::Replaced(BuildProbeExec::plan(operator, inputs, fragment.schema)))
 }
 
-fn has_row_id(plan: &Plan) -> bool {
-    plan.schema().column_with_name(ROW_ID).is_some()
-}
-
-fn row_count(plan: &Plan) -> Result<Option<usize>> {
-    let statistics = StatisticsContext::new().compute(plan.as_ref(), &StatisticsArgs::new())?;
-    Ok(statistics.num_rows.get_value().copied())
-}
-
-type Keys = Vec<Arc<dyn PhysicalExpr>>;
-
-/// A join that keeps every row of the streamed side, with that side and the other.
-fn as_join(plan: &Plan) -> Result<Option<(Join, [&Plan; 2])>> {
-    let (kind, keys, filter, projection): (_, (Keys, Keys), Option<&JoinFilter>, _) =
-        if let Some(join) = plan.downcast_ref::<HashJoinExec>()
-            && join.null_equality == NullEquality::NullEqualsNothing
-        {
-            (join.join_type, join.on.iter().cloned().unzip(), join.filter(), &join.projection)
-        } else if let Some(join) = plan.downcast_ref::<NestedLoopJoinExec>() {
-            (*join.join_type(), Default::default(), join.filter(), join.projection())
-        } else {
-            return Ok(None);
-        };
-    let [left, right] = plan.children()[..] else { return Ok(None) };
-    let (side, [streamed, table], (keys, table_keys)) = match kind {
-        JoinType::Left | JoinType::LeftMark => (JoinSide::Left, [left, right], keys),
-        JoinType::Right | JoinType::RightMark => (JoinSide::Right, [right, left], (keys.1, keys.0)),
-        _ => return Ok(None),
+/// A join that keeps every row of its left side, with its sides.
+fn as_join(plan: &Plan) -> Option<(Join, [&Plan; 2])> {
+    let JoinParts { kind, sides, keys: [keys, table_keys], filter, columns } = JoinParts::of(plan)?;
+    let is_always_true = |index| {
+        let constant =
+            column_origin(index, sides[1]).and_then(|expr| expr.downcast_ref::<Literal>());
+        constant.is_some_and(|constant| *constant.value() == ScalarValue::from(true))
     };
-    for key in &keys {
-        if needs_normalizing(&key.data_type(&streamed.schema())?) {
-            return Ok(None);
-        }
-    }
-    let source = |from: JoinSide, index: usize| match from == side {
-        true => Source::Streamed(index),
-        false if table.schema().field(index).name().starts_with(MATCHED) => Source::Matched,
-        false => Source::Table(index),
+    let source = |&ColumnIndex { side, index }: &ColumnIndex| match side {
+        JoinSide::Left => Source::Streamed(index),
+        JoinSide::Right if is_always_true(index) => Source::Matched,
+        JoinSide::Right => Source::Table(index),
+        JoinSide::None => Source::Mark,
     };
-    let all_of =
-        |from, plan: &Plan| (0..plan.schema().fields().len()).map(move |i| source(from, i));
-    let marks = matches!(kind, JoinType::LeftMark | JoinType::RightMark);
-    let mut output: Vec<_> = match marks {
-        true => all_of(side, streamed).chain([Source::Mark]).collect(),
-        false => all_of(JoinSide::Left, left).chain(all_of(JoinSide::Right, right)).collect(),
-    };
-    if let Some(projection) = projection {
-        output = projection.iter().map(|index| output[*index]).collect();
-    }
-    let filter = filter.map(|filter| {
-        let columns = filter.column_indices().iter().map(|c| source(c.side, c.index));
-        (filter.clone(), columns.collect())
-    });
+    let filter =
+        filter.map(|filter| (filter.clone(), filter.column_indices().iter().map(source).collect()));
+    let (marks, output) = (kind == JoinType::LeftMark, columns.iter().map(source).collect());
     let join = Join { keys, table_keys, filter, marks, output, schema: plan.schema() };
-    Ok(has_row_id(streamed).then_some((join, [streamed, table])))
+    (marks || kind == JoinType::Left).then_some((join, sides))
 }

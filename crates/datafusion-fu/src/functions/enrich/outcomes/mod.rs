@@ -1,45 +1,45 @@
-//! A combination's trail: a byte per check with its outcome, padded with passes to whole words.
+//! A combination's record: a byte per check with its outcome, padded with passes to whole words.
 //!
-//! Of two trails, the lesser got further, and that of a kept row is all zeros.
+//! Of two records, the lesser got further, and that of a kept row is all zeros.
 
+mod counts;
 mod read;
 mod record;
-mod tally;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, FixedSizeBinaryArray};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue, plan_err};
 use datafusion::logical_expr::{Expr, lit};
 
+pub(super) use counts::{SUMMARY_COLUMNS, count_outcomes};
 pub(super) use read::Reading;
 pub(super) use record::{Test, of};
-pub(super) use tally::{TALLY_COLUMNS, tally};
 
 use crate::planner::registry::Registry;
 
-pub(super) const TRAIL: &str = "__fu_trail";
+pub(super) const OUTCOMES_COLUMN: &str = "__fu_outcomes";
 const WORD: usize = size_of::<u64>();
 
-/// What the bytes 0 to 3 of a trail stand for.
+/// What the bytes 0 to 3 of a record stand for.
 const OUTCOMES: [&str; 4] = ["passed", "failed", "unknown", "skipped"];
 
 pub(super) fn add_to(registry: &mut Registry) {
     registry.scalars.push(record::udf());
     registry.scalars.extend([Reading::Kept, Reading::DroppedBy, Reading::Checks].map(Reading::udf));
-    registry.aggregates.push(tally::udaf());
+    registry.add(&counts::COUNTS);
 }
 
 fn width(checks: usize) -> usize {
     checks.max(1).next_multiple_of(WORD)
 }
 
-/// The trail of a row that passes all of these checks.
+/// The record of a row that passes all of these checks.
 pub(super) fn all_passed(checks: usize) -> Expr {
     lit(ScalarValue::FixedSizeBinary(width(checks) as i32, Some(vec![0; width(checks)])))
 }
 
 fn misuse<T>() -> Result<T> {
-    plan_err!("the functions fu_trail* are internal to datafusion-fu")
+    plan_err!("the functions fu_outcomes* are internal to datafusion-fu")
 }
 
 fn label_list(labels: &[String]) -> Expr {
@@ -62,7 +62,7 @@ impl<'a> Outcomes<'a> {
     pub fn new(array: &'a dyn Array, checks: usize) -> Result<Self> {
         let fits = |size: usize| size.is_multiple_of(WORD) && size >= width(checks);
         match array.as_fixed_size_binary_opt() {
-            Some(trails) if fits(trails.value_length() as usize) => Ok(Self(trails)),
+            Some(records) if fits(records.value_length() as usize) => Ok(Self(records)),
             _ => misuse(),
         }
     }
@@ -76,7 +76,7 @@ impl<'a> Outcomes<'a> {
         self.0.value(row).as_chunks::<WORD>().0.iter().all(|word| *word == [0; WORD])
     }
 
-    /// For each trail, the index of the first check that did not pass, or at least the number of
+    /// For each record, the index of the first check that did not pass, or at least the number of
     /// checks if all did.
     fn first_stops(self) -> Vec<u32> {
         let passes = |word: &[u8; WORD]| u64::from_le_bytes(*word).trailing_zeros() / u8::BITS;
@@ -84,7 +84,7 @@ impl<'a> Outcomes<'a> {
             return self.0.value_data().as_chunks().0[..self.0.len()].iter().map(passes).collect();
         }
         self.iter()
-            .map(|trail| trail.iter().take_while(|byte| **byte == 0).count() as u32)
+            .map(|record| record.iter().take_while(|byte| **byte == 0).count() as u32)
             .collect()
     }
 }

@@ -1,4 +1,4 @@
-//! The columns that `enrich` adds, each a function of `(trail, labels)`.
+//! The columns that `enrich` adds, each a function of `(record, labels)`.
 
 use std::sync::Arc;
 
@@ -30,8 +30,8 @@ impl Reading {
         Arc::new(Read(self, Signature::any(2, Volatility::Immutable)).into())
     }
 
-    pub fn of(self, trail: Expr, labels: &[String]) -> Expr {
-        self.udf().call(vec![trail, label_list(labels)])
+    pub fn of(self, record: Expr, labels: &[String]) -> Expr {
+        self.udf().call(vec![record, label_list(labels)])
     }
 
     pub fn field(self) -> Field {
@@ -58,9 +58,9 @@ struct Read(Reading, Signature);
 impl ScalarUDFImpl for Read {
     fn name(&self) -> &str {
         match self.0 {
-            Reading::Kept => "fu_trail_kept",
-            Reading::DroppedBy => "fu_trail_dropped_by",
-            Reading::Checks => "fu_trail_checks",
+            Reading::Kept => "fu_outcomes_kept",
+            Reading::DroppedBy => "fu_outcomes_dropped_by",
+            Reading::Checks => "fu_outcomes_checks",
         }
     }
 
@@ -77,37 +77,37 @@ impl ScalarUDFImpl for Read {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let [trails, ColumnarValue::Scalar(labels)] = &call.args[..] else { return misuse() };
-        let (array, labels) = (trails.to_array(call.number_rows)?, labels_in(labels)?);
-        let trails = Outcomes::new(&array, labels.len())?;
+        let [records, ColumnarValue::Scalar(labels)] = &call.args[..] else { return misuse() };
+        let (array, labels) = (records.to_array(call.number_rows)?, labels_in(labels)?);
+        let records = Outcomes::new(&array, labels.len())?;
         let checks = labels.len() as u32;
         Ok(ColumnarValue::Array(match self.0 {
             Reading::Kept => {
-                let stops = trails.first_stops();
+                let stops = records.first_stops();
                 let kept = BooleanBuffer::collect_bool(stops.len(), |row| stops[row] >= checks);
                 Arc::new(BooleanArray::new(kept, None))
             }
             Reading::DroppedBy if checks == 0 => Arc::new(StringViewArray::new_null(array.len())),
             Reading::DroppedBy => {
-                let mut stops = trails.first_stops();
+                let mut stops = records.first_stops();
                 let dropped = BooleanBuffer::collect_bool(stops.len(), |row| stops[row] < checks);
                 stops.iter_mut().for_each(|stop| *stop = (checks - 1).min(*stop));
                 take_or_null(&labels, &UInt32Array::new(stops.into(), Some(dropped.into())))?
             }
-            Reading::Checks => list_checks(trails, &labels)?,
+            Reading::Checks => list_checks(records, &labels)?,
         }))
     }
 }
 
-fn list_checks(trails: Outcomes, labels: &ArrayRef) -> Result<ArrayRef> {
+fn list_checks(records: Outcomes, labels: &ArrayRef) -> Result<ArrayRef> {
     let count = labels.len();
-    let indices = UInt32Array::from_iter_values(trails.iter().flat_map(|_| 0..count as u32));
+    let indices = UInt32Array::from_iter_values(records.iter().flat_map(|_| 0..count as u32));
     let steps = Int64Array::from_iter_values(indices.values().iter().map(|i| i64::from(*i) + 1));
-    let outcomes = trails.iter().flat_map(|trail| &trail[..count]).map(|outcome| outcome & 3);
+    let outcomes = records.iter().flat_map(|record| &record[..count]).map(|outcome| outcome & 3);
     let outcomes = UInt8Array::from_iter_values(outcomes);
     let outcomes = take(&StringViewArray::from_iter_values(OUTCOMES), &outcomes, None)?;
     let columns = vec![Arc::new(steps), take(labels, &indices, None)?, outcomes];
     let items = Arc::new(StructArray::try_new(check_fields(), columns, None)?);
-    let offsets = OffsetBuffer::from_repeated_length(count, trails.iter().len());
+    let offsets = OffsetBuffer::from_repeated_length(count, records.iter().len());
     Ok(Arc::new(ListArray::try_new(check_item(), offsets, items, None)?))
 }

@@ -1,4 +1,4 @@
-//! `fu_trail(error, passes, is_reached, has_error, ...)`, with those three for each check.
+//! `fu_outcomes(error, passes, is_reached, has_error, ...)`, with those three for each check.
 
 use std::sync::Arc;
 
@@ -25,7 +25,7 @@ pub(super) fn udf() -> Arc<ScalarUDF> {
     Arc::new(Record(Signature::user_defined(Volatility::Immutable)).into())
 }
 
-/// The trail of `tests`. `error` is raised on a row that none of them drops.
+/// The record of `tests`. `error` is raised on a row that none of them drops.
 pub(in crate::functions::enrich) fn of(
     error: Option<Expr>,
     tests: impl Iterator<Item = Test>,
@@ -39,7 +39,7 @@ struct Record(Signature);
 
 impl ScalarUDFImpl for Record {
     fn name(&self) -> &str {
-        "fu_trail"
+        "fu_outcomes"
     }
 
     fn signature(&self) -> &Signature {
@@ -57,12 +57,12 @@ impl ScalarUDFImpl for Record {
     }
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {
-        internal_err!("fu_trail has return_field_from_args")
+        internal_err!("fu_outcomes has return_field_from_args")
     }
 
     fn return_field_from_args(&self, call: ReturnFieldArgs) -> Result<FieldRef> {
         let bytes = DataType::FixedSizeBinary(width(call.arg_fields.len() / 3) as i32);
-        Ok(Arc::new(Field::new("fu_trail", bytes, false)))
+        Ok(Arc::new(Field::new("fu_outcomes", bytes, false)))
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
@@ -85,8 +85,8 @@ impl ScalarUDFImpl for Record {
         }
         words.iter_mut().for_each(|word| *word = word.to_le());
         let width = (words_per_row * WORD) as i32;
-        let trails = FixedSizeBinaryArray::try_new(width, Buffer::from_vec(words), None)?;
-        Ok(ColumnarValue::Array(Arc::new(trails)))
+        let records = FixedSizeBinaryArray::try_new(width, Buffer::from_vec(words), None)?;
+        Ok(ColumnarValue::Array(Arc::new(records)))
     }
 }
 

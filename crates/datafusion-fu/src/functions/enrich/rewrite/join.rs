@@ -14,8 +14,7 @@ use datafusion::logical_expr::{
 use super::joined_key::JoinedKey;
 use super::label::Label;
 use super::subquery::{columns_read, needs_join};
-use super::{Check, Funnel, Origin, Scope};
-use crate::functions::enrich::MATCHED;
+use super::{Check, Origin, Rewriter, Scope};
 use crate::functions::enrich::check::unlabelled;
 use crate::functions::enrich::try_eval::{can_fail, error_of, try_eval, value_of};
 use crate::planner::table_function::all_columns;
@@ -28,7 +27,7 @@ struct Condition {
     origin: Origin,
 }
 
-impl Funnel {
+impl Rewriter {
     /// `equalities` are the terms of WHERE that belong to `join`. Gives the join's columns.
     pub(super) fn follow_join(
         &mut self,
@@ -42,7 +41,7 @@ impl Funnel {
         let (terms, labels) = written_terms(join, equalities)?;
         let label = Label::given(labels).unwrap_or_else(|| Label::of_join(join));
         let (table, terms) = self.with_own_subqueries(&join.right, terms)?;
-        let matched = self.fresh_name(MATCHED);
+        let matched = self.fresh_name("__fu_matched");
         let (table, mut right) = self.joined_table(&table, &matched)?;
         let both = left.join(&right)?;
         let terms =

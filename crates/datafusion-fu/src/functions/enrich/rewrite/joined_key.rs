@@ -8,7 +8,7 @@ use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, lit, when};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 
-use super::Funnel;
+use super::Rewriter;
 use super::join::is_within;
 use crate::functions::enrich::try_eval::{can_fail, try_eval, value_of};
 
@@ -59,7 +59,7 @@ impl JoinedKey {
     }
 }
 
-impl Funnel {
+impl Rewriter {
     pub(super) fn raise_failures_of_joined_keys(&mut self) -> Result<()> {
         for key in &self.joined_keys {
             let (lenient, strict) = (key.lenient(), key.strict(&self.row_tests)?);

@@ -26,7 +26,7 @@ use crate::planner::table_function::all_columns;
 use label::Label;
 
 #[derive(Debug)]
-pub(super) struct Funnel {
+pub(super) struct Rewriter {
     function: &'static str,
     /// The combinations so far. Its columns have no qualifiers, and names that differ.
     plan: LogicalPlan,
@@ -60,7 +60,7 @@ struct Origin {
     is_joined: bool,
 }
 
-/// The columns of a node of the query, as expressions over [`Funnel::plan`].
+/// The columns of a node of the query, as expressions over [`Rewriter::plan`].
 #[derive(Debug, Clone)]
 struct Scope {
     schema: DFSchemaRef,
@@ -69,7 +69,7 @@ struct Scope {
 
 /// The parts that `enrich` and `enrich_summary` are made from.
 pub(super) struct Combinations {
-    /// Has the columns [`ROW_ID`] and [`outcomes::TRAIL`].
+    /// Has the columns [`ROW_ID`] and [`outcomes::OUTCOMES_COLUMN`].
     pub plan: LogicalPlan,
     pub labels: Vec<String>,
     /// The query's columns, over `plan`.
@@ -91,7 +91,7 @@ pub(super) fn coerced(query: LogicalPlan) -> Result<LogicalPlan> {
 
 pub(super) fn combinations(function: &'static str, query: &LogicalPlan) -> Result<Combinations> {
     let (input, nodes) = driving_table::split(function, query)?;
-    let mut funnel = Funnel {
+    let mut funnel = Rewriter {
         function,
         plan: input.clone(),
         checks: vec![],
@@ -115,9 +115,9 @@ pub(super) fn combinations(function: &'static str, query: &LogicalPlan) -> Resul
         is_reached: conjunction(origin.joins.clone()).unwrap_or(lit(true)),
         has_error: first_error(&origin.errors).map_or(lit(false), Expr::is_not_null),
     });
-    let trail = outcomes::of(first_error(&funnel.errors), tests);
-    funnel.add_column(trail.alias(outcomes::TRAIL))?;
-    let Funnel { plan, checks, input_columns, fans_out, .. } = funnel;
+    let record = outcomes::of(first_error(&funnel.errors), tests);
+    funnel.add_column(record.alias(outcomes::OUTCOMES_COLUMN))?;
+    let Rewriter { plan, checks, input_columns, fans_out, .. } = funnel;
     let labels = label::distinct(checks.into_iter().map(|check| check.label).collect());
     Ok(Combinations { plan, labels, output, input_columns, fans_out })
 }
@@ -129,7 +129,7 @@ fn first_error(errors: &[Expr]) -> Option<Expr> {
     }
 }
 
-impl Funnel {
+impl Rewriter {
     fn fresh_name(&mut self, stem: &str) -> String {
         self.names += 1;
         format!("{stem}#{}", self.names)

@@ -20,9 +20,9 @@ use datafusion::optimizer::{OptimizerContext, OptimizerRule};
 
 use super::driving_table::leftmost_path;
 use super::join::written_terms;
-use super::{Funnel, Scope};
+use super::{Rewriter, Scope};
 
-impl Funnel {
+impl Rewriter {
     /// `expr`, which reads `scope`.
     pub(super) fn flat(&mut self, expr: Expr, scope: &Scope) -> Result<Expr> {
         self.flat_with(expr, true, scope)
@@ -54,7 +54,7 @@ impl Funnel {
         expr.transform_down(replace).data()
     }
 
-    /// As [`Funnel::flat`], for a term of WHERE or ON.
+    /// As [`Rewriter::flat`], for a term of WHERE or ON.
     pub(super) fn flat_test(&mut self, mut test: Expr, scope: &Scope) -> Result<Expr> {
         if test.exists(|part| Ok(matches!(part, Expr::InSubquery(_))))? {
             let context = SimplifyContext::builder().with_schema(Arc::clone(&scope.schema)).build();

@@ -7,11 +7,11 @@ use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 
 use super::driving_table::leftmost_path;
 use super::walk::is_inlined;
-use super::{Funnel, Scope};
+use super::{Rewriter, Scope};
 use crate::functions::enrich::try_eval::can_fail;
 use crate::planner::table_function::reads_other_rows;
 
-impl Funnel {
+impl Rewriter {
     /// `table` with fresh names and the column `matched`, and the table's own columns over those.
     ///
     /// If the SELECT items of a view or subquery can fail, they wait until after the join, where

@@ -11,7 +11,7 @@ use datafusion::logical_expr::{
 
 use super::join::key_sides;
 use super::label::Label;
-use super::{Check, Funnel, Scope};
+use super::{Check, Rewriter, Scope};
 use crate::common::canonical::needs_normalizing;
 use crate::functions::enrich::check::unlabelled;
 use crate::planner::table_function::reads_other_rows;
@@ -28,7 +28,7 @@ pub(super) struct SharedKey {
     either: Expr,
 }
 
-impl Funnel {
+impl Rewriter {
     /// `scope` is that of the first node's input. Gives that of the last node.
     pub(super) fn follow(&mut self, nodes: &[&LogicalPlan], mut scope: Scope) -> Result<Scope> {
         let mut joined_on = Vec::new();

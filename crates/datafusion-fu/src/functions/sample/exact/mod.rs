@@ -21,7 +21,6 @@ use aggregate::{FINGERPRINT, SAMPLE};
 const NAME: &str = "sample_exact";
 const USAGE: &str = "sample_exact(t, rate => 0.01, seed => 42)";
 const ROWS: &str = "__fu_rows";
-const COPY: &str = "__fu_copy";
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct SampleJob;
@@ -50,7 +49,7 @@ impl TableOperation for SampleJob {
         // A struct needs a field, though `count(*)` reads no column.
         let fields = [lit(true)].into_iter().chain(all_columns(table));
         let row = struct_of(fields.enumerate().map(|(index, field)| (format!("c{index}"), field)));
-        let [row_name, print, copy] = ["__fu_whole", "__fu_fingerprint", COPY];
+        let [row_name, print, copy] = ["__fu_whole", "__fu_fingerprint", "__fu_copy"];
         let mut input = LogicalPlanBuilder::new(table.clone()).project([row.alias(row_name)])?;
         if !call.exprs("seed").is_empty() {
             let fingerprint = FINGERPRINT.udf().call(vec![ident(row_name)]).alias(print);
@@ -88,7 +87,7 @@ fn plan_sql(tables: Vec<LogicalPlan>, given: &mut Arguments<'_>) -> Result<Logic
 pub(super) fn add_to(registry: &mut Registry) {
     registry.add(&SAMPLE);
     registry.add(&FINGERPRINT);
-    registry.operators.push(operator::recognize);
+    registry.operators.push((operator::NAME, operator::recognize));
     registry.table_functions.push(TableFunction {
         name: NAME,
         tables: 1..=1,

@@ -13,8 +13,9 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::windows::BoundedWindowAggExec;
 use futures::{StreamExt, TryStreamExt};
 
-use super::COPY;
+use super::aggregate::FINGERPRINT;
 use crate::common::group_values::GroupIndexer;
+use crate::exec::matching::{Match, UNKNOWN_SHAPE, calls, origin};
 use crate::exec::{
     BUCKETS, Batches, BucketRange, Operator, OperatorContext, OperatorState, PartitionedExec, Plan,
     Store, parts_of,
@@ -25,17 +26,22 @@ const RESIDENT_BYTES: usize = 32 << 20;
 /// So many pieces of a spill file make one batch.
 const PIECES: usize = 16;
 
-pub(super) fn recognize(plan: &Plan, config: &ConfigOptions) -> Result<Option<Plan>> {
-    let Some(window) = plan.downcast_ref::<BoundedWindowAggExec>() else { return Ok(None) };
-    let [number] = window.window_expr() else { return Ok(None) };
-    let (COPY, [fingerprint]) = (number.name(), number.partition_by()) else { return Ok(None) };
-    let operator = NumberCopies { fingerprint: Arc::clone(fingerprint) };
-    Ok(Some(PartitionedExec::plan(
-        operator,
-        vec![Arc::clone(window.input())],
-        plan.schema(),
-        config,
-    )))
+pub(super) const NAME: &str = "FuNumberCopiesExec";
+
+pub(super) fn recognize(plan: &Plan, config: &ConfigOptions) -> Result<Match> {
+    let Some(window) = plan.downcast_ref::<BoundedWindowAggExec>() else {
+        return Ok(Match::NotMine);
+    };
+    let (numbers, input) = (window.window_expr(), window.input());
+    let is_marker = |key: &_| calls(origin(key, input), &FINGERPRINT.udf());
+    Ok(match numbers.first().map(|number| number.partition_by()) {
+        Some([key]) if is_marker(key) && numbers.len() == 1 => {
+            let operator = NumberCopies { fingerprint: Arc::clone(key) };
+            Match::Replaced(PartitionedExec::plan(operator, input, plan.schema(), config))
+        }
+        Some(keys) if keys.iter().any(is_marker) => Match::Declined(UNKNOWN_SHAPE),
+        _ => Match::NotMine,
+    })
 }
 
 #[derive(Debug)]
@@ -51,7 +57,7 @@ impl fmt::Display for NumberCopies {
 
 impl Operator for NumberCopies {
     fn name(&self) -> &'static str {
-        "FuNumberCopiesExec"
+        NAME
     }
 
     fn expressions(&self) -> Vec<Arc<dyn PhysicalExpr>> {
@@ -83,7 +89,7 @@ impl Numbering {
 
 #[async_trait]
 impl OperatorState for Numbering {
-    async fn consume(&self, _: usize, mut input: SendableRecordBatchStream) -> Result<()> {
+    async fn consume(&self, mut input: SendableRecordBatchStream) -> Result<()> {
         let mut writer = self.store.writer(0);
         while let Some(rows) = input.try_next().await? {
             let fingerprints = self.fingerprints(&rows)?;

@@ -9,19 +9,24 @@ use datafusion::arrow::compute::can_cast_types;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, Result, plan_err};
 use datafusion::logical_expr::{
-    Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, ident, try_cast, when,
+    Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, ScalarUDF, Volatility, ident,
+    try_cast, when,
 };
 
 use crate::common::canonical::{canonical_type, needs_rewriting};
 use crate::common::types::decoded;
 use crate::planner::registry::Registry;
 use crate::planner::table_function::{Arguments, TableFunction, all_columns, row_exprs};
+use crate::udf::Identity;
 use crate::udf::canonical::canonical_expr;
 use crate::udf::doc::{FunctionDoc, FunctionKind};
 
 const NAME: &str = "sample_by_keys";
-/// Starts the names of the list's columns, by which the operator knows the join.
-const LISTED: &str = "__fu_listed_";
+
+/// The marker on the list's keys, by which the operator knows the join.
+fn listed() -> ScalarUDF {
+    Identity::udf("fu_listed", Volatility::Immutable, 0)
+}
 
 pub(crate) fn plan(
     [table, list]: [LogicalPlan; 2],
@@ -41,7 +46,7 @@ pub(crate) fn plan(
     let ((table, key), (list, list_key)) =
         (computed_once(table, key)?, computed_once(list, list_key)?);
     let has_more_columns = table.schema().fields().len() > columns.len();
-    let (mut keys, mut listed, mut names) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut keys, mut list_keys, mut names) = (Vec::new(), Vec::new(), Vec::new());
     for (index, (key, list_key)) in key.into_iter().zip(list_key).enumerate() {
         let own_type = key.get_type(table.schema())?;
         let list_type = list_key.get_type(list.schema())?;
@@ -57,12 +62,14 @@ pub(crate) fn plan(
             true => (canonical_expr(key, table.schema())?, canonical_type(&own_type)),
             false => (key, decoded(&own_type).clone()),
         };
-        let name = format!("{LISTED}{}", index + 1);
-        listed.push(exactly_as(list_key, &own_type, list.schema())?.alias(&name));
+        let name = format!("__fu_listed_{}", index + 1);
+        list_keys.push(
+            listed().call(vec![exactly_as(list_key, &own_type, list.schema())?]).alias(&name),
+        );
         names.push(ident(name));
         keys.push(key);
     }
-    let list = LogicalPlanBuilder::new(list).project(listed)?.build()?;
+    let list = LogicalPlanBuilder::new(list).project(list_keys)?.build()?;
     let terms = keys.into_iter().zip(names).map(|(key, listed)| key.eq(listed));
     let kept = LogicalPlanBuilder::new(table).join_on(list, JoinType::LeftSemi, terms)?;
     if has_more_columns { kept.project(columns)?.build() } else { kept.build() }
@@ -137,7 +144,8 @@ pub(super) fn add_to(registry: &mut Registry) {
         usage: "sample_by_keys(t, list, key => k)",
         plan: plan_sql,
     });
-    registry.operators.push(operator::recognize);
+    registry.scalars.push(listed().into());
+    registry.operators.push((operator::NAME, operator::recognize));
     registry.docs.push(FunctionDoc {
         name: NAME,
         kind: FunctionKind::Table,

@@ -18,27 +18,41 @@ use datafusion::physical_expr::expressions::{DynamicFilterPhysicalExpr, lit};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use datafusion::physical_plan::execute_stream;
-use datafusion::physical_plan::joins::HashJoinExec;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
 use super::key_set::{KeySet, KeySetBuilder, unpacked};
-use super::{LISTED, scan_filter};
+use super::{listed, scan_filter};
+use crate::exec::matching::{JoinParts, Match, UNKNOWN_SHAPE, calls, column_origin};
 use crate::exec::{
-    BUCKETS, Batches, BuildProbeExec, BuildSide, OperatorContext, Plan, Probe, Store,
+    BUCKETS, Batches, BuildProbeExec, BuildSide, FILTERED, OperatorContext, Plan, Probe, Store,
 };
 
-pub(super) fn recognize(plan: &Plan, config: &ConfigOptions) -> Result<Option<Plan>> {
-    let Some(join) = plan.downcast_ref::<HashJoinExec>() else { return Ok(None) };
-    let (left_keys, right_keys): (Vec<_>, Vec<_>) = join.on().iter().cloned().unzip();
-    let ((table, keys), (list, list_keys)) = match join.join_type() {
-        JoinType::LeftSemi => ((join.left(), left_keys), (join.right(), right_keys)),
-        JoinType::RightSemi => ((join.right(), right_keys), (join.left(), left_keys)),
-        _ => return Ok(None),
+pub(super) const NAME: &str = "FuSampleExec";
+
+pub(super) fn recognize(plan: &Plan, config: &ConfigOptions) -> Result<Match> {
+    let Some(join) = JoinParts::of(plan) else { return Ok(Match::NotMine) };
+    let ([table, list], [keys, list_keys]) = match (join.kind, join.sides, join.keys) {
+        (JoinType::LeftSemi, sides, keys) => (sides, keys),
+        (JoinType::RightSemi, [list, table], [list_keys, keys]) => {
+            ([table, list], [keys, list_keys])
+        }
+        _ => return Ok(Match::NotMine),
     };
-    let is_ours = list.schema().fields().iter().any(|field| field.name().starts_with(LISTED));
-    if !is_ours || join.filter().is_some() || join.contains_projection() {
-        return Ok(None);
+    // Coercion may have put a cast around it.
+    let is_marked = |expr: &Arc<dyn PhysicalExpr>| {
+        expr.exists(|part| Ok(calls(part, &listed()))).unwrap_or(false)
+    };
+    if !(0..list.schema().fields().len())
+        .filter_map(|column| column_origin(column, list))
+        .any(is_marked)
+    {
+        return Ok(Match::NotMine);
+    }
+    if join.filter.is_some()
+        || !join.columns.iter().map(|c| c.index).eq(0..table.schema().fields().len())
+    {
+        return Ok(Match::Declined(UNKNOWN_SHAPE));
     }
     let (mut table, mut filter) = (Arc::clone(table), None);
     if config.optimizer.enable_join_dynamic_filter_pushdown
@@ -49,7 +63,11 @@ pub(super) fn recognize(plan: &Plan, config: &ConfigOptions) -> Result<Option<Pl
         table = scan_filter::filtering_while_decoding(table)?;
     }
     let semi_join = Arc::new(SemiJoin { keys, list_keys, filter });
-    Ok(Some(BuildProbeExec::plan(semi_join, vec![table, Arc::clone(list)], plan.schema())))
+    Ok(Match::Replaced(BuildProbeExec::plan(
+        semi_join,
+        vec![table, Arc::clone(list)],
+        plan.schema(),
+    )))
 }
 
 /// A filter in the scan would compute a volatile column again, and get another value.
@@ -74,7 +92,11 @@ impl fmt::Display for SemiJoin {
 #[async_trait]
 impl BuildSide for SemiJoin {
     fn name(&self) -> &'static str {
-        "FuSampleExec"
+        NAME
+    }
+
+    fn selectivity(&self) -> f64 {
+        FILTERED
     }
 
     fn expressions(&self) -> Vec<Arc<dyn PhysicalExpr>> {

@@ -1,60 +1,45 @@
-//! `fu_trail_tally(trail, labels)`: the rows of `enrich_summary`, as one list.
+//! `fu_outcome_counts(record, labels)`: the rows of `enrich_summary`, as one list.
 
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int64Array, StructArray};
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields, Int64Type};
+use datafusion::arrow::datatypes::{DataType, Field, Fields, Int64Type};
 use datafusion::common::utils::SingleRowListArrayBuilder;
 use datafusion::common::{Result, ScalarValue};
-use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
-use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, Expr, Signature, Volatility,
-};
+use datafusion::logical_expr::{Accumulator, Expr};
 
 use super::{Outcomes, label_list, labels_in};
-use crate::udf::constant;
+use crate::udf::{Accumulators, Aggregate, Constant, FunctionSpec, Row};
 
-pub(in crate::functions::enrich) const TALLY_COLUMNS: [&str; 7] =
+pub(in crate::functions::enrich) const SUMMARY_COLUMNS: [&str; 7] =
     ["step", "label", "rows_in", "dropped", "rows_out", "failed", "failed_only_here"];
 
-pub(super) fn udaf() -> Arc<AggregateUDF> {
-    Arc::new(Tally(Signature::any(2, Volatility::Immutable)).into())
-}
+pub(super) static COUNTS: Aggregate = Aggregate::with_accumulators(
+    FunctionSpec {
+        name: "outcome_counts",
+        usage: "enrich_summary((SELECT ...))",
+        parameters: &[Row("outcomes"), Constant("labels")],
+        counts: 2..=2,
+        doc: None,
+    },
+    Accumulators {
+        result: |_| Ok(DataType::new_list(DataType::Struct(fields()), true)),
+        state: |_| DataType::new_list(DataType::Int64, true),
+        one_group: Some(|call, _| {
+            let labels = labels_in(call.required(1)?)?;
+            Ok(Box::new(Counts { counts: vec![[0; 3]; labels.len() + 1], labels }))
+        }),
+        many_groups: None,
+    },
+);
 
-pub(in crate::functions::enrich) fn tally(trail: Expr, labels: &[String]) -> Expr {
-    udaf().call(vec![trail, label_list(labels)])
+pub(in crate::functions::enrich) fn count_outcomes(record: Expr, labels: &[String]) -> Expr {
+    COUNTS.udaf().call(vec![record, label_list(labels)])
 }
 
 fn fields() -> Fields {
     let data_type = |name| if name == "label" { DataType::Utf8View } else { DataType::Int64 };
-    TALLY_COLUMNS.into_iter().map(|name| Field::new(name, data_type(name), false)).collect()
-}
-
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct Tally(Signature);
-
-impl AggregateUDFImpl for Tally {
-    fn name(&self) -> &str {
-        "fu_trail_tally"
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.0
-    }
-
-    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
-        Ok(DataType::new_list(DataType::Struct(fields()), true))
-    }
-
-    fn state_fields(&self, call: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        let counts = DataType::new_list(DataType::Int64, true);
-        Ok(vec![Arc::new(Field::new(format!("{}[counts]", call.name), counts, true))])
-    }
-
-    fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        let labels = labels_in(&constant::physical(self.name(), "labels", &call.exprs[1], "[]")?)?;
-        Ok(Box::new(Counts { counts: vec![[0; 3]; labels.len() + 1], labels }))
-    }
+    SUMMARY_COLUMNS.into_iter().map(|name| Field::new(name, data_type(name), false)).collect()
 }
 
 const STOPPED: usize = 0;
@@ -71,10 +56,10 @@ struct Counts {
 impl Accumulator for Counts {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
         let checks = self.labels.len();
-        let trails = Outcomes::new(&values[0], checks)?;
-        for (trail, stop) in trails.iter().zip(trails.first_stops()) {
+        let records = Outcomes::new(&values[0], checks)?;
+        for (record, stop) in records.iter().zip(records.first_stops()) {
             let mut failures = 0;
-            for (outcome, counts) in trail[..checks].iter().zip(&mut self.counts) {
+            for (outcome, counts) in record[..checks].iter().zip(&mut self.counts) {
                 let has_failed = i64::from(matches!(outcome, 1 | 2));
                 counts[FAILED] += has_failed;
                 failures += has_failed;
