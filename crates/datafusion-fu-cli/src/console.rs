@@ -1,12 +1,13 @@
-//! Standard error: messages, warnings and the progress line.
+//! The terminal: messages, warnings and the progress line, which makes way for results.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::io::{IsTerminal, Write};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion_fu_session::output::printable_lines;
+use datafusion_fu_session::{Failure, Observer, Secrets};
 use indicatif::{HumanCount, ProgressBar};
 use parking_lot::Mutex;
 
@@ -14,6 +15,7 @@ const QUIET_PERIOD: Duration = Duration::from_millis(500);
 /// Errors may quote a whole statement or value.
 const MAX_MESSAGE_CHARS: usize = 8000;
 
+pub static SECRETS: LazyLock<Arc<Secrets>> = LazyLock::new(Arc::default);
 static ACTIVITY: Mutex<Option<Activity>> = Mutex::new(None);
 static WARNED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
@@ -33,27 +35,8 @@ impl Drop for Activity {
     }
 }
 
-/// `text` with control characters and changes of direction spelled out, as in `\u{1b}`.
-pub fn printable(text: &str) -> Cow<'_, str> {
-    let acts =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(acts) {
-        return text.into();
-    }
-    let mut shown = String::with_capacity(text.len());
-    for c in text.chars() {
-        if acts(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
-    }
-    shown.into()
-}
-
-/// As [`printable`], but line breaks stay.
-pub fn printable_lines(text: &str) -> String {
-    text.lines().map(printable).collect::<Vec<_>>().join("\n")
-}
-
 pub fn say(message: &str) {
-    let mut text = printable_lines(&crate::secrets::hidden(message));
+    let mut text = printable_lines(&SECRETS.hidden(message));
     if let Some((end, _)) = text.char_indices().nth(MAX_MESSAGE_CHARS) {
         text.replace_range(end.., "...");
     }
@@ -65,10 +48,9 @@ pub fn say(message: &str) {
     }
 }
 
-/// Says each distinct warning once.
-pub fn warn(message: String) {
-    if WARNED.lock().insert(message.clone()) {
-        say(&format!("warning: {message}"));
+pub fn report(failure: &Failure) {
+    if let Failure::Error(message) = failure {
+        say(&format!("error: {message}"));
     }
 }
 
@@ -80,16 +62,46 @@ pub fn begin_progress() {
     }
 }
 
-/// Counts the rows that `plan` reads in the progress line.
-pub fn follow(plan: &Arc<dyn ExecutionPlan>) {
-    if let Some(activity) = ACTIVITY.lock().as_mut() {
-        activity.plan = Some(Arc::clone(plan));
+#[derive(Debug)]
+pub struct Console;
+
+impl Observer for Console {
+    fn warn(&self, message: String) {
+        if WARNED.lock().insert(message.clone()) {
+            say(&format!("warning: {message}"));
+        }
+    }
+
+    fn started(&self, plan: &Arc<dyn ExecutionPlan>) {
+        ACTIVITY.lock().iter_mut().for_each(|activity| activity.plan = Some(Arc::clone(plan)));
+    }
+
+    fn progress(&self, note: String) {
+        ACTIVITY.lock().iter_mut().for_each(|activity| activity.note = Some(note.clone()));
     }
 }
 
-pub fn note_progress(note: String) {
-    if let Some(activity) = ACTIVITY.lock().as_mut() {
-        activity.note = Some(note);
+/// Ends the progress line before rows reach the screen, directly or through a pager.
+pub struct Stdout {
+    is_file: bool,
+}
+
+impl Stdout {
+    pub fn new() -> Self {
+        Self { is_file: std::fs::metadata("/dev/stdout").is_ok_and(|out| out.is_file()) }
+    }
+}
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        if !self.is_file {
+            end_progress();
+        }
+        std::io::stdout().write(bytes)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        std::io::stdout().flush()
     }
 }
 

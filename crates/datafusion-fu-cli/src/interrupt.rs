@@ -8,13 +8,13 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use datafusion_fu_files::PendingWrites;
+use datafusion_fu_session::Failure;
+use datafusion_fu_session::SpillFolder;
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use crate::console;
-use crate::failure::Failure;
-use crate::memory::SpillFolder;
 
 const REDRAW: Duration = Duration::from_millis(100);
 /// How long a cancelled statement may take to stop.

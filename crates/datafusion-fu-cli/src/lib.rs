@@ -1,43 +1,38 @@
-//! The whole of `dfu`, which `dfu-cluster` shares. Not a public interface.
+//! The command line of `dfu`, for a program that offers it with subcommands of its own, as
+//! `dfu-cluster` does. It prints, handles signals and may exit: a library uses
+//! `datafusion-fu-session` instead.
 
-#![doc(hidden)]
+#![warn(missing_docs)]
 
 mod args;
 mod commands;
 mod console;
-mod failure;
+mod help;
 mod interrupt;
-mod memory;
-mod output;
-mod s3;
+mod options;
 mod script;
-mod secrets;
-mod session;
 mod shell;
-mod sql;
-mod tables;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
 use std::time::Duration;
 
-pub use args::size;
-use args::{Arguments, Source};
+use args::Arguments;
 pub use args::{command, parse};
-use failure::Failure;
+use datafusion_fu_session::{Failure, Remote, Session, Stacks};
 #[cfg(unix)]
 pub use interrupt::ignores_hangups;
-pub use memory::Stacks;
-pub use s3::Stores;
-pub use session::Engine;
-use session::Session;
+pub use options::size;
+use script::Source;
 use tokio::runtime::Runtime;
 
-/// Does what the `matches` of [`command`] ask for, on `engine` or else in this process.
-pub fn run(matches: &clap::ArgMatches, engine: Option<Engine>) -> ExitCode {
+const CLOSED_PIPE_STATUS: u8 = 141;
+
+/// Does what the `matches` of [`command`] ask for, on `remote` or else in this process.
+pub fn run(matches: &clap::ArgMatches, remote: Option<Remote>) -> ExitCode {
     // A panic is caught and reported as an error, with no backtrace.
     std::panic::set_hook(Box::new(|_| {}));
-    let arguments = Arguments::new(matches, engine).unwrap_or_else(|error| error.exit());
+    let arguments = Arguments::new(matches, remote).unwrap_or_else(|error| error.exit());
     let error_status = arguments.command.as_ref().map_or(1, commands::Command::error_status);
     let stacks = Stacks::for_threads(arguments.options.threads());
     let thread = std::thread::Builder::new()
@@ -47,8 +42,12 @@ pub fn run(matches: &clap::ArgMatches, engine: Option<Engine>) -> ExitCode {
         .map_err(Failure::from)
         .and_then(|thread| thread.join().unwrap_or_else(|panic| Err(Failure::from_panic(panic))));
     outcome.unwrap_or_else(|failure| {
-        failure.report();
-        ExitCode::from(failure.status(error_status))
+        console::report(&failure);
+        ExitCode::from(match failure {
+            Failure::Error(_) => error_status,
+            Failure::Interrupted => interrupt::status(),
+            Failure::ClosedPipe => CLOSED_PIPE_STATUS,
+        })
     })
 }
 
@@ -72,7 +71,7 @@ fn dispatch(runtime: &Runtime, arguments: Arguments) -> Result<ExitCode, Failure
     if let Some(command) = command {
         return runtime.block_on(interrupt::cancellable(command.run(&options)));
     }
-    let session = Session::new(&options)?;
+    let session = Session::new(&options.session())?;
     let mut script = script::Script::new(runtime, &session, options.format());
     if !sources.is_empty() {
         sources.iter().try_for_each(|source| script.run_source(source))?;

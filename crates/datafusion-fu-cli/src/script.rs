@@ -3,27 +3,33 @@
 use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
 use std::ops::ControlFlow;
+use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::ValueEnum;
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::UInt64Type;
 use datafusion::logical_expr::LogicalPlan;
+use datafusion_fu_session::Failure;
+use datafusion_fu_session::Session;
+use datafusion_fu_session::output::{Format, Printer};
+use datafusion_fu_session::{Piece, Splitter};
 use futures::TryStreamExt;
 use indicatif::HumanCount;
 use tokio::runtime::Runtime;
 
-use crate::args::Source;
-use crate::failure::Failure;
-use crate::output::{Format, Printer};
-use crate::session::{self, Session};
-use crate::shell::help;
-use crate::sql::{Piece, Splitter};
-use crate::{console, interrupt};
+use crate::{console, help, interrupt};
 
 const SHELL_ROWS: usize = 100;
 const LIST_TABLES: &str = "SELECT table_name, table_type FROM information_schema.tables \
     WHERE table_schema <> 'information_schema' ORDER BY 1";
+
+/// Where statements come from.
+pub enum Source {
+    Text(String),
+    File(PathBuf),
+    StandardInput,
+}
 
 pub struct Script<'a> {
     pub runtime: &'a Runtime,
@@ -105,7 +111,7 @@ impl<'a> Script<'a> {
             ("?" | "help", "") => print(help::COMMANDS)?,
             ("h", "") => print(&help::overview())?,
             ("h" | "help", function) => print(&help::function(self.session.context(), function)?)?,
-            ("echo", text) => print(&console::printable(text))?,
+            ("echo", text) => print(&datafusion_fu_session::output::printable(text))?,
             ("d", "") => self.run_sql(LIST_TABLES, 1)?,
             ("d", table) => self.run_sql(&format!("DESCRIBE {table}"), 1)?,
             ("format", format) => {
@@ -136,7 +142,7 @@ impl<'a> Script<'a> {
         let plan = frame.logical_plan();
         let writes = matches!(plan, LogicalPlan::Dml(_));
         let explains = matches!(plan, LogicalPlan::Explain(_) | LogicalPlan::Analyze(_));
-        let mut batches = session::start(frame).await?;
+        let mut batches = datafusion_fu_session::start(frame).await?;
         if writes || batches.schema().fields().is_empty() {
             let mut written = 0;
             while let Some(batch) = batches.try_next().await? {
@@ -148,7 +154,7 @@ impl<'a> Script<'a> {
         }
         let max_rows = self.max_rows.filter(|_| self.format == Format::Table && !explains);
         let printer = Printer { format: self.format, max_rows, keeps_line_breaks: explains };
-        let printed = printer.print(batches).await?;
+        let printed = printer.print(batches, console::Stdout::new()).await?;
         Ok(match printed.is_complete {
             true => rows(printed.rows),
             false => format!("the first {}; \\rows all shows the rest", rows(printed.rows)),

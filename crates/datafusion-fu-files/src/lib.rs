@@ -1,8 +1,25 @@
 //! Paths as tables for Apache DataFusion, and writes to them that are all or nothing.
+//!
+//! ```
+//! use datafusion::prelude::SessionContext;
+//! use datafusion_fu_files::{FileSchema, sql};
+//!
+//! # tokio::runtime::Runtime::new()?.block_on(async {
+//! # let folder = tempfile::tempdir()?;
+//! # std::env::set_current_dir(&folder)?;
+//! let ctx = SessionContext::new();
+//! FileSchema::register(&ctx, &[])?;
+//! sql(&ctx, "COPY (SELECT 1 AS id, 'eu' AS region) TO 'sales/' PARTITIONED BY (region)").await?.collect().await?;
+//! assert_eq!(sql(&ctx, "SELECT * FROM 'sales/' WHERE region = 'eu'").await?.count().await?, 1);
+//! # Ok::<(), datafusion::error::DataFusionError>(())
+//! # })?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! The feature `s3` adds a registry of object stores that opens any bucket with the usual AWS variables.
 
 #![warn(missing_docs)]
 
-mod catalog;
 pub mod encode;
 mod error;
 mod listing;
@@ -10,18 +27,25 @@ mod location;
 mod names;
 mod parquet;
 mod partitions;
-mod resolver;
+mod quoted;
+#[cfg(feature = "s3")]
+mod s3;
 mod schema;
 mod statement;
 mod table;
 mod text;
 mod write;
 
-pub use catalog::{FileSchema, looks_like_path};
 pub use error::{FileError, Warnings};
-pub use listing::{check_committed, check_folder_is_committed, check_has_files, would_change};
-pub use location::{KEYS_GO_IN_VARIABLES, Location, Remote, is_s3, local_path};
-pub use names::{TABLE_LOGS, has_format, is_stray, partition_of, unescaped};
+pub use listing::{check_has_files, list_objects, would_change};
+pub use location::{KEYS_GO_IN_VARIABLES, Location, Remote, local_path};
+pub use names::has_format;
+pub use parquet::ParquetFile;
+pub use partitions::{PartitionFolder, partition_values};
+pub use quoted::mark_paths;
+#[cfg(feature = "s3")]
+pub use s3::Stores;
 pub use schema::merge_columns;
-pub use statement::{prepare_to_run, statement_to_plan};
+pub use statement::{prepare_to_run, sql, statement_to_plan};
+pub use table::{FileSchema, Snapshot, looks_like_path, parquet_files};
 pub use write::{PendingWrites, Upload, recover, write_file};

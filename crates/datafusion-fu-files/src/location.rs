@@ -77,7 +77,7 @@ impl Location {
         remote.map(Self::Remote).map_err(|error| match is_s3(path) {
             true => error,
             false => {
-                file_error(path, "dfu reads local files and s3:// URLs only; download it first")
+                file_error(path, "only local files and s3:// URLs can be read; download it first")
             }
         })
     }

@@ -100,7 +100,9 @@ pub fn is_stray(name: &str) -> bool {
         || (!name.contains('=')
             && (name.starts_with('_')
                 || is_being_put(&name)
-                || [".crc", ".md", "_$folder$"].iter().any(|end| name.ends_with(end))
+                || [".crc", ".md", "_$folder$", ".tmp", ".inprogress", "._copying_"]
+                    .iter()
+                    .any(|end| name.ends_with(end))
                 || ["readme", "readme.txt", "thumbs.db", "desktop.ini"].contains(&name.as_str())))
 }
 

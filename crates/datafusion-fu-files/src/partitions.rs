@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use chrono::{NaiveTime, Timelike, Utc};
+use datafusion::arrow::compute::kernels::cast_utils::string_to_datetime;
 use datafusion::arrow::datatypes::{DataType, Field, Fields};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
+use datafusion::parquet::file::metadata::KeyValue;
 
 use crate::error::Warnings;
 use crate::listing::parts;
@@ -21,7 +24,12 @@ pub fn spell_types(columns: &Fields) -> String {
     serde_json::json!(types.collect::<BTreeMap<_, _>>()).to_string()
 }
 
-pub fn parse_types(text: &str) -> Option<Fields> {
+pub fn declared_types(footer: Option<&Vec<KeyValue>>) -> Fields {
+    let types = footer.into_iter().flatten().find(|note| note.key == TYPES_KEY);
+    types.and_then(|note| parse_types(note.value.as_ref()?)).unwrap_or_default()
+}
+
+fn parse_types(text: &str) -> Option<Fields> {
     let types: BTreeMap<String, String> = serde_json::from_str(text).ok()?;
     types.into_iter().map(|(name, text)| Some(Field::new(name, text.parse().ok()?, true))).collect()
 }
@@ -32,10 +40,60 @@ pub struct Partitions {
     pub values: Vec<Vec<ScalarValue>>,
 }
 
-struct Folder {
-    column: String,
-    value: Option<String>,
+/// What a folder such as `day=2024-01-31` says.
+#[derive(Debug, Clone, PartialEq)]
+pub struct PartitionFolder {
+    /// The column's name.
+    pub column: String,
+    /// `None` for NULL.
+    pub value: Option<String>,
     is_text: bool,
+}
+
+impl PartitionFolder {
+    /// `None` for a folder that is no partition.
+    pub fn parse(name: &str) -> Option<Self> {
+        let (column, value) = partition_of(name)?;
+        let is_text = value.as_deref() == Some("") || is_marked_as_text(name);
+        Some(Self { column, value, is_text })
+    }
+}
+
+/// The values of one partition column, all of one type, with NULL for a file that lacks the folder.
+/// `declared` has the types that files give the column in their footers.
+pub fn partition_values<'a>(
+    folders: &[Option<&PartitionFolder>],
+    declared: impl IntoIterator<Item = &'a DataType>,
+) -> Result<Vec<ScalarValue>> {
+    let texts: Vec<_> = folders.iter().map(|folder| (*folder)?.value.as_deref()).collect();
+    let mut declared = declared.into_iter();
+    let widest = declared
+        .next()
+        .and_then(|first| declared.try_fold(first.clone(), |all, other| widen(&all, other)));
+    match widest.and_then(|widest| texts.iter().map(|text| exact(*text, &widest)).collect()) {
+        Some(values) => Ok(values),
+        None => inferred(&texts, folders.iter().flatten().any(|folder| folder.is_text)),
+    }
+}
+
+/// `text` as a value of `data_type`, unless that would round it.
+pub(crate) fn exact(text: Option<&str>, data_type: &DataType) -> Option<ScalarValue> {
+    let value = ScalarValue::from(text).cast_to(data_type).ok()?;
+    let Some(text) = text else { return Some(value) };
+    let is_exact = match data_type {
+        DataType::Date32 | DataType::Timestamp(..) => {
+            let instant = |text: &str| string_to_datetime(&Utc, text).ok();
+            instant(text).is_none_or(|given| {
+                given.time() == NaiveTime::MIN || data_type != &DataType::Date32
+            }) && instant(text)
+                .zip(spelled(&value).and_then(|own| instant(&own)))
+                .is_none_or(|(a, b)| a.nanosecond() == b.nanosecond())
+        }
+        _ => {
+            !data_type.is_numeric() || spelled(&value).is_some_and(|own| is_same_number(&own, text))
+        }
+    };
+    is_exact.then_some(value)
 }
 
 /// A column that `is_stored` in every file is read from there, where it has its true type.
@@ -49,7 +107,7 @@ pub fn from_paths(
 ) -> Result<Partitions> {
     let files: Vec<_> = paths.iter().map(|path| folders(path, fixed_parts)).collect();
     let mut names: Vec<&str> = Vec::new();
-    for Folder { column, .. } in files.iter().flatten() {
+    for PartitionFolder { column, .. } in files.iter().flatten() {
         if !names.contains(&column.as_str()) {
             names.push(column);
         }
@@ -61,23 +119,8 @@ pub fn from_paths(
             let path = paths[outside].display();
             warnings.warn(format!("{path} is in no {name}=... folder, so its {name} is NULL"));
         }
-        let texts: Vec<_> = folders.clone().map(|folder| folder?.value.as_deref()).collect();
-        let as_declared = declared_type(name, declared).and_then(|data_type| {
-            // A cast would round what another writer has added.
-            let exact = |text: &Option<&str>| {
-                let value = ScalarValue::from(*text).cast_to(&data_type).ok()?;
-                let is_exact = !data_type.is_numeric()
-                    || text.is_none_or(|text| {
-                        spelled(&value).is_some_and(|own| is_same_number(&own, text))
-                    });
-                is_exact.then_some(value)
-            };
-            texts.iter().map(exact).collect::<Option<Vec<_>>>()
-        });
-        let column = match as_declared {
-            Some(column) => column,
-            None => inferred(&texts, folders.flatten().any(|folder| folder.is_text))?,
-        };
+        let types = declared.iter().filter_map(|fields| Some(fields.find(name)?.1.data_type()));
+        let column = partition_values(&folders.collect::<Vec<_>>(), types)?;
         fields.push(Field::new(name, column[0].data_type(), true));
         values.iter_mut().zip(column).for_each(|(row, value)| row.push(value));
     }
@@ -90,12 +133,6 @@ fn spelled(value: &ScalarValue) -> Option<String> {
 
 fn is_same_number(a: &str, b: &str) -> bool {
     a == b || a.parse::<f64>().is_ok_and(|a| b.parse() == Ok(a))
-}
-
-fn declared_type(name: &str, declared: &[&Fields]) -> Option<DataType> {
-    let mut types = declared.iter().filter_map(|fields| Some(fields.find(name)?.1.data_type()));
-    let first = types.next()?.clone();
-    types.try_fold(first, |widest, other| widen(&widest, other))
 }
 
 fn inferred(texts: &[Option<&str>], is_text: bool) -> Result<Vec<ScalarValue>> {
@@ -113,11 +150,7 @@ pub fn needs_marking(text: &str) -> bool {
         || !matches!(seen.data_type(), DataType::Utf8View | DataType::Int64 | DataType::Date32)
 }
 
-fn folders(file: &Path, fixed_parts: usize) -> Vec<Folder> {
-    let folder = |name: &std::ffi::OsStr| {
-        let (column, value) = partition_of(name.to_str()?)?;
-        let is_text = value.as_deref() == Some("") || is_marked_as_text(name.to_str()?);
-        Some(Folder { column, value, is_text })
-    };
-    parts(file.parent().unwrap_or(file)).skip(fixed_parts).filter_map(folder).collect()
+pub(crate) fn folders(file: &Path, fixed_parts: usize) -> Vec<PartitionFolder> {
+    let below = parts(file.parent().unwrap_or(file)).skip(fixed_parts);
+    below.filter_map(|name| PartitionFolder::parse(name.to_str()?)).collect()
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
@@ -15,17 +16,28 @@ use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{DmlStatement, LogicalPlan, WriteOp};
-use datafusion::prelude::DataFrame;
+use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion::sql::parser::{CopyToStatement, Statement};
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast;
 
-use crate::catalog::FileSchema;
 use crate::error::file_error;
-use crate::listing::{WILDCARDS, check_folder_is_committed};
+use crate::listing::{WILDCARDS, check_folder_is_committed, is_unfinished};
 use crate::location::Location;
-use crate::table::FileTable;
+use crate::quoted::mark_paths;
+use crate::table::{FileSchema, FileTable};
 use crate::write::{Encoding, Folder, Mode, Target, TargetTable, recover};
+
+/// How often planning a write waits for other writers' commits.
+const MAX_ATTEMPTS: usize = 100;
+
+/// As [`SessionContext::sql`], with [`statement_to_plan`] and [`prepare_to_run`].
+pub async fn sql(ctx: &SessionContext, text: &str) -> Result<DataFrame> {
+    let state = ctx.state();
+    let statement = state.sql_to_statement(text, &state.config_options().sql_parser.dialect)?;
+    prepare_to_run(ctx.execute_logical_plan(statement_to_plan(&state, statement).await?).await?)
+        .await
+}
 
 /// As [`SessionState::statement_to_plan`], but a write to files is all or nothing. It first repairs
 /// what a killed write has left in its target, since planning may read that.
@@ -33,6 +45,23 @@ pub async fn statement_to_plan(
     state: &SessionState,
     mut statement: Statement,
 ) -> Result<LogicalPlan> {
+    mark_paths(state, &mut statement);
+    if matches!(&statement, Statement::Statement(inner) if matches!(**inner, ast::Statement::Insert(_)))
+    {
+        for _ in 1..MAX_ATTEMPTS {
+            // The next writer's commit may begin before the target has been listed.
+            match plan(state, statement.clone()).await {
+                Err(error) if is_unfinished(&error) => {
+                    tokio::time::sleep(Duration::from_millis(10)).await
+                }
+                planned => return planned,
+            }
+        }
+    }
+    plan(state, statement).await
+}
+
+async fn plan(state: &SessionState, mut statement: Statement) -> Result<LogicalPlan> {
     let inner = match &mut statement {
         Statement::Explain(explain) => explain.statement.as_mut(),
         other => other,
@@ -121,10 +150,12 @@ pub async fn prepare_to_run(frame: DataFrame) -> Result<DataFrame> {
         check_folder_is_committed(&Location::of_url(state.runtime_env(), &url)?).await?;
     }
     if let LogicalPlan::Dml(insert) = &plan
-        && source_as_provider(&insert.target)?.downcast_ref().is_some_and(TargetTable::is_one_file)
-        && has_one_order(&insert.input)
+        && let Some(target) = source_as_provider(&insert.target)?.downcast_ref::<TargetTable>()
     {
-        state.config_mut().options_mut().execution.target_partitions = 1;
+        target.note_files(state.config()).await?;
+        if target.is_one_file() && has_one_order(&insert.input) {
+            state.config_mut().options_mut().execution.target_partitions = 1;
+        }
     }
     Ok(DataFrame::new(state, plan))
 }
@@ -222,19 +253,18 @@ async fn recover_before_insert(state: &SessionState, statement: &ast::Statement)
         state.config_options().sql_parser.enable_ident_normalization,
     )?;
     let Ok(schema) = state.schema_for_ref(name.clone()) else { return Ok(()) };
-    let folder =
-        match schema.downcast_ref::<FileSchema>().and_then(|files| files.location(name.table())) {
-            Some(path) => Location::parse(state.runtime_env(), &path)?,
-            None => match schema
-                .table(name.table())
-                .await?
-                .as_ref()
-                .and_then(|table| table.downcast_ref::<ListingTable>())
-            {
-                Some(table) => Location::of_url(state.runtime_env(), &table.table_paths()[0])?,
-                None => return Ok(()),
-            },
-        };
+    let folder = match FileSchema::path_in(state, &name) {
+        Some(path) => Location::parse(state.runtime_env(), &path)?,
+        None => match schema
+            .table(name.table())
+            .await?
+            .as_ref()
+            .and_then(|table| table.downcast_ref::<ListingTable>())
+        {
+            Some(table) => Location::of_url(state.runtime_env(), &table.table_paths()[0])?,
+            None => return Ok(()),
+        },
+    };
     match &folder {
         Location::Local(path) if !path.is_dir() => Ok(()),
         _ => recover(&folder, state.config()).await,
@@ -293,8 +323,11 @@ fn declared_target(
         mode,
         partition_by: options.table_partition_cols.iter().map(|(name, _)| name.clone()).collect(),
         keeps_columns: state.config_options().execution.keep_partition_by_columns,
-        extension,
-        is_declared: true,
+        extension: extension.clone(),
+        declared_ending: Some(match url.get_glob() {
+            Some(_) => format!(".{extension}"),
+            None => options.file_extension.clone(),
+        }),
     });
     let order = options.file_sort_order.first().cloned().unwrap_or_default();
     TargetTable::new(Target { location, encoding, folder }, table.schema(), order)

@@ -9,9 +9,10 @@ use datafusion::prelude::SessionContext;
 use datafusion_fu_files::recover;
 use object_store::{ObjectMeta, ObjectStoreExt};
 
-use crate::folder::{Folder, if_found};
-use crate::key::Key;
-use crate::results::{self, COMMITS, DRAFT, FILE, RESULTS};
+use crate::common::folder::{Folder, if_found};
+use crate::common::key::Key;
+use crate::run::results;
+use crate::run::results::{COMMITS, DRAFT, FILE, RESULTS};
 use crate::state::{CACHE, Node, Stored, USED};
 
 /// A garbage collection in a folder of state or results. It is safe beside running queries, and

@@ -1,19 +1,13 @@
 //! What the user asks for.
 
-use std::fmt;
 use std::sync::Arc;
 
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::execution::SessionState;
-use datafusion::prelude::{DataFrame, SessionContext};
-use datafusion::sql::parser::Statement;
 
-use crate::folder::Folder;
-use crate::refresh::Refresh;
+use crate::common::folder::Folder;
 use crate::report::Watcher;
-use crate::sql::IncrementalTable;
-use crate::survey::Survey;
-use crate::{Outcome, Report, Window};
+use crate::{Report, Window};
 
 /// A `GROUP BY` query over folders of days, and where its state is kept.
 #[derive(Debug, Clone, Default)]
@@ -108,19 +102,6 @@ impl Incremental {
         Self { watcher: Watcher(Some(Arc::new(watcher))), ..self }
     }
 
-    /// Writes nothing. The frame refreshes whenever it is executed, and the report says what a
-    /// refresh would read now.
-    pub async fn plan(&self, ctx: &SessionContext) -> Result<(DataFrame, Report)> {
-        let refresh = Refresh::open(Survey::fresh(self, &ctx.state()).await?, false).await?;
-        let table = IncrementalTable::answer(&refresh.survey);
-        Ok((ctx.read_table(Arc::new(table))?, refresh.report.clone()))
-    }
-
-    /// Brings the state up to date, and publishes if asked to.
-    pub async fn run(&self, ctx: &SessionContext) -> Result<Outcome> {
-        crate::run::run(self, &ctx.state()).await
-    }
-
     pub(crate) fn state_folder(&self, state: &SessionState) -> Result<Folder> {
         let location = self.state.as_ref().ok_or_else(|| {
             plan_datafusion_err!("incremental: no folder for state is given; call .state(folder)")
@@ -134,26 +115,5 @@ impl Incremental {
             }
             _ => Ok(folder),
         }
-    }
-}
-
-/// What `dfu` tells this crate, as an extension of the session's config.
-#[doc(hidden)]
-pub struct Host {
-    /// Changes with the build's dependencies.
-    pub build: &'static str,
-    pub path_of: Box<PathOf>,
-    /// Rewrites a parsed query as the host does before planning.
-    pub prepare: Box<dyn Fn(&mut Statement) + Send + Sync>,
-    /// Hears of every run, those that SQL starts too.
-    pub on_progress: fn(&Report),
-}
-
-/// The path behind a table's name.
-type PathOf = dyn Fn(&str) -> Option<String> + Send + Sync;
-
-impl fmt::Debug for Host {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Host")
     }
 }

@@ -22,28 +22,23 @@
 
 #![warn(missing_docs)]
 
-mod answer;
-mod folder;
+mod calls;
+mod common;
 mod gc;
 mod job;
-mod key;
-mod lazy;
 mod query;
-mod refresh;
 mod report;
-mod results;
 mod run;
 mod source;
 mod sql;
 mod state;
-mod survey;
 mod window;
 
 pub use chrono::NaiveDate;
 pub use gc::{Collected, Gc};
-pub use job::{Host, Incremental};
+pub use job::Incremental;
 pub use report::{DayStatus, Report};
-pub use results::published;
-pub use run::Outcome;
-pub use sql::register;
+pub use run::execute::Outcome;
+pub use run::results::published;
+pub use sql::{on_progress, register};
 pub use window::Window;

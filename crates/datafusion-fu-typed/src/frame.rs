@@ -12,7 +12,7 @@ use datafusion_fu::{DataFrameExt, Dedup};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
-use crate::parquet::ParquetTable;
+use crate::parquet;
 use crate::{Pred, Proj, Row, bind, decode, lower, rust_filter};
 
 mod sealed {
@@ -38,8 +38,7 @@ impl ReadTyped for SessionContext {
     ) -> impl Future<Output = Result<TypedFrame<T>>> + Send {
         let url = url.as_ref().to_owned();
         async move {
-            let table = ParquetTable::open(&self.state(), &url, T::SHAPE).await?;
-            let hides_nulls = table.hides_nulls();
+            let (table, hides_nulls) = parquet::open(self.state(), &url, T::SHAPE).await?;
             Ok(TypedFrame { hides_nulls, ..self.read_table(Arc::new(table))?.typed()? })
         }
     }

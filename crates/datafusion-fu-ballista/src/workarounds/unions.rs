@@ -13,10 +13,9 @@ use datafusion::physical_plan::{ExecutionPlanProperties, replace_children_if_nec
 use crate::Plan;
 
 /// A task gets the other tasks' branches with no partitions, on which a sort fails a debug
-/// assertion of DataFusion's. So in a debug build, such a branch ends in a merge, and becomes a
-/// stage of its own.
+/// assertion of DataFusion's. So such a branch ends in a merge, and becomes a stage of its own.
 pub fn with_sorts_apart(node: Plan) -> Result<Transformed<Plan>> {
-    if !(cfg!(debug_assertions) && node.is::<UnionExec>()) {
+    if !node.is::<UnionExec>() {
         return Ok(Transformed::no(node));
     }
     let apart = |branch: &Plan| -> Result<Plan> {

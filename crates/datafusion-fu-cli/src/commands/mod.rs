@@ -8,11 +8,10 @@ mod why;
 use std::process::ExitCode;
 
 use datafusion::prelude::DataFrame;
+use datafusion_fu_session::Failure;
+use datafusion_fu_session::output::Printer;
 
-use crate::args::Options;
-use crate::failure::Failure;
-use crate::output::Printer;
-use crate::session;
+use crate::options::Options;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -48,5 +47,8 @@ impl Command {
 
 async fn print(rows: DataFrame, options: &Options) -> Result<(), Failure> {
     let printer = Printer { format: options.format(), max_rows: None, keeps_line_breaks: false };
-    printer.print(session::start(rows).await?).await.map(drop)
+    printer
+        .print(datafusion_fu_session::start(rows).await?, crate::console::Stdout::new())
+        .await
+        .map(drop)
 }

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use datafusion_fu::sqllogictest::{Adapter, Runner};
+use datafusion_fu_session::Failure;
+use datafusion_fu_session::Session;
 use sqllogictest::{DefaultColumnType, Record};
 
-use crate::args::Options;
 use crate::console;
-use crate::failure::Failure;
-use crate::session::Session;
+use crate::options::Options;
 
 #[derive(clap::Args)]
 pub struct Test {
@@ -25,7 +25,7 @@ impl Test {
         let files = files.concat();
         let mut failed = 0;
         for file in &files {
-            let session = Session::new(options)?;
+            let session = Session::new(&options.session())?;
             console::begin_progress();
             let outcome = run_file(&session, file).await;
             console::end_progress();
@@ -33,10 +33,10 @@ impl Test {
             writeln!(
                 std::io::stdout(),
                 "{verdict} {}",
-                console::printable(&file.to_string_lossy())
+                datafusion_fu_session::output::printable(&file.to_string_lossy())
             )?;
             if let Err(failure) = outcome {
-                failure.at(file.display()).report();
+                console::report(&failure.at(file.display()));
                 failed += 1;
             }
         }

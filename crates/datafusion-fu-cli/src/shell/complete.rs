@@ -10,7 +10,7 @@ use rustyline::completion::{Completer, Pair};
 use rustyline::{Helper, Highlighter, Hinter, Validator};
 use tokio::runtime::Handle;
 
-use super::help;
+use crate::help;
 
 /// A table that takes longer to open offers no columns.
 const PATIENCE: Duration = Duration::from_millis(200);

@@ -1,26 +1,25 @@
 //! The interactive shell.
 
 mod complete;
-pub mod help;
 
 use std::path::PathBuf;
 
+use datafusion_fu_session::Splitter;
+use datafusion_fu_session::{Failure, Observer};
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config, Editor};
 
-use crate::failure::Failure;
 use crate::script::Script;
-use crate::sql::Splitter;
-use crate::{console, interrupt, secrets};
+use crate::{console, interrupt};
 
 const HISTORY_ENTRIES: usize = 5000;
 
 pub fn run(script: Script) -> Result<(), Failure> {
     let mut script = script.interactive();
     let config = Config::builder().completion_type(CompletionType::List);
-    let config = config.max_history_size(HISTORY_ENTRIES)?.build();
-    let mut editor: Editor<_, FileHistory> = Editor::with_config(config)?;
+    let config = config.max_history_size(HISTORY_ENTRIES).map_err(unreadable)?.build();
+    let mut editor: Editor<_, FileHistory> = Editor::with_config(config).map_err(unreadable)?;
     editor.set_helper(Some(complete::Words::new(
         script.session.context().clone(),
         script.runtime.handle().clone(),
@@ -43,7 +42,7 @@ pub fn run(script: Script) -> Result<(), Failure> {
                 continue;
             }
             Err(ReadlineError::Eof) => return Ok(()),
-            Err(error) => return Err(error.into()),
+            Err(error) => return Err(unreadable(error)),
         };
         if entry.is_empty() && matches!(line.trim().trim_end_matches(';'), "exit" | "quit") {
             return Ok(());
@@ -53,12 +52,12 @@ pub fn run(script: Script) -> Result<(), Failure> {
         let pieces: Vec<_> = std::iter::from_fn(|| splitter.next_piece(false)).collect();
         if !splitter.is_midway() {
             let entry = std::mem::take(&mut entry);
-            if !secrets::are_in(&entry) {
-                editor.add_history_entry(entry.trim())?;
+            if !datafusion_fu_session::Secrets::are_in(&entry) {
+                editor.add_history_entry(entry.trim()).map_err(unreadable)?;
             }
             splitter = Splitter::default();
             if let Some(Err(error)) = history.as_ref().map(|file| editor.append_history(file)) {
-                console::warn(format!("the history cannot be saved: {error}"));
+                console::Console.warn(format!("the history cannot be saved: {error}"));
             }
         }
         for piece in pieces {
@@ -70,7 +69,7 @@ pub fn run(script: Script) -> Result<(), Failure> {
                     console::say("\ncancelled")
                 }
                 Err(Failure::Interrupted) => return Err(Failure::Interrupted),
-                Err(failure) => failure.report(),
+                Err(failure) => console::report(&failure),
             }
             // What was pasted after a failed statement may depend on it.
             (splitter, entry) = Default::default();
@@ -87,9 +86,6 @@ fn history_file() -> Option<PathBuf> {
     std::fs::create_dir_all(&folder).ok();
     Some(folder.join("history"))
 }
-
-impl From<ReadlineError> for Failure {
-    fn from(error: ReadlineError) -> Self {
-        Self::Error(format!("the terminal cannot be read: {error}"))
-    }
+fn unreadable(error: ReadlineError) -> Failure {
+    Failure::Error(format!("the terminal cannot be read: {error}"))
 }

@@ -172,3 +172,19 @@ fn a_kill_at_any_moment_leaves_a_whole_result_and_sound_state() {
     assert_eq!(std::fs::read_dir(folder.path("out/results")).unwrap().count(), 1);
     assert_eq!(shown(), answer(9));
 }
+
+#[test]
+fn partition_columns_are_what_a_path_gives() {
+    let folder = Folder::new();
+    let rows =
+        "SELECT 1 AS x, '1.10' AS code, '01' AS month, true AS flag, DATE '2026-01-05' AS day";
+    folder
+        .sql(&format!("COPY ({rows}) TO 'events/' PARTITIONED BY (code, month, flag, day)"))
+        .prints("");
+    let sql = "SELECT code, month, NOT flag AS off, sum(x) AS n FROM events GROUP BY 1, 2, 3";
+    let expected = "code,month,off,n\n1.10,01,false,1\n";
+    folder.sql(&sql.replace("events", "'events/'")).prints(expected);
+    for reused in ["0 days reused", "1 day reused"] {
+        folder.run(&arguments("run", sql, &[])).ends(0, expected, reused);
+    }
+}

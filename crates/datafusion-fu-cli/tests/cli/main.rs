@@ -6,6 +6,8 @@ mod examples;
 mod formats;
 mod incremental;
 mod json;
+#[cfg(unix)]
+mod manual;
 mod paths;
 mod process;
 mod s3;

@@ -168,3 +168,31 @@ fn named_tables_are_in_the_catalog() {
         .prints("table_name,table_type\nt,BASE TABLE\na\n2\n");
     folder.run(&["-t", "t=a.csv", "-t", "T=a.csv"]).fails("given twice");
 }
+
+#[test]
+fn a_time_compares_exactly_in_a_file_with_a_coarser_unit() {
+    let folder = Folder::new();
+    for (unit, id) in [("ms", 1), ("ns", 2)] {
+        let time = format!("arrow_cast('2026-01-01 00:00:00', 'Timestamp({unit})')");
+        folder
+            .sql(&format!("COPY (SELECT {id} AS id, {time} AS ts) TO 't/{unit}.parquet'"))
+            .prints("");
+    }
+    for (test, count) in [("<", 2), ("=", 0), (">=", 0), ("<>", 2)] {
+        let sql =
+            format!("SELECT count(id) AS n FROM 't/' WHERE ts {test} '2026-01-01 00:00:00.000001'");
+        folder.sql(&sql).prints(&format!("n\n{count}\n"));
+    }
+}
+
+#[test]
+fn nested_fields_rule_out_files_and_unfinished_files_are_skipped() {
+    let folder = Folder::new();
+    for n in [1, 2] {
+        folder.sql(&format!("COPY (SELECT {{a: {n}}} AS s) TO 't/part{n}.parquet'")).prints("");
+    }
+    folder.file("t/part3.parquet.tmp", "PAR1").file("t/part4.parquet._COPYING_", "PAR1");
+    folder.sql("SELECT count(*) AS n FROM 't/' WHERE s.a > 1").prints("n\n1\n");
+    let plan = folder.sql("EXPLAIN SELECT * FROM 't/' WHERE s.a > 1").out;
+    assert!(plan.contains("part2") && !plan.contains("part1"), "{plan}");
+}

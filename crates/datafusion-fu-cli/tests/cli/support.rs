@@ -66,7 +66,7 @@ impl Folder {
         Run::of(self.after(setup, &["--format", "csv", "-c", sql]).spawn().unwrap())
     }
 
-    fn program(&self, program: &str, arguments: &[&str]) -> Command {
+    pub fn program(&self, program: &str, arguments: &[&str]) -> Command {
         let mut command = Command::new(program);
         command.args(arguments).current_dir(self.0.path()).env("RUST_BACKTRACE", "1");
         for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("AWS_")) {

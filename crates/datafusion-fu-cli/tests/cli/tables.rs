@@ -126,3 +126,19 @@ fn nested_coalesce_is_planned_flat_or_refused() {
     nested("nvl(_, id)").prints("x\n42\n");
     nested("coalesce(_, id) + 1").fails("each level doubles the plan");
 }
+
+#[test]
+fn doubtful_assignments_and_grouped_subqueries_are_refused() {
+    let count = "SELECT count(*) FROM u WHERE u.id = t.id";
+    for (statement, message) in [
+        ("UPDATE t SET u.x = 0".to_owned(), "got u.x"),
+        ("UPDATE t SET x = 1, X = 2".to_owned(), "at most once"),
+        (
+            format!("DELETE FROM t WHERE ({count} HAVING count(*) > 1) IS NULL"),
+            "GROUP BY or HAVING",
+        ),
+        (format!("DELETE FROM t WHERE ({count} GROUP BY u.id) IS NULL"), "GROUP BY or HAVING"),
+    ] {
+        Folder::new().sql(&format!("{TABLES} {statement}")).fails(message);
+    }
+}

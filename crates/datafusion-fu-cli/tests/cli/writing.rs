@@ -359,3 +359,71 @@ fn sqllogictest_files_use_the_same_writer() {
         .run(&["test", "a.slt"])
         .prints("ok a.slt\n1 passed, 0 failed\n");
 }
+
+#[test]
+fn a_write_hides_no_rows_in_files_without_an_extension() {
+    for name in ["t/000000_0", "t/p.txt"] {
+        let folder = Folder::new();
+        folder.file(name, "a,b\n1,x\n");
+        folder.sql("INSERT INTO 't/' VALUES (2, 'y')").fails("new files would hide it");
+        folder.sql("COPY (SELECT 2 AS a) TO 't/' STORED AS CSV").fails("new files would hide it");
+        folder.sql("SELECT * FROM 't/'").prints("a,b\n1,x\n");
+    }
+}
+
+#[test]
+fn an_external_table_replaces_the_files_that_it_reads_and_no_others() {
+    let folder = Folder::new();
+    folder.file("t/p.txt", "a,b\n1,x\n").file("p/config.json", "{}");
+    let csv = "CREATE EXTERNAL TABLE e(a INT, b TEXT) STORED AS CSV LOCATION 't/'";
+    folder
+        .sql(&format!("{csv}; INSERT OVERWRITE e VALUES (2, 'y'); SELECT * FROM e"))
+        .prints("a,b\n2,y\n");
+    let parquet = "CREATE EXTERNAL TABLE e(a INT) STORED AS PARQUET LOCATION 'p/'";
+    folder.sql(&format!("{parquet}; INSERT OVERWRITE e VALUES (2)")).prints("");
+    assert!(folder.path("p/config.json").exists());
+}
+
+#[test]
+fn a_partition_is_not_replaced_by_one_that_it_rounds_to() {
+    for (old, new) in [
+        ("1.25", "1.3::DECIMAL(3, 1)"),
+        ("TIMESTAMP '2024-01-01 10:00:00'", "DATE '2024-01-01'"),
+        ("TIMESTAMP '2024-01-01 10:00:00.5'", "arrow_cast('2024-01-01 10:00:00', 'Timestamp(s)')"),
+    ] {
+        let copy = |a, k| {
+            format!(
+                "COPY (SELECT {a} AS a, {k} AS k) TO 't/' STORED AS CSV PARTITIONED BY (k) OPTIONS (mode 'overwrite_partitions');"
+            )
+        };
+        Folder::new()
+            .sql(&(copy(1, old) + &copy(2, new) + "SELECT a FROM 't/' ORDER BY a"))
+            .prints("a\n1\n2\n");
+    }
+}
+
+#[test]
+fn an_append_is_checked_against_every_file() {
+    let folder = Folder::new();
+    let append = |columns: &str| {
+        folder.sql(&format!(
+            "COPY (SELECT {columns}) TO 't/' PARTITIONED BY (k) OPTIONS (mode 'append')"
+        ))
+    };
+    append("1 AS a, '1.10' AS k").prints("");
+    append("1 AS a, 2 AS b, 'y' AS k").prints("");
+    append("1 AS a, DATE '2026-01-01' AS b, 'z' AS k")
+        .fails("column \"b\" is Date32 here but Int64");
+    append("1 AS a, 1.1 AS k").fails("column \"k\" is Float64 here");
+}
+
+#[test]
+fn inserts_from_several_processes_all_arrive() {
+    let folder = Folder::new();
+    folder.sql("COPY (SELECT 0 AS a) TO 't/'").prints("");
+    let inserts = "INSERT INTO 't/' VALUES (1);".repeat(4);
+    let running: Vec<_> =
+        (0..6).map(|_| folder.command(&["-c", &inserts]).spawn().unwrap()).collect();
+    running.into_iter().for_each(|child| crate::support::Run::of(child).prints(""));
+    folder.sql("SELECT sum(a) AS n FROM 't/'").prints("n\n24\n");
+}

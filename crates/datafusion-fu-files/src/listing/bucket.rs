@@ -1,4 +1,4 @@
-//! Files in S3: which a URL names, and their bytes.
+//! Files in an object store: which a URL names, and their bytes.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, Cursor, Read};
@@ -7,13 +7,15 @@ use std::time::Duration;
 
 use datafusion::error::Result;
 use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::execution::runtime_env::RuntimeEnv;
 use futures::TryStreamExt;
 use glob::{MatchOptions, Pattern};
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
-use tokio::runtime::Handle;
+use tokio::runtime::{Handle, RuntimeFlavor};
 
-use super::{IS_DELTA_OR_HUDI, Listed, Listing, Stamp, WILDCARDS, check_committed};
+use super::unfinished::check_committed;
+use super::{IS_DELTA_OR_HUDI, Listed, Listing, Stamp, WILDCARDS};
 use crate::error::file_error;
 use crate::location::{Location, Remote};
 use crate::names::{TABLE_LOGS, by_extension, is_stray};
@@ -47,14 +49,14 @@ pub async fn list(remote: &Remote, url: &str) -> Result<Listing> {
     }
     .unwrap_or_default();
     if objects.is_empty() {
-        objects = matching(remote, &parts, fixed, url).await?;
+        objects = matching(remote, &parts, fixed, url, None).await?;
     }
     // As with local files, a name that exists is taken literally.
     if let (true, Some(first)) =
         (objects.is_empty(), parts.iter().position(|p| p.contains(WILDCARDS)))
     {
         fixed = first;
-        objects = matching(remote, &parts, fixed, url).await?;
+        objects = matching(remote, &parts, fixed, url, None).await?;
     }
     if objects.is_empty() {
         return Err(file_error(url, "no data file in the bucket has this name, folder or pattern"));
@@ -74,12 +76,30 @@ pub async fn list(remote: &Remote, url: &str) -> Result<Listing> {
     Ok(Listing { files: objects.into_iter().map(listed).collect(), fixed_parts: fixed + 2 })
 }
 
+/// The data files below `folder`, and the files called `marker`, as its object store sees them.
+/// It fails for a Delta or Hudi table, and midway through a commit.
+pub async fn list_objects(
+    runtime: &RuntimeEnv,
+    folder: &Location,
+    marker: &str,
+) -> Result<Vec<ObjectMeta>> {
+    let url = folder.url(true)?;
+    let remote = Remote {
+        bucket: url.object_store(),
+        store: runtime.object_store(&url)?,
+        key: url.prefix().clone(),
+    };
+    let parts: Vec<_> = remote.key.as_ref().split_terminator('/').collect();
+    matching(&remote, &parts, parts.len(), &folder.to_string(), Some(marker)).await
+}
+
 /// The data files below the first `fixed` parts that match the rest, or lie in a folder that does.
 async fn matching(
     remote: &Remote,
     parts: &[&str],
     fixed: usize,
     url: &str,
+    marker: Option<&str>,
 ) -> Result<Vec<ObjectMeta>> {
     let (prefix, wanted) = parts.split_at(fixed);
     let pattern = Pattern::new(&wanted.join("/"))
@@ -98,10 +118,16 @@ async fn matching(
             return Err(file_error(url, IS_DELTA_OR_HUDI));
         }
         // Consoles and Hadoop mark a folder with an empty object.
-        let is_marker = object.size == 0
+        let is_folder = object.size == 0
             && (below.is_empty() || by_extension(object.location.as_ref().as_ref()).is_none());
         let checked = if wants_strays { &below[matched..] } else { &below[..] };
-        if !is_marker && !checked.iter().any(|part| is_stray(part)) {
+        let is_wanted = match checked.split_last() {
+            Some((name, folders)) if marker == Some(name) => {
+                !folders.iter().any(|part| is_stray(part))
+            }
+            _ => !is_folder && !checked.iter().any(|part| is_stray(part)),
+        };
+        if is_wanted {
             found.push(object);
         }
     }
@@ -138,6 +164,11 @@ impl Read for Reader {
         {
             let range = self.offset..meta.size.min(self.offset + self.request);
             (self.offset, self.request) = (range.end, REQUEST_BYTES.end.min(self.request * 2));
+            if self.runtime.runtime_flavor() == RuntimeFlavor::CurrentThread {
+                return Err(io::Error::other(
+                    "CSV and JSON in an object store need tokio's multi-threaded runtime",
+                ));
+            }
             let options =
                 GetOptions::new().with_range(Some(range)).with_if_match(meta.e_tag.clone());
             let get = async { store.get_opts(&meta.location, options).await?.bytes().await };

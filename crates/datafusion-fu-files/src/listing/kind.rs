@@ -30,6 +30,11 @@ fn by_content(file: &Listed) -> io::Result<Format> {
     let text = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&head).trim_ascii_start();
     Ok(match text {
         [b'P', b'A', b'R', b'1', ..] => Format::Parquet,
+        [b'A', b'R', b'R', b'O', b'W', b'1', 0, ..] => {
+            return Err(io::Error::other(
+                "read an Arrow file with CREATE EXTERNAL TABLE ... STORED AS ARROW",
+            ));
+        }
         [b'{' | b'[', ..] => Format::Json,
         _ => Format::Csv,
     })

@@ -11,10 +11,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use bucket::Object;
+pub use bucket::list_objects;
 use datafusion::error::Result;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use object_store::ObjectMeta;
-pub use unfinished::{check_committed, check_folder_is_committed};
+pub use unfinished::{check_folder_is_committed, is_unfinished};
 
 use crate::location::Location;
 
@@ -123,7 +124,11 @@ pub async fn list(runtime: &RuntimeEnv, path: &str) -> Result<Listing> {
 
 /// Fails if a local path has no data files. A bucket is not asked until its table is read.
 pub fn check_has_files(path: &str) -> Result<()> {
-    crate::location::local_path(path).map_or(Ok(()), |local| local::list(&local, path).map(drop))
+    match crate::location::local_path(path).map(|local| local::list(&local, path)) {
+        // The statement may be the write that repairs it.
+        Some(Err(error)) if !is_unfinished(&error) => Err(error),
+        _ => Ok(()),
+    }
 }
 
 /// Whether writing the file `output` would replace a file of the table at `input`, or add one.

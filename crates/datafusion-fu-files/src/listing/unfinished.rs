@@ -10,10 +10,16 @@ use crate::error::file_error;
 use crate::location::{Location, Remote};
 use crate::names::is_commit_marker;
 
+const UNFINISHED: &str = "a write to this folder has not finished its commit, so its files are a mix \
+    of old and new; try again when it ends, or if it was killed, repair the folder with any COPY or \
+    INSERT to it, such as that write on its own";
+
 pub(super) fn unfinished(folder: impl Display) -> DataFusionError {
-    let problem = "a write to this folder has not finished its commit, so its files are a mix of \
-        old and new; try again when it ends, or if it was killed, run it again to repair the folder";
-    file_error(folder.to_string(), problem)
+    file_error(folder.to_string(), UNFINISHED)
+}
+
+pub fn is_unfinished(error: &DataFusionError) -> bool {
+    error.find_root().to_string().contains(UNFINISHED)
 }
 
 /// A folder that cannot be listed is left for the reader of its files to report.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 
-use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, Fields, SchemaRef};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::parquet::arrow::parquet_to_arrow_schema;
@@ -13,6 +13,7 @@ use super::partitioner::Partitioner;
 use super::store::{self, Depth, Entry, Store};
 use crate::location::Location;
 use crate::names::{Extension, Format, is_stray, partition_of};
+use crate::partitions::{declared_types, exact};
 use crate::schema::merge_columns;
 
 pub struct Existing {
@@ -84,7 +85,9 @@ impl Existing {
         target: &Target,
         schema: &SchemaRef,
     ) -> Result<Self> {
-        let mut files = BTreeMap::<_, Vec<_>>::new();
+        let (mut files, mut unnamed) = (BTreeMap::<_, Vec<_>>::new(), None);
+        let declared_ending =
+            target.folder.as_ref().and_then(|folder| folder.declared_ending.as_ref());
         for entry in entries {
             let parts: Vec<_> = entry.name.split('/').collect();
             if let Some((at, kind)) =
@@ -92,25 +95,37 @@ impl Existing {
             {
                 return refuse_table(target, kind, &target.location.join(&parts[..at].join("/"))?);
             }
-            let path = Path::new(&entry.name);
-            let format = match Extension::of(path).format {
-                _ if parts.iter().any(|part| is_stray(part)) => None,
+            if parts.iter().any(|part| is_stray(part)) {
+                continue;
+            }
+            let (path, own) = (Path::new(&entry.name), target.encoding.format());
+            let format = match (Extension::of(path).format, declared_ending) {
+                (_, Some(ending)) if !entry.name.ends_with(ending) => None,
+                (Some(format), Some(_)) if format != own => None,
+                (None, _) if entry.size == 0 => None,
+                (None, Some(_)) if own != Format::Parquet => Some(own),
                 // Hive and Trino write data without an extension.
-                None if entry.size > 0 && path.extension().is_none() => {
+                (None, _) if path.extension().is_none() || declared_ending.is_some() => {
                     let footer =
                         store.footer(&entry).await.map_err(|cause| target.location.error(cause))?;
                     footer.map(|_| Format::Parquet)
                 }
-                format => format,
+                (format, _) => format,
             };
-            // A declared table reads every file that it has, whatever its name.
-            let is_declared = target.folder.as_ref().is_some_and(|folder| folder.is_declared);
-            let is_read = is_declared && entry.size > 0 && !parts.iter().any(|part| is_stray(part));
-            if let Some(format) = format
-                .or((is_read && path.extension().is_none()).then_some(target.encoding.format()))
-            {
-                files.entry(format).or_default().push(entry);
+            match format {
+                Some(format) => files.entry(format).or_default().push(entry),
+                None => unnamed = unnamed.or((entry.size > 0).then_some(entry.name)),
             }
+        }
+        // A path's reader goes by content only while no name tells a format.
+        let adds = target.folder.as_ref().is_some_and(|folder| folder.mode != Mode::Overwrite);
+        if let Some(name) =
+            unnamed.filter(|_| adds && files.is_empty() && declared_ending.is_none())
+        {
+            return Err(target.location.error(format!(
+                "the folder holds data whose names tell no format, such as {name}, and new files would \
+                 hide it; give those files an extension, move them away, or use mode 'overwrite'"
+            )));
         }
         let existing = Self { files };
         if let (Some(folder), Some((format, files))) =
@@ -118,7 +133,12 @@ impl Existing {
         {
             existing.check(target, folder, *format, files)?;
             if *format == Format::Parquet && folder.mode != Mode::Overwrite {
-                check_columns(store, &files[0], target, schema).await?;
+                for file in files {
+                    // Only a new column or type could clash with a file other than the first.
+                    if !check_columns(store, file, target, schema).await? {
+                        break;
+                    }
+                }
             }
         }
         Ok(existing)
@@ -218,8 +238,7 @@ impl Existing {
                         let data_type = schema
                             .field_with_name(&column)
                             .map_or(&DataType::Utf8, |f| f.data_type());
-                        let text = ScalarValue::Utf8(text);
-                        text.cast_to(data_type).unwrap_or(text)
+                        exact(text.as_deref(), data_type).unwrap_or(ScalarValue::Utf8(text))
                     };
                     partitions_of(name).into_iter().map(typed).collect()
                 };
@@ -230,19 +249,27 @@ impl Existing {
     }
 }
 
-/// A file whose columns clash with the others' would make the whole folder unreadable.
+/// A file whose columns clash with the others' would make the whole folder unreadable. Says
+/// whether the new columns add anything to those of `file`.
 async fn check_columns(
     store: &dyn Store,
     file: &Entry,
     target: &Target,
     schema: &SchemaRef,
-) -> Result<()> {
+) -> Result<bool> {
     let footer = store.footer(file).await.map_err(|cause| target.location.error(cause))?;
-    let Some(footer) = footer else { return Ok(()) };
+    let Some(footer) = footer else { return Ok(true) };
     let footer = footer.file_metadata();
     let old = parquet_to_arrow_schema(footer.schema_descr(), footer.key_value_metadata())?;
-    let new = Partitioner::new(target, schema)?.stored;
-    merge_columns(old.fields(), new.fields()).map(drop).map_err(|(field, before)| {
+    let new = Partitioner::new(target, schema)?;
+    let in_folders = declared_types(footer.key_value_metadata());
+    let adds = |all: Fields| {
+        all.len() > old.fields().len()
+            || all.iter().zip(old.fields()).any(|(a, b)| a.data_type() != b.data_type())
+    };
+    let all = merge_columns(&in_folders, &new.in_folders)
+        .and_then(|_| merge_columns(old.fields(), new.stored.fields()));
+    all.map(adds).map_err(|(field, before)| {
         target.location.error(format!(
             "column \"{}\" is {} here but {before} in {}, so the two could not be read together; \
              CAST it, or replace the folder with mode 'overwrite'",

@@ -51,22 +51,14 @@ pub async fn write_file(
     let config = context.session_config().options();
     let target = Target::file(path.clone(), options, config)?;
     target.check(&rows.schema())?;
-    write(Arc::new(target), rows, context).await
-}
-
-async fn write(
-    target: Arc<Target>,
-    rows: SendableRecordBatchStream,
-    context: &Arc<TaskContext>,
-) -> Result<u64> {
-    let store = store::open(&target.folder_location()?);
-    write_to(store, target, rows, context).await
+    write_to(store::open(&target.folder_location()?), Arc::new(target), None, rows, context).await
 }
 
 /// Runs on a task that outlives this future, so that a cancelled write still cleans up.
 async fn write_to(
     store: Arc<dyn Store>,
     target: Arc<Target>,
+    before: Option<Vec<store::Entry>>,
     rows: SendableRecordBatchStream,
     context: &Arc<TaskContext>,
 ) -> Result<u64> {
@@ -74,7 +66,7 @@ async fn write_to(
     let (mut caller, outcome) = oneshot::channel();
     let context = Arc::clone(context);
     tokio::spawn(async move {
-        let written = supervise(store, &target, rows, &context, &mut caller).await;
+        let written = supervise(store, &target, before, rows, &context, &mut caller).await;
         if let Err(Ok(_)) = caller.send(written) {
             let note =
                 format!("{}: the write was complete before it was cancelled", target.location);
@@ -88,6 +80,7 @@ async fn write_to(
 async fn supervise(
     store: Arc<dyn Store>,
     target: &Arc<Target>,
+    before: Option<Vec<store::Entry>>,
     rows: SendableRecordBatchStream,
     context: &Arc<TaskContext>,
     caller: &mut oneshot::Sender<Result<u64>>,
@@ -96,8 +89,10 @@ async fn supervise(
     let before = match &target.folder {
         Some(_) => {
             existing::check_outside_tables(target, &store.location()).await?;
-            let entries =
-                recovery::settled_listing(&store, &warnings, || caller.is_closed()).await?;
+            let entries = match before {
+                Some(entries) => entries,
+                None => recovery::settled_listing(&store, &warnings, || caller.is_closed()).await?,
+            };
             Some(Existing::inspect(store.as_ref(), entries, target, &schema).await?)
         }
         None => recovery::sweep(store.as_ref(), &warnings).await.map(|()| None)?,

@@ -29,7 +29,8 @@ pub struct Folder {
     pub keeps_columns: bool,
     pub extension: String,
     /// Whether `CREATE EXTERNAL TABLE` gave its columns, so that DataFusion's reader must find them.
-    pub is_declared: bool,
+    /// It reads the files whose names end in this.
+    pub declared_ending: Option<String>,
 }
 
 /// What to do with the data that a folder holds.
@@ -110,7 +111,7 @@ impl Target {
             partition_by,
             keeps_columns: keeps_columns.unwrap_or(config.execution.keep_partition_by_columns),
             extension: encoding.extension(),
-            is_declared: false,
+            declared_ending: None,
         });
         Ok(Self { location, encoding, folder })
     }

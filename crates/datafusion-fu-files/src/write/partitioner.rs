@@ -51,7 +51,7 @@ impl Partitioner {
     pub fn new(target: &Target, schema: &SchemaRef) -> Result<Self> {
         let refuse = |problem: String| target.location.error(problem);
         let folder = target.folder.as_ref();
-        let is_declared = folder.is_some_and(|folder| folder.is_declared);
+        let is_declared = folder.is_some_and(|folder| folder.declared_ending.is_some());
         let mut keys: Vec<(usize, String, DataType)> = Vec::new();
         for name in folder.iter().flat_map(|folder| &folder.partition_by) {
             let is_once = schema.fields().iter().filter(|field| field.name() == name).count() == 1;

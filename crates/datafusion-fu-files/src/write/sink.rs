@@ -21,9 +21,14 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties,
 };
+use datafusion::prelude::SessionConfig;
+use parking_lot::Mutex;
 
 use super::file::Encoding;
 use super::options::Target;
+use super::store::{self, Entry};
+use super::{Mode, recovery};
+use crate::error::Warnings;
 
 #[derive(Debug, Clone)]
 pub struct TargetTable {
@@ -31,13 +36,31 @@ pub struct TargetTable {
     schema: SchemaRef,
     /// An order that the table declares for its files.
     order: Vec<SortExpr>,
+    /// What the folder held before the query listed its own files, which may be the same ones.
+    before: Arc<Mutex<Option<Vec<Entry>>>>,
 }
 
 impl TargetTable {
     /// Fails if rows of this schema could not be read back from `target`.
     pub fn new(target: Target, schema: SchemaRef, order: Vec<SortExpr>) -> Result<Self> {
         target.check(&schema)?;
-        Ok(Self { target: Arc::new(target), schema, order })
+        Ok(Self { target: Arc::new(target), schema, order, before: Arc::default() })
+    }
+
+    /// Call it before the query is planned to run.
+    pub async fn note_files(&self, config: &SessionConfig) -> Result<()> {
+        if self
+            .target
+            .folder
+            .as_ref()
+            .is_some_and(|to| matches!(to.mode, Mode::Overwrite | Mode::OverwritePartitions))
+        {
+            let folder = store::open(&self.target.location);
+            let entries =
+                recovery::settled_listing(&folder, &Warnings::of(config), || false).await?;
+            *self.before.lock() = Some(entries);
+        }
+        Ok(())
     }
 
     pub fn is_one_file(&self) -> bool {
@@ -98,9 +121,13 @@ impl TableProvider for TargetTable {
             }));
         }
         // Type coercion may have changed a query's columns since it was planned.
-        let is_declared = target.folder.as_ref().is_some_and(|folder| folder.is_declared);
+        let is_declared =
+            target.folder.as_ref().is_some_and(|folder| folder.declared_ending.is_some());
         let schema = if is_declared { Arc::clone(&self.schema) } else { input.schema() };
-        let sink = Arc::new(Self::new(target, schema, Vec::new())?);
+        let sink = Arc::new(Self {
+            before: Arc::clone(&self.before),
+            ..Self::new(target, schema, Vec::new())?
+        });
         Ok(Arc::new(DataSinkExec::new(input, sink, required.map(Into::into))))
     }
 }
@@ -124,6 +151,8 @@ impl DataSink for TargetTable {
         rows: SendableRecordBatchStream,
         context: &Arc<TaskContext>,
     ) -> Result<u64> {
-        super::write(Arc::clone(&self.target), rows, context).await
+        let (store, before) =
+            (store::open(&self.target.folder_location()?), self.before.lock().take());
+        super::write_to(store, Arc::clone(&self.target), before, rows, context).await
     }
 }

@@ -10,7 +10,6 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::Int64Type;
-use datafusion::catalog::CatalogProvider;
 use datafusion::error::Result;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::parquet::file::metadata::ParquetMetaData;
@@ -154,13 +153,7 @@ impl Place {
             ObjectStoreUrl::parse("s3://bucket").unwrap().as_ref(),
             Arc::new(InMemory::new()),
         );
-        let files = Arc::new(FileSchema::new(&ctx, &[]).unwrap());
-        CatalogProvider::register_schema(
-            ctx.catalog("datafusion").unwrap().as_ref(),
-            "public",
-            files,
-        )
-        .unwrap();
+        FileSchema::register(&ctx, &[]).unwrap();
         let root =
             if is_remote { "s3://bucket/lake".into() } else { folder.path().display().to_string() };
         Self { ctx, path: format!("{root}/{name}"), writes, _folder: folder }
@@ -188,7 +181,8 @@ impl Place {
             .ctx
             .sql(&format!("SELECT id, id % 10 AS p FROM (SELECT unnest({ids:?}) AS id)"))
             .await?;
-        write_to(store, self.target(mode), rows.execute_stream().await?, &self.ctx.task_ctx()).await
+        write_to(store, self.target(mode), None, rows.execute_stream().await?, &self.ctx.task_ctx())
+            .await
     }
 
     async fn read(&self) -> Result<Vec<i64>> {

@@ -17,8 +17,8 @@ use futures::TryStreamExt;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::reads_source;
-use crate::key::Key;
-use crate::lazy;
+use crate::common::key::Key;
+use crate::common::lazy;
 
 #[derive(Debug)]
 pub(super) struct Loaded {

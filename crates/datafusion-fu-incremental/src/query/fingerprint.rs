@@ -6,41 +6,14 @@ use std::sync::LazyLock;
 
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, plan_err};
-use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::{Expr, LogicalPlan, WindowFunctionDefinition};
 use datafusion_fu::SessionStateBuilderExt;
 use itertools::Itertools;
 
 use super::rules::each_expr;
 use super::scanned;
-use crate::Host;
-use crate::key::Key;
-
-/// Raise it when stored state changes its meaning between two releases of one version.
-const STATE_VERSION: u32 = 1;
-
-const SETTINGS: [&str; 4] = [
-    "datafusion.execution.time_zone",
-    "datafusion.execution.enable_ansi_mode",
-    "datafusion.optimizer.default_null_ordering",
-    "datafusion.spark.",
-];
-
-/// The build, and the settings that can change a result. A host's own may, for all we know.
-pub(crate) fn environment(state: &SessionState) -> Key {
-    let build = state.config().get_extension::<Host>().map_or("", |host| host.build);
-    let key = (Key::of(STATE_VERSION).and(env!("CARGO_PKG_VERSION")).and_bytes(build.as_bytes()))
-        .and(datafusion::DATAFUSION_VERSION)
-        .and(std::env::consts::ARCH)
-        .and_bytes(&1_usize.to_ne_bytes());
-    let matters = |name: &str| {
-        SETTINGS.iter().any(|setting| name.starts_with(setting))
-            || !(name.starts_with("datafusion.") || name.starts_with("fu."))
-    };
-    let settings = state.config_options().entries().into_iter().filter(|entry| matters(&entry.key));
-    let settings = settings.map(|entry| (entry.key, entry.value)).sorted();
-    settings.fold(key, |key, setting| key.and(format_args!("{setting:?}")))
-}
+use crate::common::key::Key;
 
 /// `written` is the aggregation before optimizing, whose names are the same in every run.
 /// `optimized` gives the columns that it reads, so that a new one beside them changes nothing.

@@ -2,8 +2,8 @@
 
 mod dimensions;
 pub(crate) mod fingerprint;
-mod lower;
 mod overlay;
+mod partial;
 mod rules;
 
 use std::sync::Arc;
@@ -22,10 +22,9 @@ use datafusion::optimizer::single_distinct_to_groupby::SingleDistinctToGroupBy;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
 
-pub(crate) use lower::Lower;
+pub(crate) use partial::PartialAggregate;
 pub(crate) use rules::is_same;
 
-use crate::Host;
 use crate::source::{Source, SourceTable};
 
 pub(crate) fn parse(sql: &str, state: &SessionState) -> Result<Statement> {
@@ -35,9 +34,7 @@ pub(crate) fn parse(sql: &str, state: &SessionState) -> Result<Statement> {
         return plan_err!("incremental: takes a query, got another statement; pass its SELECT");
     }
     datafusion_fu::expand_table_arguments(&mut statement);
-    if let Some(host) = state.config().get_extension::<Host>() {
-        (host.prepare)(&mut statement);
-    }
+    datafusion_fu_files::mark_paths(state, &mut statement);
     Ok(statement)
 }
 

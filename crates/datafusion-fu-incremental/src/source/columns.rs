@@ -3,24 +3,37 @@
 use std::sync::Arc;
 
 use chrono::NaiveDate;
-use datafusion::arrow::datatypes::{DataType, Field, Fields, Schema};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
 use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
 use datafusion::datasource::table_schema::{TableSchema, TableSchemaBuilder};
+use datafusion_fu_files::partition_values;
 use itertools::Itertools;
 
 use super::{DayFile, Source};
-use crate::window::parse_date;
 
 /// The date's column where no one folder names it, and the second choice.
 pub(crate) const DAY: &str = "day";
 pub(crate) const DATE: &str = "date";
+const IN_FOLDERS: &str = "fu.in_folders";
 const NOT_IN_EVERY_FILE: &str = "fu.not_in_every_file";
 
 pub(super) fn is_in_every_file(field: &Field) -> bool {
     !field.metadata().contains_key(NOT_IN_EVERY_FILE)
 }
 
-pub(super) fn marked(field: &Field, is_in_every_file: bool) -> Field {
+/// The type that a footer gives a column in its file's folders.
+pub(super) fn in_folders(field: &FieldRef) -> FieldRef {
+    Field::clone(field).with_metadata([(IN_FOLDERS.to_owned(), String::new())].into()).into()
+}
+
+/// The stored columns, and those that are [`in_folders`].
+pub(super) fn split(known: &Fields) -> (Fields, Vec<FieldRef>) {
+    let (in_folders, stored): (_, Vec<_>) =
+        known.iter().cloned().partition(|field| field.metadata().contains_key(IN_FOLDERS));
+    (stored.into(), in_folders)
+}
+
+pub(crate) fn marked(field: &Field, is_in_every_file: bool) -> Field {
     let mark = (!is_in_every_file).then(|| (NOT_IN_EVERY_FILE.to_owned(), String::new()));
     field.clone().with_metadata(mark.into_iter().collect())
 }
@@ -32,19 +45,21 @@ pub(super) fn of(
     known: &Fields,
     files: &[&DayFile],
 ) -> Result<(TableSchema, Option<String>)> {
+    let (known, in_folders) = split(known);
     let named_day =
         files.iter().map(|file| &file.day_column).all_equal_value().ok().cloned().flatten();
-    let names = files.iter().flat_map(|file| &file.partitions).map(|(name, _)| name).unique();
+    let names =
+        files.iter().flat_map(|file| &file.partitions).map(|folder| &folder.column).unique();
     let mut partitions = Vec::new();
     for name in names {
-        let has_folder = |file: &&&DayFile| file.partitions.iter().any(|(own, _)| own == name);
+        let has_folder = |file: &&&DayFile| file.partitions.iter().any(|own| own.column == *name);
         // A stored date only repeats its folder, which also shows that a day has one value.
         let is_date = |field: &Field| {
             named_day.as_ref() == Some(name)
                 && (*field.data_type() == DataType::Date32 || field.data_type().is_string())
         };
         let data_type = match (known.find(name), files.iter().find(|file| !has_folder(file))) {
-            (None, _) => type_of(source, name),
+            (None, _) => type_of(source, name, &in_folders)?,
             (Some((_, field)), _) if is_in_every_file(field) && !is_date(field) => continue,
             (Some((_, field)), None) => field.data_type().clone(),
             (Some(_), Some(file)) => {
@@ -76,19 +91,12 @@ pub(super) fn of(
 }
 
 /// By all days, so that it holds while the window slides.
-fn type_of(source: &Source, name: &str) -> DataType {
-    let pairs = source.days.values().flatten().flat_map(|file| &file.partitions);
-    let mut values = pairs.filter(|pair| pair.0 == name).flat_map(|(_, value)| value);
-    let may_be_padded = ["month", DAY].contains(&name);
-    let is_integer =
-        |text: &String| text.parse::<i64>().is_ok_and(|n| may_be_padded || n.to_string() == *text);
-    if values.clone().all(is_integer) {
-        DataType::Int64
-    } else if values.all(|text| parse_date(text).is_some()) {
-        DataType::Date32
-    } else {
-        DataType::Utf8View
-    }
+fn type_of(source: &Source, name: &str, in_folders: &[FieldRef]) -> Result<DataType> {
+    let folders = source.days.values().flatten().flat_map(|file| &file.partitions);
+    let folders = folders.filter(|folder| folder.column == name).dedup().map(Some).collect_vec();
+    let declared =
+        in_folders.iter().filter(|field| field.name() == name).map(|field| field.data_type());
+    Ok(partition_values(&folders, declared)?.swap_remove(0).data_type())
 }
 
 /// The values of the columns that come from the folders of `file`.
@@ -99,8 +107,8 @@ pub(super) fn values(
     file: &DayFile,
 ) -> Result<Vec<ScalarValue>> {
     let value = |field: &Arc<Field>| {
-        let text = match file.partitions.iter().find(|(name, _)| name == field.name()) {
-            Some((_, value)) => value.clone(),
+        let text = match file.partitions.iter().find(|folder| folder.column == *field.name()) {
+            Some(folder) => folder.value.clone(),
             None => (day_column == Some(field.name())).then(|| date.to_string()),
         };
         ScalarValue::Utf8(text).cast_to(field.data_type()).map_err(|_| {

@@ -6,19 +6,18 @@ use std::sync::Arc;
 use chrono::NaiveDate;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{Fields, Schema};
-use datafusion::common::{Result, exec_datafusion_err, plan_datafusion_err};
-use datafusion::datasource::file_format::FileFormat;
+use datafusion::common::{Result, plan_datafusion_err};
 use datafusion::datasource::file_format::parquet::ParquetFormat;
 use datafusion::execution::SessionState;
+use datafusion_fu_files::{ParquetFile, merge_columns};
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use object_store::ObjectStore;
 
-use super::table::FOOTER_BYTES;
 use super::{Pinned, Source, columns};
-use crate::folder::Folder;
-use crate::key::Key;
-use crate::query::fingerprint;
+use crate::common::environment::environment;
+use crate::common::folder::Folder;
+use crate::common::key::Key;
 use crate::report::Meter;
 use crate::state::{CACHE, frames};
 
@@ -34,7 +33,7 @@ pub(crate) struct Footers {
 
 impl Footers {
     pub async fn load(source: &Source, folder: &Folder, state: &SessionState) -> Result<Self> {
-        let key = fingerprint::environment(state).and(&source.folder);
+        let key = environment(state).and(&source.folder);
         let mut footers = Self { key, by_day: HashMap::new(), is_saved: true };
         if source.declared.is_some() {
             return Ok(footers);
@@ -107,29 +106,28 @@ async fn read(
 ) -> Result<Fields> {
     let files = source.files_of(date);
     let store: Arc<dyn ObjectStore> = Pinned::new(&source.folder.store, files, meter);
-    let format = ParquetFormat::new()
-        .with_options(source.options.clone())
-        .with_metadata_size_hint(Some(FOOTER_BYTES));
+    let format = ParquetFormat::new().with_options(source.options.clone());
     let mut fields = None;
     for object in files.iter().map(|file| &file.object) {
-        state.runtime_env().cache_manager.get_file_metadata_cache().remove(&object.location);
-        let schema = format.infer_schema(state, &store, std::slice::from_ref(object)).await;
-        let schema = schema.map_err(|cause| {
-            exec_datafusion_err!(
-                "incremental: cannot read {}{} as Parquet ({}); mend or remove it",
-                source.folder,
-                source.folder.parts(&object.location).join("/"),
-                cause.find_root().strip_backtrace()
-            )
-        })?;
-        fields = Some(merged(source, date, fields, schema.fields())?);
+        let path = format!("{}{}", source.folder, source.folder.parts(&object.location).join("/"));
+        let file =
+            ParquetFile::read(state, &format, Arc::clone(&store), object.clone(), path.into())
+                .await?;
+        let own = file
+            .schema
+            .fields()
+            .iter()
+            .cloned()
+            .chain(file.partition_types.iter().map(columns::in_folders));
+        fields = Some(merged(source, date, fields, &own.collect())?);
     }
     Ok(fields.unwrap_or_default())
 }
 
 fn merged(source: &Source, date: NaiveDate, old: Option<Fields>, new: &Fields) -> Result<Fields> {
     let Some(old) = old.filter(|old| old != new) else { return Ok(new.clone()) };
-    let all = datafusion_fu_files::merge_columns(&old, new).map_err(|(field, before)| {
+    let ((old, old_types), (new, new_types)) = (columns::split(&old), columns::split(new));
+    let all = merge_columns(&old, &new).map_err(|(field, before)| {
         plan_datafusion_err!(
             "incremental: column {:?} of {} is {} in a file of {date} but {before} in earlier \
              ones; rewrite one of them, or narrow the window",
@@ -141,7 +139,8 @@ fn merged(source: &Source, date: NaiveDate, old: Option<Fields>, new: &Fields) -
     let is_in_every_file = |name: &str| {
         let has =
             |side: &Fields| side.find(name).is_some_and(|(_, f)| columns::is_in_every_file(f));
-        has(&old) && has(new)
+        has(&old) && has(&new)
     };
-    Ok(all.iter().map(|field| columns::marked(field, is_in_every_file(field.name()))).collect())
+    let all = all.iter().map(|field| columns::marked(field, is_in_every_file(field.name())).into());
+    Ok(all.chain(old_types.into_iter().chain(new_types).unique()).collect())
 }

@@ -4,34 +4,32 @@ use std::collections::BTreeMap;
 
 use chrono::NaiveDate;
 use datafusion::common::{Result, plan_err};
-use datafusion_fu_files::{TABLE_LOGS, partition_of, unescaped};
+use datafusion_fu_files::PartitionFolder;
 use object_store::ObjectMeta;
 
-use crate::folder::Folder;
+use crate::common::folder::Folder;
 use crate::window::parse_date;
 
-const SUCCESS: &str = "_SUCCESS";
-/// Files that are still being written or copied, and markers of folders.
-const UNFINISHED: [&str; 4] = [".tmp", ".inprogress", "._COPYING_", "_$folder$"];
+pub(crate) const SUCCESS: &str = "_SUCCESS";
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct DayFile {
     pub object: ObjectMeta,
     /// From its `name=value` folders.
-    pub partitions: Vec<(String, Option<String>)>,
+    pub partitions: Vec<PartitionFolder>,
     /// The one of those that holds the date, unless the date is spread over three folders.
     pub day_column: Option<String>,
 }
 
 pub(crate) type Days = BTreeMap<NaiveDate, Vec<DayFile>>;
 
-pub(super) fn has_days(folder: &Folder, objects: &[ObjectMeta]) -> bool {
+pub(crate) fn has_days(folder: &Folder, objects: &[ObjectMeta]) -> bool {
     objects.iter().any(|object| day_in(folders_of(&folder.parts(&object.location))).is_some())
 }
 
 /// The files of each day in order of path, and a file whose day is NULL, if there is one.
 /// A folder with only its marker is an empty day.
-pub(super) fn by_day(
+pub(crate) fn by_day(
     folder: &Folder,
     mut objects: Vec<ObjectMeta>,
     extensions: &[&str],
@@ -44,27 +42,13 @@ pub(super) fn by_day(
     for object in objects {
         let parts = folder.parts(&object.location);
         let folders = folders_of(&parts);
-        if parts.iter().any(|part| TABLE_LOGS.contains(part)) {
-            return plan_err!(
-                "incremental: {folder} is a Delta or Hudi table, whose files may hold deleted \
-                 rows; use a folder of plain Parquet files"
-            );
-        }
-        // Some tools store each folder as an empty object.
-        let is_folder = |name: &str| {
-            name.contains('=') || name.parse::<u16>().is_ok() || parse_date(name).is_some()
-        };
         let is_data = parts.last().is_some_and(|name| {
-            !is_stray(name)
-                && extensions.iter().all(|end| name.ends_with(end))
-                && !(object.size == 0 && is_folder(name))
+            *name != SUCCESS && extensions.iter().all(|end| name.ends_with(end))
         });
-        if folders.iter().any(|name| is_stray(name)) {
-            continue;
-        }
-        let partitions: Vec<_> = folders.iter().filter_map(|name| partition_of(name)).collect();
+        let partitions: Vec<_> =
+            folders.iter().filter_map(|name| PartitionFolder::parse(name)).collect();
         let Some((date, depth, day_column)) = day_in(folders) else {
-            if is_data && partitions.iter().all(|(_, value)| value.is_some()) {
+            if is_data && partitions.iter().all(|folder| folder.value.is_some()) {
                 return plan_err!(
                     "incremental: each file of a source lies in a folder such as day=2026-01-31/ \
                      or 2026/01/31/, but {folder}{} does not; move it",
@@ -99,12 +83,16 @@ fn folders_of<'a>(parts: &'a [&'a str]) -> &'a [&'a str] {
 /// The date, how many folders it takes to tell it, and its column.
 fn day_in(folders: &[&str]) -> Option<(NaiveDate, usize, Option<String>)> {
     (0..folders.len()).find_map(|at| {
-        let (name, value) = folders[at].split_once('=').unzip();
+        let folder = PartitionFolder::parse(folders[at]);
+        let (name, value) = folder
+            .as_ref()
+            .map(|folder| (folder.column.as_str(), folder.value.as_deref().unwrap_or_default()))
+            .unzip();
         let compact = || compact_date(name?, value?);
-        let midnight = || parse_date(unescaped(value?).strip_suffix(" 00:00:00")?);
+        let midnight = || parse_date(value?.strip_suffix(" 00:00:00")?);
         let plain = parse_date(value.unwrap_or(folders[at]));
         if let Some(date) = plain.or_else(compact).or_else(midnight) {
-            return Some((date, at + 1, name.map(unescaped)));
+            return Some((date, at + 1, name.map(str::to_owned)));
         }
         let [year, month, day] = folders.get(at..at + 3)? else { return None };
         let number = |folder: &str, name: &str, digits: [usize; 2]| {
@@ -121,8 +109,4 @@ fn day_in(folders: &[&str]) -> Option<(NaiveDate, usize, Option<String>)> {
 fn compact_date(name: &str, value: &str) -> Option<NaiveDate> {
     let is_date = ["day", "date", "dt", "ds"].contains(&name.rsplit('_').next()?);
     NaiveDate::parse_from_str(value, "%Y%m%d").ok().filter(|_| is_date && value.len() == 8)
-}
-
-fn is_stray(name: &str) -> bool {
-    datafusion_fu_files::is_stray(name) || UNFINISHED.iter().any(|end| name.ends_with(end))
 }

@@ -1,9 +1,8 @@
 //! Folders of days, as they were listed when a run began.
 
-mod columns;
-mod find;
+pub mod columns;
 mod footers;
-mod layout;
+pub mod layout;
 mod pinned;
 mod table;
 
@@ -14,17 +13,18 @@ use datafusion::arrow::datatypes::Fields;
 use datafusion::common::config::TableParquetOptions;
 use datafusion::common::{Result, TableReference};
 use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::table_schema::TableSchema;
 use datafusion::execution::SessionState;
+use datafusion_fu_files::Snapshot;
 
 pub(crate) use columns::{DATE, DAY};
-pub(crate) use find::sources;
 pub(crate) use footers::Footers;
 use layout::{DayFile, Days};
 pub(crate) use pinned::Pinned;
 pub(crate) use table::SourceTable;
 
-use crate::folder::Folder;
-use crate::key::Key;
+use crate::common::folder::Folder;
+use crate::common::key::Key;
 use crate::report::Meter;
 
 #[derive(Debug)]
@@ -32,8 +32,8 @@ pub(crate) struct Source {
     pub name: TableReference,
     pub folder: Folder,
     /// The columns of the session's table.
-    declared: Option<Fields>,
-    options: TableParquetOptions,
+    pub declared: Option<Fields>,
+    pub options: TableParquetOptions,
     pub days: Days,
 }
 
@@ -87,10 +87,19 @@ impl Source {
         };
         let files: Vec<_> = dates.iter().flat_map(|date| self.files_of(*date)).collect();
         let (schema, day_column) = columns::of(self, &known, &files)?;
-        let (url, store) =
-            (self.folder.url.object_store(), Pinned::new(&self.folder.store, &[], meter));
-        let options = self.options.clone();
-        Ok(SourceTable { index, schema, day_column, options, url, store, files: Vec::new() })
+        let store = Pinned::new(&self.folder.store, &[], meter);
+        let files = self.snapshot(&schema, Vec::new(), &store);
+        Ok(SourceTable { index, schema, day_column, store, files })
+    }
+
+    fn snapshot(
+        &self,
+        schema: &TableSchema,
+        files: Vec<PartitionedFile>,
+        store: &Arc<Pinned>,
+    ) -> Snapshot {
+        let store = (self.folder.url.object_store(), Arc::clone(store) as _);
+        Snapshot::of_unopened_parquet(schema.clone(), files, store, self.options.clone())
     }
 
     /// `table` with the files of `dates`.
@@ -110,6 +119,7 @@ impl Source {
             }
         }
         let store = Pinned::new(&self.folder.store, &listed, meter);
+        let files = self.snapshot(&table.schema, files, &store);
         Ok(SourceTable { store, files, ..table.clone() })
     }
 }

@@ -17,7 +17,8 @@ use futures::FutureExt;
 pub(crate) use table::IncrementalTable;
 use table::{Content, state_of};
 
-use crate::survey::Survey;
+use crate::report::{Report, Watcher};
+use crate::run::plan::RunPlan;
 
 const FORMAT: &str = "INCREMENTAL";
 const STATUS: &str = "incremental_status";
@@ -65,7 +66,7 @@ impl TableProviderFactory for Factory {
             return Ok(Arc::new(IncrementalTable::published(location, state).await?));
         }
         let job = options::job(location, &statement.options)?;
-        Ok(Arc::new(IncrementalTable::answer(&Survey::fresh(&job, state).await?)))
+        Ok(Arc::new(IncrementalTable::answer(&RunPlan::fresh(&job, state).await?)))
     }
 }
 
@@ -93,4 +94,9 @@ impl TableFunctionImpl for Status {
             ),
         }
     }
+}
+
+/// Calls `watcher` after each day that any run in this session reads, those that SQL starts too.
+pub fn on_progress(ctx: &SessionContext, watcher: impl Fn(&Report) + Send + Sync + 'static) {
+    ctx.state_ref().write().config_mut().set_extension(Arc::new(Watcher(Some(Arc::new(watcher)))));
 }

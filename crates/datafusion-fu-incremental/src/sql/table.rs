@@ -13,11 +13,14 @@ use datafusion::prelude::SessionContext;
 use futures::future::ready;
 use futures::{StreamExt, stream};
 
-use crate::answer::{self, Way};
-use crate::lazy::{self, Batches, Plan};
-use crate::refresh::Refresh;
-use crate::survey::Survey;
-use crate::{Incremental, report, results};
+use crate::common::lazy;
+use crate::common::lazy::{Batches, Plan};
+use crate::run::answer;
+use crate::run::answer::Way;
+use crate::run::plan::RunPlan;
+use crate::run::refresh::Refresh;
+use crate::run::results;
+use crate::{Incremental, report};
 
 /// A table that came to read itself would never end.
 const MAX_DEPTH: usize = 8;
@@ -37,10 +40,10 @@ pub(crate) struct IncrementalTable {
 }
 
 impl IncrementalTable {
-    pub fn answer(survey: &Survey) -> Self {
-        let mut job = survey.job.clone().rebuild(false);
+    pub fn answer(run_plan: &RunPlan) -> Self {
+        let mut job = run_plan.job.clone().rebuild(false);
         job.results = None;
-        Self { content: Content::Answer(job), schema: Arc::clone(&survey.schema) }
+        Self { content: Content::Answer(job), schema: Arc::clone(&run_plan.schema) }
     }
 
     pub(super) fn status(job: Incremental) -> Result<Self> {
@@ -55,13 +58,13 @@ impl IncrementalTable {
     async fn rows(self, state: SessionState) -> Result<Batches> {
         match &self.content {
             Content::Answer(job) => {
-                let outcome = crate::run::run(job, &state).await?;
+                let outcome = crate::run::execute::run(job, &state).await?;
                 outcome.check_complete()?;
-                self.check_columns(&outcome.refresh.survey.schema)?;
+                self.check_columns(&outcome.refresh.run_plan.schema)?;
                 Ok(answer::batches(&outcome.refresh, Way::FromState))
             }
             Content::Status(job) => {
-                let refresh = Refresh::open(Survey::fresh(job, &state).await?, false).await?;
+                let refresh = Refresh::open(RunPlan::fresh(job, &state).await?, false).await?;
                 Ok(stream::once(ready(refresh.report.to_batch())).boxed())
             }
             Content::Published(location) => {

@@ -14,7 +14,8 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitio
 use futures::future::ready;
 use itertools::Itertools;
 
-use crate::lazy::{self, Plan};
+use crate::common::lazy;
+use crate::common::lazy::Plan;
 
 #[derive(Debug)]
 pub(crate) struct Aggregation {

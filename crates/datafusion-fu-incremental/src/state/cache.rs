@@ -14,12 +14,12 @@ use object_store::PutPayload;
 use object_store::path::Path;
 use parking_lot::Mutex;
 
+use super::canary::Canary;
 use super::frames::{Frame, Reader, Writer};
-use super::probe::Probe;
 use super::{Aggregation, CACHE, Node, USED, pieces};
-use crate::folder::Folder;
-use crate::key::Key;
-use crate::lazy::Batches;
+use crate::common::folder::Folder;
+use crate::common::key::Key;
+use crate::common::lazy::Batches;
 
 /// A block that keeps more than this share of its parts' bytes is not worth storing.
 const WORTH_STORING: f64 = 0.7;
@@ -61,7 +61,7 @@ pub(crate) struct Cache {
     folder: Folder,
     namespace: String,
     context: Arc<TaskContext>,
-    probe: Probe,
+    canary: Canary,
     stored: Mutex<HashMap<Key, Stored>>,
     /// Days that have state, for whatever files.
     seen: HashSet<NaiveDate>,
@@ -99,7 +99,7 @@ impl Cache {
             folder: folder.clone(),
             namespace,
             context,
-            probe: Probe::new(aggregation)?,
+            canary: Canary::new(aggregation)?,
             stored: Mutex::new(stored),
             seen,
             losses: AtomicUsize::new(0),
@@ -142,7 +142,7 @@ impl Cache {
             let path = path.clone();
             async move {
                 let is_sound = !is_first
-                    || matches!(reader.next().await?, Frame::Batch(probe) if cache.probe.accepts(&probe));
+                    || matches!(reader.next().await?, Frame::Batch(canary) if cache.canary.accepts(&canary));
                 match if is_sound { reader.next().await? } else { Frame::Damaged } {
                     Frame::Batch(batch) => Ok(Some((batch, (cache, reader, false)))),
                     Frame::End => Ok(None),
@@ -161,7 +161,7 @@ impl Cache {
     pub async fn write(&self, node: &Node, mut states: Batches, parts: Option<u64>) -> Result<()> {
         let path = self.path(node, Stored::State { bytes: 0 });
         let mut writer = Writer::new(&self.folder.store, path, node.key, &self.context);
-        writer.frame(&self.probe.states).await?;
+        writer.frame(&self.canary.states).await?;
         while let Some(batch) = states.try_next().await? {
             for piece in pieces::of(&batch)? {
                 writer.frame(&piece).await?;

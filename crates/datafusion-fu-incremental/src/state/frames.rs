@@ -19,8 +19,8 @@ use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::{GetResult, GetResultPayload, ObjectStore, ObjectStoreExt};
 
-use crate::folder::{if_found, unwritable};
-use crate::key::Key;
+use crate::common::folder::{if_found, unwritable};
+use crate::common::key::Key;
 
 const HEADER: usize = 8 + 16;
 const CHUNK: u64 = 1 << 20;

@@ -2,15 +2,13 @@
 
 mod aggregation;
 mod cache;
+mod canary;
 pub(crate) mod frames;
-mod part;
 mod pieces;
-mod probe;
 mod tree;
 
 pub(crate) use aggregation::Aggregation;
 pub(crate) use cache::{Cache, Stored};
-pub(crate) use part::Part;
 pub(crate) use tree::{Node, cover};
 
 pub(crate) const CACHE: &str = "cache";

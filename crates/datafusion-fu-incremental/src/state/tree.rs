@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use chrono::NaiveDate;
 
-use crate::key::Key;
+use crate::common::key::Key;
 use crate::window::parse_date;
 
 #[derive(Debug)]

@@ -24,7 +24,6 @@ pub use number::{calculate, divide_by_column, negate};
 pub use option::none;
 use term::Term;
 pub(crate) use term::null_under_null;
-pub(crate) use time::nanoseconds_per_count;
 
 use crate::shape::{Row, Shape, for_tuples};
 

@@ -117,7 +117,7 @@ impl Steps {
     }
 }
 
-pub(crate) fn nanoseconds_per_count(timestamp: &DataType) -> i128 {
+fn nanoseconds_per_count(timestamp: &DataType) -> i128 {
     match timestamp {
         DataType::Dictionary(_, values) => nanoseconds_per_count(values),
         DataType::Timestamp(TimeUnit::Second, _) => SECOND,

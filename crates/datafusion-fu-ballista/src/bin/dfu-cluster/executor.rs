@@ -10,7 +10,8 @@ use std::time::Duration;
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
 use ballista_executor::executor_server::TERMINATING;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion_fu_cli::{Stores, size};
+use datafusion_fu_cli::size;
+use datafusion_fu_files::Stores;
 
 use crate::network::{self, LOOPBACK, listen, warn_if_exposed};
 use crate::{Outcome, SCHEDULER, restart};

@@ -9,7 +9,7 @@ mod scheduler;
 use std::process::ExitCode;
 
 use clap::{Arg, FromArgMatches, Subcommand};
-use datafusion_fu_cli::{Engine, Stacks};
+use datafusion_fu_session::{Remote, Stacks};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -58,9 +58,9 @@ fn main() -> ExitCode {
     let matches = datafusion_fu_cli::parse(command);
     if let Some(sql) = matches.subcommand_matches("sql") {
         let address = sql.get_one::<String>("scheduler").cloned().unwrap_or_default();
-        let engine =
-            Engine { address, connect: datafusion_fu_ballista::connect, partitions: PARTITIONS };
-        return datafusion_fu_cli::run(sql, Some(engine));
+        let remote =
+            Remote { address, connect: datafusion_fu_ballista::connect, partitions: PARTITIONS };
+        return datafusion_fu_cli::run(sql, Some(remote));
     }
     let server = Server::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     serve(server).map_or_else(

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use datafusion_fu_cli::Stacks;
+use datafusion_fu_session::Stacks;
 
 use crate::Outcome;
 

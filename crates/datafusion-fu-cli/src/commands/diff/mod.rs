@@ -1,7 +1,5 @@
 //! `dfu diff OLD NEW`
 
-mod examples;
-mod report;
 mod tolerance;
 
 use std::io::Write;
@@ -13,13 +11,13 @@ use datafusion::functions::core::expr_ext::FieldAccessor;
 use datafusion::prelude::{DataFrame, Expr, ident};
 use datafusion_fu::DataFrameExt;
 use datafusion_fu_files::{Location, has_format, local_path, would_change, write_file};
+use datafusion_fu_session::Failure;
+use datafusion_fu_session::Session;
+use datafusion_fu_session::output::Format;
+use datafusion_fu_session::reports::diff::{Summary, examples};
 
-use crate::args::Options;
 use crate::console;
-use crate::failure::Failure;
-use crate::output::Format;
-use crate::session::{self, Session};
-use report::Summary;
+use crate::options::Options;
 
 #[derive(clap::Args)]
 pub struct Diff {
@@ -49,14 +47,14 @@ pub struct Diff {
 
 impl Diff {
     pub async fn run(self, options: &Options) -> Result<ExitCode, Failure> {
-        let session = Session::new(options)?;
+        let session = Session::new(&options.session())?;
         if let Some(output) = &self.output {
             self.check_output(output, &session, options).await?;
         }
         let (old, new) = (session.table(&self.old).await?, session.table(&self.new).await?);
         let diff = self.arguments(&old)?;
         let counts = old.clone().diff_summary(new.clone(), diff.clone())?;
-        let counts = session::collect(counts).await?;
+        let counts = datafusion_fu_session::collect(counts).await?;
         let summary = Summary::new(&counts);
         let differences = || old.clone().table_diff(new.clone(), diff.clone());
         if let Some(output) = &self.output {
@@ -64,10 +62,13 @@ impl Diff {
         }
 
         if options.format() == Format::Table {
-            let mut text =
-                summary.report(&self, [old.schema().as_arrow(), new.schema().as_arrow()]);
+            let mut text = summary.report(
+                [&self.old, &self.new],
+                !self.key.is_empty(),
+                [old.schema().as_arrow(), new.schema().as_arrow()],
+            );
             if self.examples > 0 && summary.differing_rows() > 0 {
-                text += &examples::show(differences()?, &self.key, self.examples).await?;
+                text += &examples(differences()?, &self.key, self.examples).await?;
             }
             console::end_progress();
             std::io::stdout().write_all(text.as_bytes())?;
@@ -141,6 +142,6 @@ async fn write(rows: DataFrame, path: &str) -> Result<(), Failure> {
     let is_array = path.to_lowercase().split('.').rev().take(2).any(|ending| ending == "json");
     let options: &[_] = if is_array { &[("newline_delimited", "false")] } else { &[] };
     let location = Location::parse(&context.runtime_env(), path)?;
-    write_file(&location, options, session::start(rows).await?, &context).await?;
+    write_file(&location, options, datafusion_fu_session::start(rows).await?, &context).await?;
     Ok(())
 }

@@ -4,8 +4,7 @@ use datafusion::arrow::datatypes::Field;
 use datafusion::common::scalar::ScalarStructBuilder;
 use datafusion::prelude::{Expr, lit};
 use datafusion::scalar::ScalarValue;
-
-use crate::failure::Failure;
+use datafusion_fu_session::Failure;
 
 /// Each item is an amount or `column=amount`. The library takes the empty name for all columns.
 pub fn parse(items: &[String]) -> Result<Expr, Failure> {

@@ -2,8 +2,7 @@
 
 use clap::ValueEnum;
 use datafusion_fu_incremental::{Incremental, NaiveDate, Window};
-
-use crate::session::Session;
+use datafusion_fu_session::Session;
 
 #[derive(clap::Args)]
 pub struct Job {

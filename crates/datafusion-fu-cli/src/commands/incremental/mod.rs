@@ -1,19 +1,18 @@
 //! `dfu incremental run|status|verify|gc|show`
 
 mod job;
-mod verify;
 
 use std::process::ExitCode;
 use std::time::Duration;
 
 use datafusion_fu_incremental::{Gc, Incremental as Query, Outcome, published};
+use datafusion_fu_session::Failure;
+use datafusion_fu_session::Session;
 use indicatif::{HumanBytes, HumanCount};
 
 use super::print;
-use crate::args::Options;
 use crate::console;
-use crate::failure::Failure;
-use crate::session::{self, Session};
+use crate::options::Options;
 use job::Job;
 
 const INCOMPLETE: u8 = 3;
@@ -60,7 +59,7 @@ pub enum Incremental {
 
 impl Incremental {
     pub async fn run(self, options: &Options) -> Result<ExitCode, Failure> {
-        let session = Session::unchecked(options)?;
+        let session = Session::unchecked(&options.session())?;
         let ctx = session.context();
         match self {
             Self::Run { job, publish, rebuild } => {
@@ -120,8 +119,9 @@ async fn verify(
     session: &Session,
     options: &Options,
 ) -> Result<ExitCode, Failure> {
-    let differences = verify::differences(outcome)?.limit(0, Some(DIFFERENCES_SHOWN))?;
-    let differences = session::collect(differences).await?;
+    let differences = datafusion_fu_session::reports::incremental::differences(outcome)?
+        .limit(0, Some(DIFFERENCES_SHOWN))?;
+    let differences = datafusion_fu_session::collect(differences).await?;
     console::say(&outcome.report().to_string());
     if differences.num_rows() == 0 {
         console::say("Verified: the answer equals the query run from scratch.");

@@ -1,0 +1,99 @@
+//! `\?` and `\h`.
+
+use std::collections::BTreeSet;
+
+use datafusion::logical_expr::Documentation;
+use datafusion::prelude::SessionContext;
+use datafusion_fu::reference::{FunctionDoc, FunctionKind, functions};
+use datafusion_fu_session::Failure;
+
+pub const COMMANDS: &str = r"\h              list the pack's functions
+\h FUNCTION     describe a function of the pack or of DataFusion
+\d              list tables and views
+\d TABLE        list the columns of a table or 'path'
+\echo TEXT      print a line
+\format FORMAT  print results as table, csv, json or ndjson
+\rows N|all     show at most N rows in table format
+\q              quit (or Ctrl-D)
+
+Tab completes names and 'paths'. Ctrl-C cancels a query, and Ctrl-R searches the history.";
+
+/// The one function that comes from the crate for incremental aggregation.
+const INCREMENTAL_STATUS: &str = "incremental_status (table function)
+
+    incremental_status('table')
+
+For a table STORED AS INCREMENTAL, a row for each day of its window: day, status (cached, new,
+changed or missing), files and bytes. It writes nothing.";
+
+pub fn overview() -> String {
+    let width = functions().iter().map(|doc| doc.name.len()).max().unwrap_or(0);
+    let lines = functions().iter().map(|doc| {
+        let description = doc.description.split_whitespace().collect::<Vec<_>>().join(" ");
+        let summary = description.split_inclusive(". ").next().unwrap_or_default().trim_end();
+        format!("{:width$}  {summary}\n", doc.name)
+    });
+    lines.collect::<String>() + "\n\\h FUNCTION says more. SHOW FUNCTIONS lists DataFusion's too."
+}
+
+pub fn function(ctx: &SessionContext, name: &str) -> Result<String, Failure> {
+    let name = name.trim_end_matches(['(', ')']).to_lowercase();
+    if name == "incremental_status" {
+        return Ok(INCREMENTAL_STATUS.to_owned());
+    }
+    let mut entries: Vec<_> = functions().iter().filter(|doc| doc.name == name).map(ours).collect();
+    if entries.is_empty() {
+        let state = ctx.state();
+        let scalar = state.scalar_functions().get(&name).map(|f| f.documentation());
+        let lambda = state.higher_order_functions().get(&name).map(|f| f.documentation());
+        let aggregate = state.aggregate_functions().get(&name).map(|f| f.documentation());
+        let window = state.window_functions().get(&name).map(|f| f.documentation());
+        let found = [
+            (FunctionKind::Scalar, scalar.or(lambda)),
+            (FunctionKind::Aggregate, aggregate),
+            (FunctionKind::Window, window),
+            (FunctionKind::Table, state.table_functions().get(&name).map(|_| None)),
+        ];
+        entries.extend(found.into_iter().filter_map(|(kind, doc)| Some(stock(&name, kind, doc?))));
+    }
+    if entries.is_empty() {
+        let names = function_names(ctx);
+        let nearest = names.iter().min_by_key(|other| strsim::damerau_levenshtein(&name, other));
+        let hint = nearest.map(|other| format!("; did you mean {other}?")).unwrap_or_default();
+        return Err(Failure::Error(format!("there is no function {name}{hint}")));
+    }
+    Ok(entries.join("\n\n"))
+}
+
+pub fn function_names(ctx: &SessionContext) -> BTreeSet<String> {
+    let state = ctx.state();
+    let stock = (state.scalar_functions().keys())
+        .chain(state.higher_order_functions().keys())
+        .chain(state.aggregate_functions().keys())
+        .chain(state.window_functions().keys())
+        .chain(state.table_functions().keys());
+    stock.cloned().chain(functions().iter().map(|doc| doc.name.to_owned())).collect()
+}
+
+fn ours(doc: &FunctionDoc) -> String {
+    let FunctionDoc { name, kind, description, .. } = doc;
+    let [syntax, example, result] = [doc.syntax, doc.example, doc.result].map(indented);
+    let description = description.trim();
+    format!("{name} ({kind})\n\n{syntax}\n\n{description}\n\nExample:\n{example}\n\n{result}")
+}
+
+fn stock(name: &str, kind: FunctionKind, doc: Option<&Documentation>) -> String {
+    let mut parts = vec![format!("{name} ({kind} of DataFusion)")];
+    if let Some(doc) = doc {
+        parts.extend([indented(&doc.syntax_example), doc.description.trim().to_owned()]);
+        let arguments = doc.arguments.iter().flatten();
+        parts.extend(arguments.map(|(name, meaning)| indented(&format!("{name}: {meaning}"))));
+        parts.extend(doc.sql_example.iter().map(|sql| format!("Example:\n{}", indented(sql))));
+    }
+    parts.join("\n\n")
+}
+
+fn indented(text: &str) -> String {
+    let lines = text.trim().lines().filter(|line| !line.trim_start().starts_with("```"));
+    lines.map(|line| format!("    {line}")).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,93 @@
+//! The flags that every command shares, and the session that they describe.
+
+use std::sync::Arc;
+
+use clap::Args;
+use datafusion_fu_session::output::Format;
+use datafusion_fu_session::{Remote, SessionOptions};
+
+use crate::console::{self, Console};
+use crate::interrupt::{SPILLS, WRITES};
+
+const MAX_THREADS: i64 = 1024;
+
+// A doc comment here would replace the descriptions of the subcommands.
+#[derive(Args)]
+pub struct Options {
+    /// Name a file, glob or folder as a table (may be repeated)
+    #[arg(short, long = "table", value_name = "NAME=PATH", value_parser = named_path)]
+    pub tables: Vec<(String, String)>,
+    /// How results are printed [default: table]
+    #[arg(long, ignore_case = true)]
+    format: Option<Format>,
+    /// Worker threads, and partitions per query [default: all cores]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_THREADS))]
+    threads: Option<u16>,
+    /// Memory for operators and tables, such as 256m or 4g; past it operators spill to disk
+    /// [default: 70% of what the process may use]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    pub memory_limit: Option<usize>,
+    #[arg(skip)]
+    pub remote: Option<Remote>,
+}
+
+impl Options {
+    pub fn format(&self) -> Format {
+        self.format.unwrap_or(Format::Table)
+    }
+
+    pub fn threads(&self) -> usize {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        self.threads.map_or_else(cores, usize::from)
+    }
+
+    pub fn session(&self) -> SessionOptions {
+        let with_threads = |remote: Remote| Remote {
+            partitions: self.threads.map_or(remote.partitions, usize::from),
+            ..remote
+        };
+        SessionOptions {
+            tables: self.tables.clone(),
+            threads: self.threads(),
+            memory_limit: self.memory_limit,
+            remote: self.remote.clone().map(with_threads),
+            observer: Arc::new(Console),
+            secrets: Arc::clone(&console::SECRETS),
+            writes: Arc::clone(&WRITES),
+            spills: Arc::clone(&SPILLS),
+        }
+    }
+
+    pub fn extend(&mut self, later: Self) {
+        self.tables.extend(later.tables);
+        self.format = later.format.or(self.format);
+        self.threads = later.threads.or(self.threads);
+        self.memory_limit = later.memory_limit.or(self.memory_limit);
+    }
+}
+
+fn named_path(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=')
+        .filter(|(name, path)| !name.is_empty() && !path.is_empty() && !name.contains(['/', '.']))
+        .map(|(name, path)| (name.to_owned(), path.to_owned()))
+        .ok_or("write NAME=PATH with no . or / in NAME, as in events=data/events.parquet")
+}
+
+/// Reads a size such as `256m`, in bytes.
+pub fn size(text: &str) -> Result<usize, &'static str> {
+    let text = text.to_ascii_lowercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let power = match unit {
+        "" | "b" => Some(0),
+        "k" | "kb" | "kib" => Some(1),
+        "m" | "mb" | "mib" => Some(2),
+        "g" | "gb" | "gib" => Some(3),
+        "t" | "tb" | "tib" => Some(4),
+        _ => None,
+    };
+    let bytes = number.trim().parse::<f64>().ok().zip(power).map(|(n, p)| n * 1024f64.powi(p));
+    bytes
+        .filter(|bytes| *bytes >= 1024.0)
+        .map(|bytes| bytes as usize)
+        .ok_or("write a size of at least 1k, with a unit of k, m, g or t, as in 256m")
+}

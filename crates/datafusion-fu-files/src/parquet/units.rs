@@ -1,0 +1,73 @@
+//! Keeps comparisons exact in a file whose timestamps are coarser than the table's.
+//!
+//! DataFusion 55 moves the cast from the column to the constant, and truncates it. So the constant is
+//! first rounded, in the direction that keeps the answer.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Result, ScalarValue};
+use datafusion::logical_expr::Operator;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::{BinaryExpr, CastExpr, Literal, lit};
+use datafusion::physical_expr_adapter::{
+    DefaultPhysicalExprAdapterFactory, PhysicalExprAdapter, PhysicalExprAdapterFactory,
+};
+
+type Physical = Arc<dyn PhysicalExpr>;
+
+#[derive(Debug)]
+pub struct ExactTimes;
+
+impl PhysicalExprAdapterFactory for ExactTimes {
+    fn create(&self, table: SchemaRef, file: SchemaRef) -> Result<Arc<dyn PhysicalExprAdapter>> {
+        let default = DefaultPhysicalExprAdapterFactory.create(table, Arc::clone(&file))?;
+        Ok(Arc::new(ForFile { default, file }))
+    }
+}
+
+#[derive(Debug)]
+struct ForFile {
+    default: Arc<dyn PhysicalExprAdapter>,
+    file: SchemaRef,
+}
+
+impl PhysicalExprAdapter for ForFile {
+    fn rewrite(&self, expr: Physical) -> Result<Physical> {
+        let round = |part: Physical| {
+            Ok(self.rounded(&part).map_or(Transformed::no(part), Transformed::yes))
+        };
+        Ok(self.default.rewrite(expr)?.transform_up(round)?.data)
+    }
+}
+
+impl ForFile {
+    fn rounded(&self, test: &Physical) -> Option<Physical> {
+        let test = test.downcast_ref::<BinaryExpr>()?;
+        let cast = test.left().downcast_ref::<CastExpr>()?;
+        let constant = test.right().downcast_ref::<Literal>()?.value();
+        let (stored, wanted) = (cast.expr().data_type(&self.file).ok()?, cast.cast_type());
+        let (DataType::Timestamp(coarse, _), DataType::Timestamp(fine, _)) = (&stored, wanted)
+        else {
+            return None;
+        };
+        // Each unit is a thousandth of the one before.
+        let step = 1000_i64.pow((*fine as u32).checked_sub(*coarse as u32)?);
+        let count = i64::try_from(constant.cast_to(&DataType::Int64).ok()?).ok()?;
+        let below = count.checked_div_euclid(step).filter(|_| count % step != 0)?;
+        let below = lit(ScalarValue::from(below).cast_to(&stored).ok()?);
+        let join = |left: &Physical, operator, right: &Physical| -> Physical {
+            Arc::new(BinaryExpr::new(Arc::clone(left), operator, Arc::clone(right)))
+        };
+        let earlier = join(cast.expr(), Operator::LtEq, &below);
+        let later = join(cast.expr(), Operator::Gt, &below);
+        match test.op() {
+            Operator::Lt | Operator::LtEq => Some(earlier),
+            Operator::Gt | Operator::GtEq => Some(later),
+            Operator::Eq => Some(join(&earlier, Operator::And, &later)),
+            Operator::NotEq => Some(join(&earlier, Operator::Or, &later)),
+            _ => None,
+        }
+    }
+}

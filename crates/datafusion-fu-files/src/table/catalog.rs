@@ -1,0 +1,128 @@
+//! A session's default schema: its own tables, then named paths, then any path.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::Schema;
+use datafusion::catalog::{SchemaProvider, TableProvider};
+use datafusion::common::{TableReference, exec_err, plan_err};
+use datafusion::datasource::TableType;
+use datafusion::datasource::empty::EmptyTable;
+use datafusion::error::Result;
+use datafusion::execution::SessionState;
+use datafusion::prelude::SessionContext;
+use parking_lot::Mutex;
+
+use super::resolver::Resolver;
+use crate::names::by_extension;
+
+/// A schema in which a name that looks like a path is the table of the files there.
+#[derive(Debug)]
+pub struct FileSchema {
+    created: Arc<dyn SchemaProvider>,
+    /// Names and paths. They are resolved at each use, so that they follow the files.
+    named: Mutex<Vec<(String, String)>>,
+    resolver: Arc<Resolver>,
+}
+
+/// Whether a name in FROM is a path. A plain word is not, even if a folder has that name.
+pub fn looks_like_path(name: &str) -> bool {
+    name.contains(['/', '\\', '*', '?'])
+        || by_extension(name.as_ref()).is_some()
+        || (name.contains('.') && std::path::Path::new(name).exists())
+}
+
+/// SQL lower-cases an unquoted name, and `--table Events=...` should be found all the same.
+fn is_called(given: &str, name: &str) -> bool {
+    given == name || given.to_lowercase() == name
+}
+
+impl FileSchema {
+    /// Puts one in place of the default schema of `ctx`, whose tables stay. Each of `named` is a
+    /// table's name and its path. Whoever can then run SQL can read whatever the process can.
+    pub fn register(ctx: &SessionContext, named: &[(String, String)]) -> Result<()> {
+        for (index, (name, _)) in named.iter().enumerate() {
+            if named[..index].iter().any(|(other, _)| is_called(other, &name.to_lowercase())) {
+                return plan_err!("the table {name} is given twice; one glob can read many files");
+            }
+        }
+        let names = ctx.state().config_options().catalog.clone();
+        let catalog = ctx.catalog(&names.default_catalog);
+        let Some((catalog, created)) =
+            catalog.and_then(|all| Some((Arc::clone(&all), all.schema(&names.default_schema)?)))
+        else {
+            return plan_err!(
+                "paths need a default schema, and the session has no {}; create it",
+                names.default_schema
+            );
+        };
+        let schema =
+            Self { created, named: Mutex::new(named.to_vec()), resolver: Resolver::new(ctx) };
+        catalog.register_schema(&names.default_schema, Arc::new(schema)).map(drop)
+    }
+
+    /// The path that the table `name` stands for or is, in a session that has paths.
+    pub fn path_in(state: &SessionState, name: &TableReference) -> Option<String> {
+        state.schema_for_ref(name.clone()).ok()?.downcast_ref::<Self>()?.location(name.table())
+    }
+
+    fn location(&self, name: &str) -> Option<String> {
+        let path = self.path_of(name).or_else(|| looks_like_path(name).then(|| name.to_owned()));
+        path.filter(|_| !self.created.table_exist(name))
+    }
+
+    fn path_of(&self, name: &str) -> Option<String> {
+        self.named
+            .lock()
+            .iter()
+            .find(|(given, _)| is_called(given, name))
+            .map(|(_, path)| path.clone())
+    }
+}
+
+#[async_trait]
+impl SchemaProvider for FileSchema {
+    fn table_names(&self) -> Vec<String> {
+        let mut names = self.created.table_names();
+        names.extend(self.named.lock().iter().map(|(name, _)| name.clone()));
+        names
+    }
+
+    async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        match self.location(name) {
+            Some(path) => self.resolver.table(&path).await.map(Some),
+            None => self.created.table(name).await,
+        }
+    }
+
+    async fn table_type(&self, name: &str) -> Result<Option<TableType>> {
+        match self.path_of(name) {
+            Some(_) => Ok(Some(TableType::Base)),
+            None => self.created.table_type(name).await,
+        }
+    }
+
+    fn register_table(
+        &self,
+        name: String,
+        table: Arc<dyn TableProvider>,
+    ) -> Result<Option<Arc<dyn TableProvider>>> {
+        if self.path_of(&name).is_some() {
+            return exec_err!("the table {name} already exists");
+        }
+        self.created.register_table(name, table)
+    }
+
+    fn deregister_table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        if self.path_of(name).is_none() {
+            return self.created.deregister_table(name);
+        }
+        self.named.lock().retain(|(given, _)| !is_called(given, name));
+        // Callers only ask whether there was a table.
+        Ok(Some(Arc::new(EmptyTable::new(Arc::new(Schema::empty())))))
+    }
+
+    fn table_exist(&self, name: &str) -> bool {
+        self.created.table_exist(name) || self.path_of(name).is_some()
+    }
+}

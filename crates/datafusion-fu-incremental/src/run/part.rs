@@ -1,0 +1,134 @@
+//! One of a query's lowest aggregations: building its nodes, and merging them into its rows.
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::execution::{SendableRecordBatchStream, SessionState};
+use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::execute_stream;
+use futures::future::{ready, try_join_all};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use crate::common::lazy;
+use crate::common::lazy::Plan;
+use crate::query::{self, PartialAggregate};
+use crate::source::SourceTable;
+use crate::state::{Cache, Node, Stored};
+
+/// Less state than this is merged faster on one thread.
+const BYTES_PER_THREAD: u64 = 1 << 20;
+
+#[derive(Debug)]
+pub(crate) struct Part {
+    pub lower: PartialAggregate,
+    pub cache: Arc<Cache>,
+    /// The days that are present, in order.
+    pub days: Vec<Arc<Node>>,
+    /// The nodes whose merge is the answer.
+    pub cover: Vec<Arc<Node>>,
+}
+
+impl Part {
+    /// What must be built before `nodes` can be merged.
+    pub fn absent_under(&self, nodes: &[Arc<Node>]) -> Vec<Arc<Node>> {
+        let mut absent = Vec::new();
+        for node in nodes {
+            node.walk(&mut |node| {
+                let stored = self.cache.stored(node);
+                absent.extend(stored.is_none().then(|| Arc::clone(node)));
+                !matches!(stored, Some(Stored::State { .. }))
+            });
+        }
+        absent
+    }
+
+    /// Reads what a merge of `nodes` would, so that all damage is found at once.
+    pub async fn audit(&self, nodes: &[Arc<Node>]) {
+        let mut unchecked = nodes.to_vec();
+        while let Some(node) = unchecked.pop() {
+            let has_state = || matches!(self.cache.stored(&node), Some(Stored::State { .. }));
+            if has_state() {
+                // Other errors will come again in the merge.
+                self.cache.read(&node).try_for_each(|_| ready(Ok(()))).await.ok();
+            }
+            if !has_state() {
+                unchecked.extend_from_slice(&node.children);
+            }
+        }
+    }
+
+    /// `tables` hold the day's files.
+    pub async fn build_day(
+        &self,
+        node: &Node,
+        tables: Vec<SourceTable>,
+        state: &SessionState,
+    ) -> Result<()> {
+        let (aggregation, rows) =
+            (&self.lower.aggregation, query::over(&self.lower.rows, &tables)?);
+        let rows = state.query_planner().create_physical_plan(&rows, state).await?;
+        let threads = state.config().target_partitions();
+        let states = aggregation.reduced(aggregation.states_of(rows)?, threads)?;
+        let states = execute_stream(states, state.task_ctx())?;
+        let checked = stream::once(async move {
+            try_join_all(tables.iter().map(|table| table.store.check_unchanged())).await?;
+            Ok(None)
+        });
+        let states = states.chain(checked.filter_map(|outcome| ready(outcome.transpose())));
+        self.cache.write(node, states.boxed(), None).await
+    }
+
+    pub async fn build_block(&self, node: &Node, state: &SessionState) -> Result<()> {
+        if node.children.iter().any(|child| self.cache.stored(child) == Some(Stored::Flat)) {
+            return self.cache.write_stub(node, Stored::Flat).await;
+        }
+        let (states, bytes, threads) = self.states(&node.children, state)?;
+        let states = self.lower.aggregation.reduced(states, threads)?;
+        self.cache.write(node, execute_stream(states, state.task_ctx())?.boxed(), Some(bytes)).await
+    }
+
+    /// The aggregation's rows over the days of `nodes`. None comes before every node is read whole.
+    pub fn merge(
+        &self,
+        nodes: &[Arc<Node>],
+        state: &SessionState,
+    ) -> Result<SendableRecordBatchStream> {
+        let aggregation = &self.lower.aggregation;
+        let (states, _, threads) = match nodes {
+            // With no rows, the first step is what gives a grand total.
+            [] => {
+                let nothing = Arc::new(EmptyExec::new(Arc::clone(&aggregation.row_schema)));
+                (aggregation.states_of(nothing)?, 0, 1)
+            }
+            nodes => self.states(nodes, state)?,
+        };
+        execute_stream(aggregation.finished(states, threads)?, state.task_ctx())
+    }
+
+    /// The stored states under `nodes`, their size, and how many threads they are worth.
+    fn states(&self, nodes: &[Arc<Node>], state: &SessionState) -> Result<(Plan, u64, usize)> {
+        let (mut parts, mut total) = (Vec::new(), 0);
+        for node in nodes {
+            node.walk(&mut |node| {
+                match self.cache.stored(node) {
+                    Some(Stored::Children | Stored::Flat) => return true,
+                    Some(Stored::State { bytes }) => total += bytes,
+                    None => {}
+                }
+                parts.push(Arc::clone(node));
+                false
+            });
+        }
+        let threads =
+            state.config().target_partitions().min(1 + (total / BYTES_PER_THREAD) as usize);
+        let schema = &self.lower.aggregation.state_schema;
+        let partitions = parts.chunks(parts.len().div_ceil(threads)).map(|parts| {
+            let (cache, parts) = (Arc::clone(&self.cache), parts.to_vec());
+            lazy::partition(schema, move |_| {
+                let cache = Arc::clone(&cache);
+                ready(Ok(stream::iter(parts.clone()).flat_map(move |node| cache.read(&node))))
+            })
+        });
+        Ok((lazy::plan(schema, partitions.collect())?, total, threads))
+    }
+}

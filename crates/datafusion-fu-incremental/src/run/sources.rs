@@ -1,0 +1,161 @@
+//! Which of a query's tables are its sources, and where their files are.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{Field, Fields};
+use datafusion::catalog::TableProvider;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Result, TableReference, plan_err};
+use datafusion::datasource::file_format::parquet::ParquetFormat;
+use datafusion::datasource::listing::{ListingTable, ListingTableUrl};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion_fu_files::{FileSchema, Location, list_objects};
+use itertools::Itertools;
+
+use crate::common::folder::Folder;
+use crate::query::{self, is_same_table};
+use crate::source::{Source, columns, layout};
+use crate::{Incremental, Window};
+
+/// Lists the sources, each of which has at least one day.
+pub(crate) async fn sources(job: &Incremental, state: &SessionState) -> Result<Vec<Source>> {
+    let tables = state.resolve_table_references(&query::parse(&job.sql, state)?)?;
+    let mut sources: Vec<Source> = Vec::new();
+    for (name, location) in &job.sources {
+        // A path is one name, dots and all.
+        let as_written = TableReference::bare(name.as_str());
+        let name = if tables.contains(&as_written) { as_written } else { name.into() };
+        if sources.iter().any(|other| is_same_table(&other.name, &name, state)) {
+            return plan_err!("incremental: the source {name} is given twice; give it once");
+        }
+        let Some(source) = open(job, &name, location.as_deref(), state).await? else {
+            return plan_err!(
+                "incremental: a source is a folder with Parquet files in day folders, such as \
+                 day=2026-01-31/ or 2026/01/31/, but {} has none; check its path",
+                location.as_ref().map_or(name.to_string(), |path| format!("{name} at {path}"))
+            );
+        };
+        sources.push(source);
+    }
+    if sources.is_empty() {
+        for name in behind_views(&tables, state).await? {
+            if !sources.iter().any(|other| is_same_table(&other.name, &name, state)) {
+                sources.extend(open(job, &name, None, state).await?);
+            }
+        }
+    }
+    if sources.is_empty() {
+        let described = |name: &TableReference| match FileSchema::path_in(state, name) {
+            Some(path) if path != name.table() => format!("{name} at {path}"),
+            _ => name.to_string(),
+        };
+        return plan_err!(
+            "incremental: the query must read a folder with day folders, such as day=2026-01-31/ \
+             or 2026/01/31/, but none of its tables ({}) is one; check the path, and use no glob",
+            tables.iter().map(described).join(", ")
+        );
+    }
+    Ok(sources)
+}
+
+/// `tables`, with those that a view reads in its place.
+async fn behind_views(
+    tables: &[TableReference],
+    state: &SessionState,
+) -> Result<Vec<TableReference>> {
+    let mut names = Vec::new();
+    for name in tables {
+        let table = session_table(name, state).await?;
+        let Some(view) = table.as_ref().and_then(|table| table.get_logical_plan()) else {
+            names.push(name.clone());
+            continue;
+        };
+        view.apply_with_subqueries(|node| {
+            if let LogicalPlan::TableScan(scan) = node {
+                names.push(scan.table_name.clone());
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+    }
+    Ok(names)
+}
+
+/// A path is not opened, which would read every file's footer.
+async fn session_table(
+    name: &TableReference,
+    state: &SessionState,
+) -> Result<Option<Arc<dyn TableProvider>>> {
+    match (FileSchema::path_in(state, name), state.schema_for_ref(name.clone())) {
+        (None, Ok(schema)) => schema.table(name.table()).await,
+        _ => Ok(None),
+    }
+}
+
+/// `None` for a table that is no folder of days.
+async fn open(
+    job: &Incremental,
+    name: &TableReference,
+    location: Option<&str>,
+    state: &SessionState,
+) -> Result<Option<Source>> {
+    let location = location.map(str::to_owned).or_else(|| FileSchema::path_in(state, name));
+    let table = if location.is_none() { session_table(name, state).await? } else { None };
+    let listing = table.as_ref().and_then(|table| table.downcast_ref::<ListingTable>());
+    let (folder, extension) = match (&location, listing.map(|table| table.table_paths().as_slice()))
+    {
+        (Some(location), _) => (Folder::open(state, location)?, ""),
+        (None, Some([url])) => match extension_in(url) {
+            Some(extension) => {
+                (Folder::at(state, Location::of_url(state.runtime_env(), url)?)?, extension)
+            }
+            None => return Ok(None),
+        },
+        _ => return Ok(None),
+    };
+    let objects = list_objects(state.runtime_env(), &folder.location, layout::SUCCESS).await?;
+    if !layout::has_days(&folder, &objects) {
+        return Ok(None);
+    }
+    let mut options =
+        match listing.map(|table| table.options().format.downcast_ref::<ParquetFormat>()) {
+            None => state.default_table_options().parquet,
+            Some(Some(format)) => format.options().clone(),
+            Some(None) => {
+                return plan_err!(
+                    "incremental: a source holds Parquet files, but {name} does not; convert it"
+                );
+            }
+        };
+    // DataFusion asks for 512 KB, which for a day's file is a good part of it.
+    options.global.metadata_size_hint = Some(32 << 10);
+    let extensions = [extension, listing.map_or("", |table| &table.options().file_extension)];
+    let (days, dayless) = layout::by_day(&folder, objects, &extensions, job.requires_marker)?;
+    if let Some(file) = dayless.filter(|_| job.window == Window::default()) {
+        return plan_err!(
+            "incremental: with no window every row counts, but {folder}{file} has a NULL day; \
+             give a window, which leaves such rows out"
+        );
+    }
+    if days.is_empty() {
+        return plan_err!(
+            "incremental: no day of {name} at {folder} is ready; with require_marker, each needs \
+             a file _SUCCESS in its folder"
+        );
+    }
+    // Stock finds no columns under `2026/01/31/`.
+    let declared = listing.map(declared_columns).filter(|columns| !columns.is_empty());
+    Ok(Some(Source { name: name.clone(), folder, declared, options, days }))
+}
+
+/// Stock gives a local folder the glob `*.parquet`. `None` for one that picks files otherwise.
+fn extension_in(url: &ListingTableUrl) -> Option<&str> {
+    let glob = url.get_glob().as_ref().map_or("*", |glob| glob.as_str());
+    glob.strip_prefix('*').filter(|end| !end.contains(['*', '?', '[', '/']))
+}
+
+fn declared_columns(table: &ListingTable) -> Fields {
+    let partitions = &table.options().table_partition_cols;
+    let is_stored = |field: &Field| partitions.iter().all(|(name, _)| name != field.name());
+    table.schema().fields().iter().map(|field| columns::marked(field, is_stored(field))).collect()
+}

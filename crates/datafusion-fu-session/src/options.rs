@@ -1,0 +1,76 @@
+//! What a session is made from.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use datafusion::error::Result;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::prelude::SessionContext;
+use datafusion_fu_files::PendingWrites;
+
+use crate::memory::SpillFolder;
+use crate::secrets::Secrets;
+
+/// The settings of a [`Session`](crate::Session). Sessions that are made from one value, or from
+/// its clones, share `secrets`, `writes` and `spills`.
+#[derive(Debug, Clone)]
+pub struct SessionOptions {
+    /// Names for files, globs or folders, and their paths.
+    pub tables: Vec<(String, String)>,
+    /// How many partitions a query has; by default one for each core.
+    pub threads: usize,
+    /// Bytes for operators and tables; by default 70% of what the process may use.
+    pub memory_limit: Option<usize>,
+    /// Where queries run, if not in this process.
+    pub remote: Option<Remote>,
+    /// Hears of warnings and progress.
+    pub observer: Arc<dyn Observer>,
+    /// Hides keys in any message that is to be shown.
+    pub secrets: Arc<Secrets>,
+    /// Writes that were cancelled and are cleaning up. Wait for them before the process exits.
+    pub writes: Arc<PendingWrites>,
+    /// Where operators spill.
+    pub spills: Arc<SpillFolder>,
+}
+
+impl Default for SessionOptions {
+    fn default() -> Self {
+        let (tables, memory_limit, remote, secrets, writes, spills) = Default::default();
+        let threads = std::thread::available_parallelism().map_or(1, usize::from);
+        Self {
+            tables,
+            threads,
+            memory_limit,
+            remote,
+            observer: Arc::new(()),
+            secrets,
+            writes,
+            spills,
+        }
+    }
+}
+
+/// Runs a session's queries elsewhere.
+#[derive(Debug, Clone)]
+pub struct Remote {
+    /// What `connect` is given.
+    pub address: String,
+    /// Makes a context send its queries to an address.
+    pub connect: fn(&SessionContext, &str) -> Result<()>,
+    /// How many partitions a query has there.
+    pub partitions: usize,
+}
+
+/// What a session has to say besides results. The observer `()` ignores it all.
+pub trait Observer: Debug + Send + Sync {
+    /// Something about the files that the user should know. A message may come again.
+    fn warn(&self, _message: String) {}
+
+    /// A plan begins to run. Its metrics show how far it is.
+    fn started(&self, _plan: &Arc<dyn ExecutionPlan>) {}
+
+    /// How far an incremental refresh is.
+    fn progress(&self, _note: String) {}
+}
+
+impl Observer for () {}

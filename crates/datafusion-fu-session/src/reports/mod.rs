@@ -1,0 +1,6 @@
+//! Results as text for people to read.
+
+mod chart;
+pub mod diff;
+pub mod incremental;
+pub mod why;

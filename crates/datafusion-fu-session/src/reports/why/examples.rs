@@ -1,0 +1,42 @@
+//! A few of the rows that each check drops.
+
+use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::prelude::{Column, DataFrame, ident};
+use datafusion_fu::{DataFrameExt, Dedup};
+
+use super::{PREFIX, funnel, numbered_columns};
+use crate::execution;
+use crate::failure::Failure;
+use crate::output::printable;
+use crate::reports::chart::{excerpt, short_value};
+
+/// For each of `steps`, the `count` least rows that it drops.
+pub async fn show(query: &DataFrame, steps: &RecordBatch, count: u16) -> Result<String, Failure> {
+    let reason = ident(format!("{PREFIX}dropped_by"));
+    let dropped = query.clone().enrich_with_prefix(PREFIX)?.filter(reason.clone().is_not_null())?;
+    let dropped = dropped.select([reason.clone()].into_iter().chain(numbered_columns(query)))?;
+    let order: Vec<_> = dropped.schema().fields().iter().skip(1).map(|f| ident(f.name())).collect();
+    let least = dropped.dedup(Dedup::earliest([reason], order.clone()).with_n(count.into()))?;
+    let rows = execution::collect(least.sort_by(order)?).await?;
+
+    let columns = query.schema().columns();
+    let name = |column: &Column| match columns.iter().filter(|c| c.name == column.name).count() {
+        1 => column.name.clone(),
+        _ => column.flat_name(),
+    };
+    let header: Vec<_> = columns.iter().map(name).collect();
+    let mut text = String::new();
+    for (step, label) in (1..).zip(funnel::labels(steps)) {
+        let mut lines = vec![header.clone()];
+        for (row, reason) in rows.column(0).as_string_view().iter().enumerate() {
+            if reason == Some(label) {
+                let cells = rows.columns()[1..].iter().map(|column| short_value(column, row));
+                lines.push(cells.collect::<Result<_, _>>()?);
+            }
+        }
+        if lines.len() > 1 {
+            text += &format!("\nDropped at {step}: {}\n{}", printable(label), excerpt(&lines));
+        }
+    }
+    Ok(text)
+}

@@ -1,0 +1,138 @@
+//! A DataFusion session as its options describe it.
+
+use std::sync::Arc;
+
+use datafusion::common::TableReference;
+use datafusion::error::Result;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{DiskManager, SessionStateBuilder};
+use datafusion::logical_expr::{DdlStatement, LogicalPlan, LogicalPlanBuilder};
+use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
+use datafusion::sql::parser::Statement;
+use datafusion_fu::SessionStateBuilderExt;
+use datafusion_fu_files::{FileSchema, Stores, Warnings, check_has_files, looks_like_path};
+
+use crate::memory::{Pool, Stacks, default_limit};
+use crate::options::SessionOptions;
+use crate::secrets::{self, Secrets};
+use crate::sql::{FlattenCoalesce, limits, refusals};
+use crate::tables;
+
+/// A DataFusion session with the pack, paths as tables, safe writes and a limit on memory.
+#[derive(Clone)]
+pub struct Session {
+    ctx: SessionContext,
+    secrets: Arc<Secrets>,
+    shrinkage: usize,
+}
+
+impl std::fmt::Debug for Session {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Session").field(&self.ctx.session_id()).finish()
+    }
+}
+
+impl Session {
+    /// Fails if one of the named tables is local and has no files.
+    pub fn new(options: &SessionOptions) -> Result<Self> {
+        options.tables.iter().try_for_each(|(_, path)| check_has_files(path))?;
+        Self::unchecked(options)
+    }
+
+    /// Does not list the tables up front, which for a year of days is a good part of a refresh.
+    pub fn unchecked(options: &SessionOptions) -> Result<Self> {
+        let observer = Arc::clone(&options.observer);
+        let mut config = SessionConfig::new()
+            .with_target_partitions(
+                options.remote.as_ref().map_or(options.threads, |remote| remote.partitions),
+            )
+            .with_information_schema(true)
+            .with_extension(Arc::new(Warnings::new(move |message| observer.warn(message))))
+            .with_extension(Arc::clone(&options.writes))
+            .with_extension(Arc::new(options.clone()));
+        let limit = options.memory_limit.unwrap_or_else(default_limit);
+        // A cached listing would hide files that were written during the session.
+        let runtime = RuntimeEnvBuilder::new()
+            .with_object_list_cache_limit(0)
+            .with_object_store_registry(Arc::new(Stores::default()))
+            .with_memory_pool(Arc::new(Pool::new(limit)))
+            .with_disk_manager_builder(
+                DiskManager::builder().with_temp_file_factory(options.spills.clone()),
+            );
+        let execution = &mut config.options_mut().execution;
+        // Each partition of a sort sets this much aside, which alone can exceed a small limit.
+        execution.sort_spill_reservation_bytes =
+            execution.sort_spill_reservation_bytes.min(limit / options.threads.max(1) / 4);
+        // A repartition that spills can wait for ever on a file that is left open for more batches
+        // (apache/datafusion#24883). This closes each file after one.
+        config.options_mut().set("datafusion.execution.max_spill_file_size_bytes", "1")?;
+        let state = SessionStateBuilder::new()
+            .with_config(config)
+            .with_runtime_env(runtime.build_arc()?)
+            .with_default_features()
+            .with_analyzer_rule(Arc::new(FlattenCoalesce))
+            .with_fu()
+            .build();
+        let ctx = SessionContext::new_with_state(state);
+        if let Some(remote) = &options.remote {
+            (remote.connect)(&ctx, &remote.address)?;
+        }
+        FileSchema::register(&ctx, &options.tables)?;
+        datafusion_fu_incremental::register(&ctx);
+        let observer = Arc::clone(&options.observer);
+        datafusion_fu_incremental::on_progress(&ctx, move |report| {
+            observer.progress(report.to_string())
+        });
+        let shrinkage = Stacks::for_threads(options.threads).shrinkage();
+        Ok(Self { ctx, secrets: Arc::clone(&options.secrets), shrinkage })
+    }
+
+    /// For DataFusion's own calls. SQL that goes this way misses the session's checks and writer.
+    pub fn context(&self) -> &SessionContext {
+        &self.ctx
+    }
+
+    /// A table that was named in the options, or else a path.
+    pub async fn table(&self, name: &str) -> Result<DataFrame> {
+        let named = TableReference::bare(name.to_lowercase());
+        let table = match looks_like_path(name) {
+            true => TableReference::bare(name),
+            false if self.ctx.table_exist(named.clone())? => named,
+            false => TableReference::bare(format!("./{name}")),
+        };
+        self.ctx.table(table).await
+    }
+
+    /// Plans one statement without running it. `line` is where it starts in its script.
+    pub async fn plan(&self, sql: &str, line: usize) -> Result<LogicalPlan> {
+        let state = self.ctx.state();
+        self.secrets.remember_those_in(sql);
+        self.check_length(sql)?;
+        let mut statement: Statement = crate::sql::parse(&state, sql, line)?;
+        secrets::refuse_in(&statement)?;
+        datafusion_fu::expand_table_arguments(&mut statement);
+        let is_table =
+            |name: &str| self.ctx.table_exist(TableReference::bare(name)).unwrap_or(false);
+        refusals::check_names(&statement, &is_table)?;
+        let plan = datafusion_fu_files::statement_to_plan(&state, statement).await?;
+        refusals::check_setting(&plan)?;
+        tables::plan_changes(plan)
+    }
+
+    /// Carries out a statement such as `CREATE` or `SET`. Any other runs when its frame does.
+    pub async fn sql(&self, sql: &str, line: usize) -> Result<DataFrame> {
+        let plan = match self.plan(sql, line).await? {
+            LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) => {
+                tables::create(&self.ctx, table).await?;
+                LogicalPlanBuilder::empty(false).build()?
+            }
+            plan => plan,
+        };
+        datafusion_fu_files::prepare_to_run(self.ctx.execute_logical_plan(plan).await?).await
+    }
+
+    /// Refuses SQL that is too long or too deep to plan.
+    pub fn check_length(&self, sql: &str) -> Result<()> {
+        limits::check(sql, self.shrinkage)
+    }
+}

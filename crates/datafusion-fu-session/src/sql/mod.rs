@@ -1,0 +1,22 @@
+//! From text to parsed statements.
+
+pub mod limits;
+mod nesting;
+pub mod refusals;
+mod split;
+
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::SessionState;
+use datafusion::sql::parser::Statement;
+pub use nesting::FlattenCoalesce;
+pub use split::{Piece, Splitter};
+
+/// Parses one statement that starts on `line` of its script.
+pub fn parse(state: &SessionState, sql: &str, line: usize) -> Result<Statement> {
+    let dialect = &state.config_options().sql_parser.dialect;
+    state.sql_to_statement(sql, dialect).or_else(|error| match error.find_root() {
+        // Again, so that the message counts lines as the script does.
+        DataFusionError::SQL(..) => state.sql_to_statement(&("\n".repeat(line - 1) + sql), dialect),
+        _ => Err(error),
+    })
+}
