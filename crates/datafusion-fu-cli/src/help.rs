@@ -54,7 +54,8 @@ pub fn function(ctx: &SessionContext, name: &str) -> Result<String, Failure> {
             (FunctionKind::Window, window),
             (FunctionKind::Table, state.table_functions().get(&name).map(|_| None)),
         ];
-        entries.extend(found.into_iter().filter_map(|(kind, doc)| Some(stock(&name, kind, doc?))));
+        entries
+            .extend(found.into_iter().filter_map(|(kind, doc)| Some(built_in(&name, kind, doc?))));
     }
     if entries.is_empty() {
         let names = function_names(ctx);
@@ -67,12 +68,12 @@ pub fn function(ctx: &SessionContext, name: &str) -> Result<String, Failure> {
 
 pub fn function_names(ctx: &SessionContext) -> BTreeSet<String> {
     let state = ctx.state();
-    let stock = (state.scalar_functions().keys())
+    let built_in = (state.scalar_functions().keys())
         .chain(state.higher_order_functions().keys())
         .chain(state.aggregate_functions().keys())
         .chain(state.window_functions().keys())
         .chain(state.table_functions().keys());
-    stock.cloned().chain(functions().iter().map(|doc| doc.name.to_owned())).collect()
+    built_in.cloned().chain(functions().iter().map(|doc| doc.name.to_owned())).collect()
 }
 
 fn ours(doc: &FunctionDoc) -> String {
@@ -82,7 +83,7 @@ fn ours(doc: &FunctionDoc) -> String {
     format!("{name} ({kind})\n\n{syntax}\n\n{description}\n\nExample:\n{example}\n\n{result}")
 }
 
-fn stock(name: &str, kind: FunctionKind, doc: Option<&Documentation>) -> String {
+fn built_in(name: &str, kind: FunctionKind, doc: Option<&Documentation>) -> String {
     let mut parts = vec![format!("{name} ({kind} of DataFusion)")];
     if let Some(doc) = doc {
         parts.extend([indented(&doc.syntax_example), doc.description.trim().to_owned()]);

@@ -16,7 +16,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! The feature `s3` adds a registry of object stores that opens any bucket with the usual AWS variables.
+//! The feature `s3` adds a registry of object stores that opens any bucket with the usual AWS
+//! variables.
 
 #![warn(missing_docs)]
 

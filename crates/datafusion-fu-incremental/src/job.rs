@@ -52,7 +52,8 @@ impl Incremental {
         Self { state: Some(location.into()), ..self }
     }
 
-    /// Has [`run`](Self::run) write each answer to this folder, for [`published`](crate::published).
+    /// Has [`run`](Self::run) write each answer to this folder, for
+    /// [`published`](crate::published).
     pub fn publish(self, location: impl Into<String>) -> Self {
         Self { results: Some(location.into()), ..self }
     }

@@ -118,7 +118,7 @@ enum Way {
     Filter,
     /// `filter` and `select`.
     Typed,
-    /// Stock `register_parquet` and SQL, and a loop over the arrays.
+    /// DataFusion's `register_parquet` and SQL, and a loop over the arrays.
     Sql,
 }
 

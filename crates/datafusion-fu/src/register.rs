@@ -205,8 +205,8 @@ fn add_functions<F: Function>(
     functions.extend(ours.iter().filter(is_free).cloned());
 }
 
-/// A rebuild registers functions in hash order, so a stock `power` could take its alias `pow` back
-/// from the host's. Those that have lost names go first, and lose them again.
+/// A rebuild registers functions in hash order, so a built-in `power` could take its alias `pow`
+/// back from the host's. Those that have lost names go first, and lose them again.
 fn in_registration_order<F: Function>(registry: &HashMap<String, Arc<F>>) -> Vec<Arc<F>> {
     let names_lost = |function: &Arc<F>| {
         let holds = |name: &str| registry.get(name).is_some_and(|f| Arc::ptr_eq(f, function));

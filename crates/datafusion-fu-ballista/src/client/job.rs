@@ -1,4 +1,5 @@
-//! A job's life as its client sees it. Ballista's own client neither cancels a job nor runs it again.
+//! A job's life as its client sees it. Ballista's own client neither cancels a job nor runs it
+//! again.
 
 use std::fmt;
 use std::sync::Arc;

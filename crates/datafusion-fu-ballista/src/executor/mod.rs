@@ -89,9 +89,9 @@ impl ExecutionEngine for WithRangeJoins {
         };
         let plan = plan.transform_up(swap)?.data;
         let written = Written::new(work_dir, job.clone(), stage);
-        let stock = |plan| {
+        let inner = |plan| {
             self.0.create_query_stage_exec(job, stage, task, partitions, plan, work_dir, config)
         };
-        Ok(Arc::new(Task::new(plan, written, stock)?))
+        Ok(Arc::new(Task::new(plan, written, inner)?))
     }
 }

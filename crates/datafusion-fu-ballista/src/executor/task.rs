@@ -28,7 +28,7 @@ use crate::workarounds::failure;
 
 #[derive(Debug)]
 pub struct Task {
-    stock: Arc<dyn QueryStageExecutor>,
+    inner: Arc<dyn QueryStageExecutor>,
     written: Written,
     ended: CancellationToken,
 }
@@ -37,20 +37,20 @@ impl Task {
     pub fn new(
         writer: Plan,
         written: Written,
-        stock: impl FnOnce(Plan) -> Result<Arc<dyn QueryStageExecutor>>,
+        inner: impl FnOnce(Plan) -> Result<Arc<dyn QueryStageExecutor>>,
     ) -> Result<Self> {
         let ended = CancellationToken::new();
         let until_end = |rows: &Plan| {
             Arc::new(UntilEnd { rows: Arc::clone(rows), ended: ended.clone() }) as Plan
         };
         let inputs = writer.children().into_iter().map(until_end).collect();
-        Ok(Self { stock: stock(replace_children_if_necessary(writer, inputs)?)?, written, ended })
+        Ok(Self { inner: inner(replace_children_if_necessary(writer, inputs)?)?, written, ended })
     }
 }
 
 impl fmt::Display for Task {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(&self.stock, f)
+        fmt::Display::fmt(&self.inner, f)
     }
 }
 
@@ -62,12 +62,12 @@ impl QueryStageExecutor for Task {
         context: Arc<TaskContext>,
     ) -> Result<Vec<ShuffleWritePartition>> {
         let _running = self.ended.drop_guard_ref();
-        let parts = self.stock.execute_query_stage(task, context).await;
+        let parts = self.inner.execute_query_stage(task, context).await;
         parts.inspect(|parts| self.written.count(parts)).map_err(failure::with_message)
     }
 
     fn collect_plan_metrics(&self) -> Vec<MetricsSet> {
-        let mut operators = self.stock.collect_plan_metrics();
+        let mut operators = self.inner.collect_plan_metrics();
         if let Some(writer) = operators.first_mut() {
             self.written.metrics().into_iter().for_each(|metric| writer.push(metric));
         }
@@ -75,15 +75,15 @@ impl QueryStageExecutor for Task {
     }
 
     fn collect_runtime_stats_reports(&self) -> Vec<RuntimeStatsReport> {
-        self.stock.collect_runtime_stats_reports()
+        self.inner.collect_runtime_stats_reports()
     }
 
     fn collect_window_state_reports(&self) -> Result<Vec<WindowStateReport>> {
-        self.stock.collect_window_state_reports()
+        self.inner.collect_window_state_reports()
     }
 
     fn collect_column_stats(&self) -> Vec<TaskColumnStats> {
-        self.stock.collect_column_stats()
+        self.inner.collect_column_stats()
     }
 }
 

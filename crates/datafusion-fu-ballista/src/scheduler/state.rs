@@ -22,9 +22,9 @@ type Cores = HashMap<String, u32>;
 
 #[derive(Default)]
 pub struct Executors {
-    stock: InMemoryClusterState,
-    /// The cores that `stock` has given out. Ballista forgets to give back those of a stage that
-    /// it rolls back, and later jobs would wait for them for ever; so they are counted anew.
+    inner: InMemoryClusterState,
+    /// The cores that `DataFusion` has given out. Ballista forgets to give back those of a stage
+    /// that it rolls back, and later jobs would wait for them for ever; so they are counted anew.
     lent: Mutex<Cores>,
     /// The jobs of the last binding, since a job that is stuck may never see another.
     running: Mutex<Vec<Weak<RwLock<ExecutionGraphBox>>>>,
@@ -32,7 +32,7 @@ pub struct Executors {
 
 impl Executors {
     async fn check_running_jobs(&self) {
-        let has_executors = !self.stock.executor_heartbeats().is_empty();
+        let has_executors = !self.inner.executor_heartbeats().is_empty();
         let jobs: Vec<_> = self.running.lock().await.iter().filter_map(Weak::upgrade).collect();
         for job in jobs {
             failing::check(&mut *job.write().await, has_executors);
@@ -81,9 +81,9 @@ impl ClusterState for Executors {
             *cores -= idle;
             (executor.clone(), idle)
         };
-        self.stock.unbind_tasks(lent.iter_mut().map(take_back).collect()).await?;
+        self.inner.unbind_tasks(lent.iter_mut().map(take_back).collect()).await?;
         let bound =
-            self.stock.bind_schedulable_tasks(distribution, Arc::new(jobs), executors).await?;
+            self.inner.bind_schedulable_tasks(distribution, Arc::new(jobs), executors).await?;
         for (executor, task) in &bound {
             *lent.entry(executor.clone()).or_default() += task.vcores_consumed;
         }
@@ -100,43 +100,43 @@ impl ClusterState for Executors {
         metadata: ExecutorMetadata,
         data: ExecutorData,
     ) -> Result<()> {
-        self.stock.register_executor(metadata, data).await
+        self.inner.register_executor(metadata, data).await
     }
 
     async fn save_executor_metadata(&self, metadata: ExecutorMetadata) -> Result<()> {
-        self.stock.save_executor_metadata(metadata).await
+        self.inner.save_executor_metadata(metadata).await
     }
 
     async fn get_executor_metadata(&self, id: &str) -> Result<ExecutorMetadata> {
-        self.stock.get_executor_metadata(id).await
+        self.inner.get_executor_metadata(id).await
     }
 
     async fn registered_executor_metadata(&self) -> Vec<ExecutorMetadata> {
-        self.stock.registered_executor_metadata().await
+        self.inner.registered_executor_metadata().await
     }
 
     async fn save_executor_heartbeat(&self, heartbeat: ExecutorHeartbeat) -> Result<()> {
-        self.stock.save_executor_heartbeat(heartbeat).await?;
+        self.inner.save_executor_heartbeat(heartbeat).await?;
         self.check_running_jobs().await;
         Ok(())
     }
 
     async fn remove_executor(&self, id: &str) -> Result<()> {
         self.lent.lock().await.remove(id);
-        self.stock.remove_executor(id).await?;
+        self.inner.remove_executor(id).await?;
         self.check_running_jobs().await;
         Ok(())
     }
 
     fn executor_heartbeats(&self) -> HashMap<String, ExecutorHeartbeat> {
-        self.stock.executor_heartbeats()
+        self.inner.executor_heartbeats()
     }
 
     fn get_executor_heartbeat(&self, id: &str) -> Option<ExecutorHeartbeat> {
-        self.stock.get_executor_heartbeat(id)
+        self.inner.get_executor_heartbeat(id)
     }
 
     async fn cluster_state_events(&self) -> Result<ClusterStateEventStream> {
-        self.stock.cluster_state_events().await
+        self.inner.cluster_state_events().await
     }
 }

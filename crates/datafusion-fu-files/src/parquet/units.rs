@@ -1,7 +1,7 @@
 //! Keeps comparisons exact in a file whose timestamps are coarser than the table's.
 //!
-//! DataFusion 55 moves the cast from the column to the constant, and truncates it. So the constant is
-//! first rounded, in the direction that keeps the answer.
+//! DataFusion 55 moves the cast from the column to the constant, and truncates it. So the constant
+//! is first rounded, in the direction that keeps the answer.
 
 use std::sync::Arc;
 

@@ -27,7 +27,7 @@ pub fn from_environment() -> Result<AmazonS3Builder> {
         variables.filter(|(name, value)| name.starts_with("AWS_") && !value.is_empty()).collect();
     check_credentials(&variables)?;
 
-    // Stock's pauses add up to most of a minute before a wrong endpoint shows.
+    // DataFusion's pauses add up to most of a minute before a wrong endpoint shows.
     let backoff = BackoffConfig { max_backoff: Duration::from_secs(1), ..Default::default() };
     let mut builder =
         AmazonS3Builder::new().with_retry(RetryConfig { backoff, ..Default::default() });

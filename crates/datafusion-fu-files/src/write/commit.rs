@@ -202,7 +202,8 @@ impl Transaction {
         let list = |names: &[String]| Bytes::from(serde_json::json!(names).to_string());
         store.put(&format!("{staging}/{ADDED}"), list(&added)).await.map_err(failed)?;
 
-        // After a failure no step is started, and none is dropped that could land after the undoing.
+        // After a failure no step is started, and none is dropped that could land after the
+        // undoing.
         let failure = parking_lot::Mutex::new(None);
         let moves: Vec<_> =
             files.iter().map(|file| (file.staged.clone(), file.name.clone())).collect();
@@ -223,7 +224,8 @@ impl Transaction {
             return Err(self.taken_over());
         }
         *is_at_commit_point = true;
-        // An append that readers still refuse must be undone, or its rerun would add the rows twice.
+        // An append that readers still refuse must be undone, or its rerun would add the rows
+        // twice.
         match removed.is_empty() {
             true => store.remove(&[format!("{staging}{COMMIT}")]).await.map_err(failed),
             false => {

@@ -28,8 +28,8 @@ pub struct Folder {
     /// Whether the files store the partition columns too.
     pub keeps_columns: bool,
     pub extension: String,
-    /// Whether `CREATE EXTERNAL TABLE` gave its columns, so that DataFusion's reader must find them.
-    /// It reads the files whose names end in this.
+    /// Whether `CREATE EXTERNAL TABLE` gave its columns, so that DataFusion's reader must find
+    /// them. It reads the files whose names end in this.
     pub declared_ending: Option<String>,
 }
 

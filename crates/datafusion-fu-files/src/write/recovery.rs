@@ -1,8 +1,9 @@
 //! Ends the commits of dead writers, and removes their staging.
 //!
-//! Beside its staging folder `.dfu-ID`, a commit keeps the marker `.dfu-ID.commit`, on which readers
-//! refuse the folder. In the staging folder it lists the files that it adds, and then those that it
-//! removes. The second list is the commit point: with it a commit is finished, and without it undone.
+//! Beside its staging folder `.dfu-ID`, a commit keeps the marker `.dfu-ID.commit`, on which
+//! readers refuse the folder. In the staging folder it lists the files that it adds, and then those
+//! that it removes. The second list is the commit point: with it a commit is finished, and without
+//! it undone.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -22,8 +23,8 @@ pub const REMOVED: &str = "removed";
 /// Longer than a lease in an object store takes to expire.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// Repairs what killed writers have left in `folder`, and waits for a commit that is going on there.
-/// A live writer's staging is never touched.
+/// Repairs what killed writers have left in `folder`, and waits for a commit that is going on
+/// there. A live writer's staging is never touched.
 pub async fn recover(folder: &Location, config: &SessionConfig) -> Result<()> {
     let store = store::open(&folder.resolved()?);
     settled_listing(&store, &Warnings::of(config), || false).await.map(drop)

@@ -53,11 +53,11 @@ pub(crate) async fn plan(
     tables: &[SourceTable],
     state: &SessionState,
 ) -> Result<LogicalPlan> {
-    let mut state = state.clone();
+    let (statement, mut state) = (parse(sql, state)?, state.clone());
     for (source, table) in sources.iter().zip(tables) {
         overlay::put(&mut state, &source.name, Arc::new(table.clone()))?;
     }
-    let plan = state.statement_to_plan(parse(sql, &state)?).await?;
+    let plan = state.statement_to_plan(statement).await?;
     if matches!(plan, LogicalPlan::Ddl(_) | LogicalPlan::Dml(_)) {
         return plan_err!("incremental: takes a query that writes nothing; pass its SELECT alone");
     }

@@ -143,12 +143,12 @@ async fn open(
              a file _SUCCESS in its folder"
         );
     }
-    // Stock finds no columns under `2026/01/31/`.
+    // DataFusion finds no columns under `2026/01/31/`.
     let declared = listing.map(declared_columns).filter(|columns| !columns.is_empty());
     Ok(Some(Source { name: name.clone(), folder, declared, options, days }))
 }
 
-/// Stock gives a local folder the glob `*.parquet`. `None` for one that picks files otherwise.
+/// DataFusion gives a local folder the glob `*.parquet`. `None` for one that picks files otherwise.
 fn extension_in(url: &ListingTableUrl) -> Option<&str> {
     let glob = url.get_glob().as_ref().map_or("*", |glob| glob.as_str());
     glob.strip_prefix('*').filter(|end| !end.contains(['*', '?', '[', '/']))

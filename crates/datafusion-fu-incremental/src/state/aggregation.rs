@@ -1,4 +1,4 @@
-//! The three steps of stock aggregation: rows to states, states to states, states to values.
+//! The three steps of DataFusion aggregation: rows to states, states to states, states to values.
 
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ use crate::common::lazy::Plan;
 #[derive(Debug)]
 pub(crate) struct Aggregation {
     keys: PhysicalGroupBy,
-    /// As stock left them: it may have reversed those with an ORDER BY.
+    /// As DataFusion left them: it may have reversed those with an ORDER BY.
     pub functions: Vec<Arc<AggregateFunctionExpr>>,
     filters: Vec<Option<Arc<dyn PhysicalExpr>>>,
     order: Option<LexOrdering>,
@@ -29,7 +29,7 @@ pub(crate) struct Aggregation {
 }
 
 impl Aggregation {
-    /// Takes apart a stock plan that has not been optimized.
+    /// Takes apart a DataFusion's plan that has not been optimized.
     pub fn new(plan: &Plan) -> Result<Self> {
         let last = plan.downcast_ref::<AggregateExec>();
         let first = last.and_then(|last| last.input().downcast_ref::<AggregateExec>());
@@ -64,7 +64,7 @@ impl Aggregation {
                 ready(rows.execute(partition, context))
             })
         });
-        // Hidden, because stock shapes its states by what it knows of the rows' order.
+        // Hidden, because DataFusion shapes its states by what it knows of the rows' order.
         let mut rows = lazy::plan(&self.row_schema, partitions.collect())?;
         if let Some(order) = &self.order {
             rows = Arc::new(SortExec::new(order.clone(), rows).with_preserve_partitioning(true));
@@ -93,7 +93,8 @@ impl Aggregation {
         if keys.is_empty() || partitions == 1 {
             return Ok(states);
         }
-        // From one stream: when two spill at once, stock can deadlock (apache/datafusion#24883).
+        // From one stream: when two spill at once, DataFusion can deadlock
+        // (apache/datafusion#24883).
         Ok(Arc::new(RepartitionExec::try_new(states, Partitioning::Hash(keys, partitions))?))
     }
 

@@ -95,7 +95,7 @@ impl Trial {
         })
     }
 
-    /// The kind that stock would use. Some panic on state that is not theirs.
+    /// The kind that DataFusion would use. Some panic on state that is not theirs.
     fn with_accumulator<T>(
         &self,
         work: impl FnOnce(&mut dyn GroupsAccumulator) -> Result<T>,

@@ -129,7 +129,7 @@ impl Reader {
     }
 }
 
-/// Stock reads a local file 8 KB at a time, each on a task of its own.
+/// DataFusion reads a local file 8 KB at a time, each on a task of its own.
 fn chunks_of(object: GetResult) -> BoxStream<'static, Result<Bytes>> {
     let size = object.meta.size;
     let GetResultPayload::File(file, _) = object.payload else {

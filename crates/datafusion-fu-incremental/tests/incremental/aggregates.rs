@@ -1,4 +1,5 @@
-//! The design rests on every aggregate's state merging again and again, which stock never asks.
+//! The design rests on every aggregate's state merging again and again, which DataFusion never
+//! asks.
 
 use std::collections::BTreeSet;
 

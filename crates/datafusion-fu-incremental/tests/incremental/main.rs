@@ -1,4 +1,4 @@
-//! Every answer is compared with stock's, on the window's rows held in memory.
+//! Every answer is compared with DataFusion's, on the window's rows held in memory.
 
 mod aggregates;
 mod faults;

@@ -203,8 +203,16 @@ async fn a_column_that_every_file_stores_wins_over_its_folder() {
 async fn faults_in_the_source_are_named() {
     let mut world = World::new(9).with_days(0..2, 5).await;
     for (path, bytes, message) in [
-        ("events/day=2026-01-28/b.parquet", "", "events/day=2026-01-28/b.parquet as Parquet"),
-        ("events/day=2026-01-28/b.csv", "k,x\na,1\n", "events/day=2026-01-28/b.csv as Parquet"),
+        (
+            "events/day=2026-01-28/b.parquet",
+            "",
+            "events/day=2026-01-28/b.parquet: the file is empty",
+        ),
+        (
+            "events/day=2026-01-28/b.csv",
+            "k,x\na,1\n",
+            "events/day=2026-01-28/b.csv: the file is truncated, damaged or not Parquet",
+        ),
         ("events/day=2026-1-29/a.parquet", "rows", "events/day=2026-1-29/a.parquet does not"),
         ("events/day=NULL/a.parquet", "rows", "day=NULL/a.parquet has a NULL day"),
         ("events/_delta_log/0.json", "{}", "Delta or Hudi"),

@@ -1,5 +1,6 @@
 //! Refuses statements whose trees would be too deep for the stack. The parser limits nesting, but
-//! not chains such as `1 + 1 + ...` or `... UNION ALL ...`, which are trees as deep as they are long.
+//! not chains such as `1 + 1 + ...` or `... UNION ALL ...`, which are trees as deep as they are
+//! long.
 
 use datafusion::common::plan_err;
 use datafusion::error::Result;

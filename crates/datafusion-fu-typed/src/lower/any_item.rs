@@ -1,6 +1,6 @@
 //! Whether any item of a list passes a test.
 //!
-//! Stock's `array_any_match` needs the items' exact type while the expression is built, and in
+//! DataFusion's `array_any_match` needs the items' exact type while the expression is built, and in
 //! 55.3 its lambda can read the wrong column once a filter has been pushed down.
 
 use std::sync::Arc;

@@ -1,4 +1,5 @@
-//! Dates and timestamps. A column may count in any unit, and a constant may fall between two counts.
+//! Dates and timestamps. A column may count in any unit, and a constant may fall between two
+//! counts.
 
 use std::sync::Arc;
 

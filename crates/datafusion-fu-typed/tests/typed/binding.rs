@@ -30,7 +30,7 @@ async fn every_mismatch_is_listed_before_a_row_is_read() {
     write_query(&second, "SELECT {user_id: 'x'} AS user, 1::INT AS ms, ['a'] AS \"Tags\"", 9).await;
     let error = message(SessionContext::new().read_typed::<Play>(text(folder.path())).await);
     let lines: Vec<_> = error.lines().map(str::trim).collect();
-    let (first, second) = (&text(&first)[1..], &text(&second)[1..]);
+    let (first, second) = (text(&first), text(&second));
     let wanted = [
         "user.user_id: expected i64, found Utf8; change the field's type, or CAST the column in SQL".into(),
         format!("ms: expected i32, found Int64; that could lose values, so widen the field, or CAST the column in SQL (in 1 of 2 files, such as {first})"),
@@ -130,7 +130,9 @@ async fn folders_give_columns_and_markers_are_skipped() {
     }
     let folder = tempfile::tempdir().unwrap();
     let (root, ctx) = (folder.path(), SessionContext::new());
-    assert!(message(ctx.read_typed::<Sale>(text(root)).await).contains("there is no data file at"));
+    assert!(
+        message(ctx.read_typed::<Sale>(text(root)).await).contains("the folder has no data files")
+    );
     write_query(&root.join("day=2024-01-31/city=S%C3%A3o Paulo/000_0"), "SELECT 1 AS n", 9).await;
     write_query(
         &root.join("day=2024-02-01/city=__HIVE_DEFAULT_PARTITION__/a.parquet"),

@@ -1,8 +1,8 @@
-//! The pack's own operators, which a physical rule swaps in for stock ones.
+//! The pack's own operators, which a physical rule swaps in for DataFusion's ones.
 //!
 //! All of them split their input by a hash of the key into buckets that fit the CPU's cache, and
-//! then work on one bucket at a time. Buckets go to disk when the memory pool runs out, and one that
-//! is too large to load is sorted or aggregated on disk.
+//! then work on one bucket at a time. Buckets go to disk when the memory pool runs out, and one
+//! that is too large to load is sorted or aggregated on disk.
 
 pub mod aggregate;
 mod build_probe;

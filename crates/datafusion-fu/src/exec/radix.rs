@@ -17,7 +17,7 @@ pub(crate) const BUCKETS: usize = 256;
 /// Neighbouring buckets that are worked on together.
 pub(crate) type BucketRange = Range<usize>;
 
-/// Not stock's seed: input that was already partitioned by hash must still fill every bucket.
+/// Not DataFusion's seed: input that was already partitioned by hash must still fill every bucket.
 const SEED: RandomState = RandomState::with_seed(0x6675_5f73_706c_6974);
 /// Keeps a run's text within 32-bit offsets, and a thread's wait for the next yield short.
 const MAX_RUN_BYTES: usize = 128 << 20;

@@ -1,7 +1,7 @@
 //! One stream shared among threads, each of which takes a batch when it is ready for one.
 //!
-//! Stock deals batches out in turn, and goes on while any thread is waiting, so those of a slower
-//! thread pile up for as long as the input lasts.
+//! DataFusion deals batches out in turn, and goes on while any thread is waiting, so those of a
+//! slower thread pile up for as long as the input lasts.
 
 use std::fmt;
 use std::sync::Arc;

@@ -1,6 +1,6 @@
 //! An external sort, for a bucket that is too large to load.
 //!
-//! Stock's fails in a fair pool once it has taken its whole share, and undercounts its merge.
+//! DataFusion's fails in a fair pool once it has taken its whole share, and undercounts its merge.
 
 use std::collections::VecDeque;
 use std::sync::Arc;

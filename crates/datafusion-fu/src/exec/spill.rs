@@ -1,7 +1,7 @@
 //! All of an operator's buckets in one temporary file.
 //!
-//! Each piece of a bucket is an Arrow IPC stream of its own, found by its offset. A file per bucket,
-//! as DataFusion's spill manager would have it, would run into the limit on open files.
+//! Each piece of a bucket is an Arrow IPC stream of its own, found by its offset. A file per
+//! bucket, as DataFusion's spill manager would have it, would run into the limit on open files.
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};

@@ -16,7 +16,8 @@ use super::spill::Spill;
 use super::{Batches, BucketRange, OperatorContext};
 
 const CHUNK_ROWS: usize = 1 << 19;
-/// A part past either limit is not loaded: it would overflow 32-bit offsets, or be too slow to cancel.
+/// A part past either limit is not loaded: it would overflow 32-bit offsets, or be too slow to
+/// cancel.
 const MAX_PART_BYTES: usize = 1 << 30;
 const MAX_PART_ROWS: usize = 1 << 22;
 /// What working on a loaded row takes beside the row: group numbers, hash slots and sort keys.

@@ -1,4 +1,4 @@
-//! Runs stock operators on a stream of ours.
+//! Runs DataFusion's operators on a stream of ours.
 
 use std::sync::Arc;
 

@@ -3,5 +3,6 @@
 pub mod operators;
 pub mod options;
 pub mod registry;
+pub mod rule;
 pub mod table_function;
 pub mod unbounded;

@@ -15,7 +15,7 @@ pub(crate) struct Switch {
 
 pub(crate) const OPERATORS: Switch = Switch {
     key: "operators",
-    description: "Run the pack's jobs on its own operators instead of stock ones",
+    description: "Run the pack's jobs on its own operators instead of DataFusion's ones",
 };
 pub(crate) const ALLOW_FALLBACK: Switch = Switch {
     key: "allow_fallback",

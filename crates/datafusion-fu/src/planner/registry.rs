@@ -14,13 +14,13 @@ use crate::exec::{Choose, ShareInputs, WrapRule};
 use crate::udf::doc::{FunctionDoc, FunctionKind};
 use crate::udf::{Aggregate, Scalar, canonical};
 
-/// Where a rule goes among the stock ones.
+/// Where a rule goes among DataFusion's ones.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Place {
     First,
-    /// Right before the stock rule of this name, or first if the host removed that rule.
+    /// Right before DataFusion's rule of this name, or first if the host removed that rule.
     Before(&'static str),
-    /// Right after the stock rule of this name, or first if the host removed that rule.
+    /// Right after DataFusion's rule of this name, or first if the host removed that rule.
     After(&'static str),
     Last,
 }
@@ -47,10 +47,10 @@ impl Registry {
     /// With the functions and rules that the table functions share.
     pub fn new() -> Self {
         Self {
-            scalars: vec![canonical::udf(), table_function::field_udf()],
+            scalars: vec![canonical::udf().into(), table_function::field_udf().into()],
             rules: vec![
-                (Place::Before("push_down_filter"), Arc::new(table_function::PinVolatileFilters)),
-                (Place::Last, Arc::new(table_function::LowerOperations)),
+                (Place::Before("push_down_filter"), Arc::new(table_function::PIN_VOLATILE_FILTERS)),
+                (Place::Last, Arc::new(table_function::LOWER_OPERATIONS)),
             ],
             ..Self::default()
         }
@@ -74,7 +74,8 @@ impl Registry {
         self.physical_rules.insert(0, (Place::Before("join_selection"), Arc::new(rule)));
         let (name, matchers) = (NODE_RULE, self.operators.clone());
         let rule = UseOperators { name, matchers, aggregates: Some(self.aggregates.clone()) };
-        // Before the stock rule that adds the sorts and shuffles which our operators do not need.
+        // Before DataFusion's rule that adds the sorts and shuffles which our operators do not
+        // need.
         self.physical_rules.push((Place::Before("EnsureRequirements"), Arc::new(rule)));
         self.physical_rules.push((Place::Last, Arc::new(ShareInputs)));
         self

@@ -204,7 +204,7 @@ impl AggregateUDFImpl for Udaf {
         Ok(vec![Field::new(format!("{}[state]", arguments.name), state, true).into()])
     }
 
-    // Stock answers with this where a correlated subquery has no rows.
+    // DataFusion answers with this where a correlated subquery has no rows.
     fn default_value(&self, result: &DataType) -> Result<ScalarValue> {
         // A NULL's place holds zeros, which read as 0 or as no items.
         let null = new_null_array(result, 1).into_data();

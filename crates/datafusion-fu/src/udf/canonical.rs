@@ -1,20 +1,19 @@
-//! `fu_canonical(x)`: lets stock grouping and sorting follow the pack's equality.
+//! `fu_canonical(x)`: lets DataFusion's grouping and sorting follow the pack's equality.
 
-use std::sync::{Arc, LazyLock};
-
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::Field;
 use datafusion::common::{DFSchema, Result};
-use datafusion::logical_expr::{
-    ColumnarValue, Expr, ExprSchemable, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
-    Volatility,
-};
+use datafusion::logical_expr::{Expr, ExprSchemable, ScalarUDF};
 
+use super::Internal;
 use crate::common::canonical::{canonical, canonical_type, needs_rewriting};
 
-pub(crate) fn udf() -> Arc<ScalarUDF> {
-    static UDF: LazyLock<Arc<ScalarUDF>> =
-        LazyLock::new(|| Arc::new(Canonical(Signature::any(1, Volatility::Immutable)).into()));
-    Arc::clone(&UDF)
+pub(crate) fn udf() -> ScalarUDF {
+    Internal::udf(
+        "fu_canonical",
+        Some(1),
+        |call| Ok(Field::new("", canonical_type(call.arg_fields[0].data_type()), true)),
+        |call| canonical(&call.args[0].to_array(call.number_rows)?),
+    )
 }
 
 /// `expr` in canonical form, or `expr` itself where its type has only one form.
@@ -23,25 +22,4 @@ pub(crate) fn canonical_expr(expr: Expr, schema: &DFSchema) -> Result<Expr> {
         true => udf().call(vec![expr]),
         false => expr,
     })
-}
-
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct Canonical(Signature);
-
-impl ScalarUDFImpl for Canonical {
-    fn name(&self) -> &str {
-        "fu_canonical"
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.0
-    }
-
-    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        Ok(canonical_type(&arguments[0]))
-    }
-
-    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        canonical(&call.args[0].to_array(call.number_rows)?).map(ColumnarValue::Array)
-    }
 }

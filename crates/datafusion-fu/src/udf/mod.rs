@@ -8,6 +8,7 @@ pub mod canonical;
 pub mod constant;
 pub mod doc;
 mod identity;
+mod internal;
 mod scalar;
 
 use std::ops::RangeInclusive;
@@ -18,6 +19,7 @@ pub(crate) use Parameter::{Constant, Row, Then};
 pub(crate) use aggregate::{Accumulators, Aggregate, Types};
 pub(crate) use call::Call;
 pub(crate) use identity::Identity;
+pub(crate) use internal::Internal;
 pub(crate) use scalar::Scalar;
 
 use crate::udf::doc::{FunctionDoc, FunctionKind};
@@ -100,7 +102,7 @@ macro_rules! identified_by_name {
 }
 use identified_by_name;
 
-/// [`Call`] checks the arguments, since stock's errors name no rule.
+/// [`Call`] checks the arguments, since DataFusion's errors name no rule.
 fn any_arguments() -> Vec<TypeSignature> {
     vec![TypeSignature::Nullary, TypeSignature::VariadicAny]
 }

@@ -1,4 +1,4 @@
-//! `dedup` against a naive model, and its rewrites against stock.
+//! `dedup` against a naive model, and its rewrites against DataFusion.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

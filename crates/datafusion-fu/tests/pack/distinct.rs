@@ -1,4 +1,4 @@
-//! `count_distinct_up_to` against a naive model, and its rewrite against stock.
+//! `count_distinct_up_to` against a naive model, and its rewrite against DataFusion.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

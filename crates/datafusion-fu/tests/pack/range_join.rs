@@ -1,4 +1,4 @@
-//! The `range_join` rewrite against stock's joins.
+//! The `range_join` rewrite against DataFusion's joins.
 
 use std::sync::Arc;
 

@@ -96,7 +96,7 @@ pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> Outcome<Ending
         wait_for(&format!("{scheduler_host}:{scheduler_port}")).await?;
         // Ballista must be told its ports, so they are found first, and let go.
         let listeners = [listen(flags.bind, flags.port)?, listen(flags.bind, flags.task_port)?];
-        let stock = ExecutorProcessConfig::default();
+        let defaults = ExecutorProcessConfig::default();
         let mut config = ExecutorProcessConfig {
             bind_host: network::in_url(flags.bind),
             external_host,
@@ -104,13 +104,13 @@ pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> Outcome<Ending
             grpc_port: listeners[1].local_addr()?.port(),
             scheduler_host,
             scheduler_port,
-            vcores: threads.map_or(stock.vcores.div_ceil(sharers.into()), usize::from),
+            vcores: threads.map_or(defaults.vcores.div_ceil(sharers.into()), usize::from),
             memory_pool_size: memory_limit.map(|bytes| bytes as u64),
-            memory_pool_fraction: stock.memory_pool_fraction / f64::from(sharers),
+            memory_pool_fraction: defaults.memory_pool_fraction / f64::from(sharers),
             work_dir: Some(folder.path().to_string_lossy().into_owned()),
             executor_heartbeat_interval_seconds: 1,
             override_runtime_producer: Some(Arc::new(move |_| Ok(Arc::clone(&runtime)))),
-            ..stock
+            ..defaults
         };
         datafusion_fu_ballista::prepare_executor(&mut config);
         let (address, health) = (listeners[0].local_addr()?, config.health.clone());

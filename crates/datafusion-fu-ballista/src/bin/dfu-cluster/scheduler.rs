@@ -76,8 +76,8 @@ pub async fn start(flags: Flags) -> Outcome<Started<impl Future<Output = Outcome
         // A finished job keeps its plan, with any tables that it inlined.
         finished_job_state_clean_up_interval_seconds: 600,
         override_session_builder: Some(Arc::new(move |config| {
-            let stock = SessionStateBuilder::from(default_session_builder(config)?);
-            Ok(stock.with_runtime_env(Arc::clone(&runtime)).build())
+            let defaults = SessionStateBuilder::from(default_session_builder(config)?);
+            Ok(defaults.with_runtime_env(Arc::clone(&runtime)).build())
         })),
         ..SchedulerConfig::default()
     };

@@ -1,4 +1,4 @@
-//! Days of events in a store, and the same rows in memory for stock to answer from.
+//! Days of events in a store, and the same rows in memory for DataFusion to answer from.
 
 pub mod store;
 

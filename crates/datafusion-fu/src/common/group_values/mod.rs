@@ -1,4 +1,4 @@
-//! Numbers keys 0, 1, 2, ..., as stock GROUP BY tells them apart.
+//! Numbers keys 0, 1, 2, ..., as DataFusion GROUP BY tells them apart.
 
 pub mod interner;
 mod numbering;
@@ -26,7 +26,7 @@ pub(crate) struct GroupIndexer(Kind, SchemaRef);
 
 enum Kind {
     Words(WordKeys),
-    Stock(Box<dyn GroupValues>, Option<ViewMemo>),
+    BuiltIn(Box<dyn GroupValues>, Option<ViewMemo>),
 }
 
 impl GroupIndexer {
@@ -34,7 +34,7 @@ impl GroupIndexer {
         Ok(Self(
             match keys.fields().as_ref() {
                 [key] if is_word(key.data_type()) => Kind::Words(WordKeys::new(key.data_type())),
-                _ => Kind::Stock(new_group_values(Arc::clone(keys), &GroupOrdering::None)?, None),
+                _ => Kind::BuiltIn(new_group_values(Arc::clone(keys), &GroupOrdering::None)?, None),
             },
             Arc::clone(keys),
         ))
@@ -43,7 +43,7 @@ impl GroupIndexer {
     /// For batches as they come from a scan, where text often arrives as the same few views.
     pub fn for_scanned(keys: &SchemaRef) -> Result<Self> {
         let mut indexer = Self::new(keys)?;
-        if let (Kind::Stock(_, memo), [key]) = (&mut indexer.0, keys.fields().as_ref())
+        if let (Kind::BuiltIn(_, memo), [key]) = (&mut indexer.0, keys.fields().as_ref())
             && key.data_type() == &DataType::Utf8View
         {
             *memo = Some(ViewMemo::default());
@@ -74,14 +74,16 @@ impl GroupIndexer {
         groups.clear();
         match &mut self.0 {
             Kind::Words(words) => words.assign(&keys[0], groups),
-            Kind::Stock(stock, Some(memo)) => memo.assign(&keys[0], stock.as_mut(), groups)?,
-            Kind::Stock(stock, None) => {
+            Kind::BuiltIn(built_in, Some(memo)) => {
+                memo.assign(&keys[0], built_in.as_mut(), groups)?
+            }
+            Kind::BuiltIn(built_in, None) => {
                 let (rows, mut more) = (keys[0].len(), Vec::new());
                 for start in (0..rows).step_by(WARM_ROWS) {
                     let slice = |key: &ArrayRef| key.slice(start, WARM_ROWS.min(rows - start));
                     let keys: Vec<_> = keys.iter().map(slice).collect();
                     keys.iter().for_each(|key| warm_text(key));
-                    stock.intern(&keys, &mut more)?;
+                    built_in.intern(&keys, &mut more)?;
                     groups.append(&mut more);
                 }
             }
@@ -92,14 +94,16 @@ impl GroupIndexer {
     pub fn group_count(&self) -> usize {
         match &self.0 {
             Kind::Words(words) => words.len(),
-            Kind::Stock(stock, _) => stock.len(),
+            Kind::BuiltIn(built_in, _) => built_in.len(),
         }
     }
 
     pub fn size(&self) -> usize {
         match &self.0 {
             Kind::Words(words) => words.size(),
-            Kind::Stock(stock, memo) => stock.size() + memo.as_ref().map_or(0, ViewMemo::size),
+            Kind::BuiltIn(built_in, memo) => {
+                built_in.size() + memo.as_ref().map_or(0, ViewMemo::size)
+            }
         }
     }
 
@@ -107,11 +111,11 @@ impl GroupIndexer {
     pub fn into_keys(self) -> Result<Vec<ArrayRef>> {
         match self.0 {
             Kind::Words(words) => Ok(vec![words.into_keys()?]),
-            // Stock panics if it is asked for no keys in its row format.
-            Kind::Stock(stock, _) if stock.is_empty() => {
+            // DataFusion panics if it is asked for no keys in its row format.
+            Kind::BuiltIn(built_in, _) if built_in.is_empty() => {
                 Ok(RecordBatch::new_empty(self.1).columns().to_vec())
             }
-            Kind::Stock(mut stock, _) => stock.emit(EmitTo::All),
+            Kind::BuiltIn(mut built_in, _) => built_in.emit(EmitTo::All),
         }
     }
 }

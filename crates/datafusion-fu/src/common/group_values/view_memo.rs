@@ -30,12 +30,12 @@ impl ViewMemo {
     pub fn assign(
         &mut self,
         keys: &ArrayRef,
-        stock: &mut dyn GroupValues,
+        built_in: &mut dyn GroupValues,
         groups: &mut Vec<usize>,
     ) -> Result<()> {
         if self.paused > 0 {
             self.paused -= 1;
-            return stock.intern(std::slice::from_ref(keys), groups);
+            return built_in.intern(std::slice::from_ref(keys), groups);
         }
         let text = keys.as_string_view();
         let buffers = text.data_buffers();
@@ -63,7 +63,8 @@ impl ViewMemo {
                 (known..self.views.keys.len()).filter_map(first_row).collect();
             self.paused = if first_rows.len() == groups.len() { PAUSE } else { 0 };
             let mut new_groups = Vec::new();
-            stock.intern(&[take(keys, &UInt32Array::from(first_rows), None)?], &mut new_groups)?;
+            built_in
+                .intern(&[take(keys, &UInt32Array::from(first_rows), None)?], &mut new_groups)?;
             self.group_of_view.append(&mut new_groups);
         }
         groups.iter_mut().for_each(|view| *view = self.group_of_view[*view]);

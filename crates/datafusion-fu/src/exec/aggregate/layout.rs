@@ -109,7 +109,7 @@ impl Layout {
         Ok(RecordBatch::try_new(Arc::clone(&self.carried_schema), columns)?)
     }
 
-    /// Stock's last stage, which merges `states` and can spill again.
+    /// DataFusion's last stage, which merges `states` and can spill again.
     pub fn final_stage(&self, states: Batches) -> Result<Plan> {
         Ok(Arc::new(AggregateExec::try_new(
             AggregateMode::Final,

@@ -1,4 +1,4 @@
-//! GROUP BY for queries that use the pack, in one stage where stock has two and a shuffle.
+//! GROUP BY for queries that use the pack, in one stage where DataFusion has two and a shuffle.
 
 mod accumulators;
 mod layout;

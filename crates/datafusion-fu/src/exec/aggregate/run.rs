@@ -230,7 +230,7 @@ impl OperatorState for AggregateState {
         if !self.spill.is_used() {
             return Ok(Some(self.output(self.results_of(part.start)?)));
         }
-        // Stock's merge spills again if it must, but smaller parts are cheaper than that.
+        // DataFusion's merge spills again if it must, but smaller parts are cheaper than that.
         if part.len() > 1 && !self.env.budget.claim().try_resize(8 * self.spill.size_of(&part).1) {
             return Ok(None);
         }

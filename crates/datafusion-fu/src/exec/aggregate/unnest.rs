@@ -1,5 +1,5 @@
-//! An aggregation that gives the items of its last column, which is a list, as rows. It uses them in
-//! place, where DataFusion's unnest would copy every value.
+//! An aggregation that gives the items of its last column, which is a list, as rows. It uses them
+//! in place, where DataFusion's unnest would copy every value.
 
 use std::sync::Arc;
 

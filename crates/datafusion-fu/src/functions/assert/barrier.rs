@@ -9,11 +9,12 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Result, Statistics};
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{Expr, Filter, LogicalPlan, Projection, ScalarUDF, Volatility};
-use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
+use datafusion::optimizer::OptimizerConfig;
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 
 use super::NAME;
 use crate::exec::{Plan, statistics_of};
+use crate::planner::rule::{Rewritten, Rule};
 use crate::udf::Identity;
 
 const ASSERTED: &str = "fu_asserted";
@@ -34,21 +35,10 @@ pub(super) fn physical(plan: &Plan, _: &ConfigOptions) -> Result<Option<Arc<Stat
         .transpose()
 }
 
-#[derive(Debug)]
-pub(super) struct AssertFirst;
+pub(super) const ASSERT_FIRST: Rule = Rule("fu_assert_first", None, assert_first);
 
-impl OptimizerRule for AssertFirst {
-    fn name(&self) -> &str {
-        "fu_assert_first"
-    }
-
-    fn rewrite(
-        &self,
-        plan: LogicalPlan,
-        _: &dyn OptimizerConfig,
-    ) -> Result<Transformed<LogicalPlan>> {
-        shielded(plan, false)
-    }
+fn assert_first(plan: LogicalPlan, _: &dyn OptimizerConfig) -> Rewritten {
+    shielded(plan, false)
 }
 
 fn has_call(expr: &Expr, name: &str) -> bool {
@@ -64,7 +54,7 @@ fn calls(node: &LogicalPlan, name: &str) -> Result<bool> {
 
 /// `is_exposed` says that something above `plan` could be pushed into it.
 #[recursive::recursive]
-fn shielded(plan: LogicalPlan, is_exposed: bool) -> Result<Transformed<LogicalPlan>> {
+fn shielded(plan: LogicalPlan, is_exposed: bool) -> Rewritten {
     let is_exposed = is_exposed && !calls(&plan, ASSERTED)?;
     let asserts = calls(&plan, NAME)? && plan.all_out_ref_exprs().is_empty();
     let filters = matches!(plan, LogicalPlan::Filter(_) | LogicalPlan::Join(_));
@@ -79,7 +69,7 @@ fn shielded(plan: LogicalPlan, is_exposed: bool) -> Result<Transformed<LogicalPl
 }
 
 /// DataFusion would merge an inner filter into the asserting one, and test it last.
-fn after_inner_filters(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+fn after_inner_filters(plan: LogicalPlan) -> Rewritten {
     let LogicalPlan::Filter(Filter { predicate, input, .. }) = &plan else {
         return Ok(Transformed::no(plan));
     };

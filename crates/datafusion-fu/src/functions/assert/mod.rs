@@ -43,7 +43,7 @@ static ASSERT_TRUE: Scalar = Scalar::new(
 pub(crate) fn add_to(registry: &mut Registry) {
     registry.add(&ASSERT_TRUE);
     registry.scalars.push(Arc::new(barrier::udf()));
-    registry.rules.push((Place::After("fu_enrich"), Arc::new(barrier::AssertFirst)));
+    registry.rules.push((Place::After("fu_enrich"), Arc::new(barrier::ASSERT_FIRST)));
     registry.wrap_between("barriers", [Place::First, Place::Last], barrier::physical);
 }
 

@@ -51,7 +51,8 @@ fn read_directions(letters: &ScalarValue) -> Option<Vec<SortOptions>> {
     letters.try_as_str()??.chars().map(direction).collect()
 }
 
-/// Nullable, since the physical plan may know a column to be NOT NULL where the logical one does not.
+/// Nullable, since the physical plan may know a column to be NOT NULL where the logical one does
+/// not.
 fn row_fields(arguments: &[FieldRef]) -> Fields {
     let columns = arguments.iter().skip(CONSTANTS).enumerate();
     let columns = columns.map(|(index, field)| {

@@ -1,4 +1,4 @@
-//! Dedup as stock nodes: group by the key, collect the top rows, and unnest them.
+//! Dedup as DataFusion's nodes: group by the key, collect the top rows, and unnest them.
 
 use std::sync::Arc;
 
@@ -23,7 +23,7 @@ use crate::udf::constant;
 pub(super) enum Origin {
     /// The function, which orders values under the pack's equality.
     Function,
-    /// Plain SQL, which orders them as stock does.
+    /// Plain SQL, which orders them as DataFusion does.
     DistinctOn,
     /// Plain SQL that also has each row's number, in a column of this name.
     RowNumber(String),
@@ -78,19 +78,21 @@ impl TableOperation for DedupJob {
         let keys = call.exprs("key").iter().map(|key| canonical_expr(key.clone(), schema));
         let keys: Vec<Expr> = keys.try_collect()?;
 
-        // The aggregate holds the order columns, then every column that grouping does not give back.
+        // The aggregate holds the order columns, then every column that grouping does not give
+        // back.
         let mut held = Vec::new();
         for order in call.exprs("order").iter().cloned() {
-            // Unpacking a dictionary keeps stock's order, and gives better words.
-            let as_stock =
+            // Unpacking a dictionary keeps DataFusion's order, and gives better words.
+            let as_written =
                 self.origin != Origin::Function && needs_normalizing(&order.get_type(schema)?);
-            held.push(if as_stock { order } else { canonical_expr(order, schema)? });
+            held.push(if as_written { order } else { canonical_expr(order, schema)? });
         }
         let keeps_one = call.expr("n").as_literal().is_some_and(|n| n.to_string() == "1");
         let mut output = Vec::new();
         for (column, (qualifier, field)) in all_columns(table).into_iter().zip(schema.iter()) {
             if keys.contains(&column) {
-                // Stock takes a key that passes an unnest as a plain column to be unique still.
+                // DataFusion takes a key that passes an unnest as a plain column to be unique
+                // still.
                 output.push(match keeps_one {
                     true => column,
                     false => field_at(

@@ -83,8 +83,8 @@ pub(crate) fn add_to(registry: &mut Registry) {
     registry.wrap_between("estimates", around_joins, operator::estimate);
     registry.add(&accumulator::TOP_ROWS);
     registry.table_operators.push(("FuDedupExec", operator::recognize));
-    registry.rules.push((Place::First, Arc::new(rewrite::DistinctOnAsDedup)));
-    registry.rules.push((Place::After("push_down_filter"), Arc::new(rewrite::RowNumberAsDedup)));
+    registry.rules.push((Place::First, Arc::new(rewrite::DISTINCT_ON_AS_DEDUP)));
+    registry.rules.push((Place::After("push_down_filter"), Arc::new(rewrite::ROW_NUMBER_AS_DEDUP)));
     registry.docs.push(FunctionDoc {
         name: "dedup",
         kind: FunctionKind::Table,

@@ -1,8 +1,8 @@
 //! Runs plain SQL's two spellings of dedup without their sort.
 //!
 //! Both keep each group's first rows in SQL's own order, and leave the choice among ties open, so
-//! dedup's answer is one that stock could give. Float keys are declined: stock windows split 0.0
-//! from -0.0, and stock grouping splits NaNs.
+//! dedup's answer is one that DataFusion could give. Float keys are declined: DataFusion's windows
+//! split 0.0 from -0.0, and DataFusion's grouping splits NaNs.
 
 use std::sync::Arc;
 
@@ -16,16 +16,17 @@ use datafusion::logical_expr::{
     BinaryExpr, Distinct, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator,
     Projection, Sort, WindowFunctionDefinition, lit,
 };
-use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+use datafusion::optimizer::{ApplyOrder, OptimizerConfig};
 
 use super::job;
 use super::job::Origin;
 use crate::common::canonical::needs_normalizing;
 use crate::planner::options::REWRITE_DEDUP;
+use crate::planner::rule::{Rewritten, Rule};
 use crate::planner::table_function::reads_other_rows;
 use crate::planner::unbounded::reads_unbounded;
 
-/// One key's kept rows cannot spill, where stock's sort can.
+/// One key's kept rows cannot spill, where DataFusion's sort can.
 const MAX_ROWS_PER_KEY: u64 = 10_000;
 
 fn applies<'a>(
@@ -46,73 +47,40 @@ fn applies<'a>(
 }
 
 /// `DISTINCT ON (k) ... ORDER BY k, ts` becomes a dedup, then a sort of what it kept.
-#[derive(Debug)]
-pub(super) struct DistinctOnAsDedup;
+pub(super) const DISTINCT_ON_AS_DEDUP: Rule =
+    Rule("fu_rewrite_dedup_distinct_on", Some(ApplyOrder::BottomUp), distinct_on_as_dedup);
 
-impl OptimizerRule for DistinctOnAsDedup {
-    fn name(&self) -> &str {
-        "fu_rewrite_dedup_distinct_on"
+fn distinct_on_as_dedup(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
+    let LogicalPlan::Distinct(Distinct::On(on)) = &plan else {
+        return Ok(Transformed::no(plan));
+    };
+    let sort = on.sort_expr.as_deref().unwrap_or_default();
+    let (by_key, order) = sort.split_at(on.on_expr.len().min(sort.len()));
+    if !applies(&on.on_expr, order.iter().map(|sort| &sort.expr), &on.input, config)? {
+        return Ok(Transformed::no(plan));
     }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        Some(ApplyOrder::BottomUp)
+    let (input, keys) = (LogicalPlan::clone(&on.input), on.on_expr.clone());
+    let mut kept = job::plan(input, keys, order.to_vec(), lit(1), Origin::DistinctOn)?;
+    if !by_key.is_empty() {
+        // The builder would look for an expression among the columns of a projection.
+        kept = LogicalPlan::Sort(Sort { expr: by_key.to_vec(), input: kept.into(), fetch: None });
     }
-
-    fn rewrite(
-        &self,
-        plan: LogicalPlan,
-        config: &dyn OptimizerConfig,
-    ) -> Result<Transformed<LogicalPlan>> {
-        let LogicalPlan::Distinct(Distinct::On(on)) = &plan else {
-            return Ok(Transformed::no(plan));
-        };
-        let sort = on.sort_expr.as_deref().unwrap_or_default();
-        let (by_key, order) = sort.split_at(on.on_expr.len().min(sort.len()));
-        if !applies(&on.on_expr, order.iter().map(|sort| &sort.expr), &on.input, config)? {
-            return Ok(Transformed::no(plan));
-        }
-        let (input, keys) = (LogicalPlan::clone(&on.input), on.on_expr.clone());
-        let mut kept = job::plan(input, keys, order.to_vec(), lit(1), Origin::DistinctOn)?;
-        if !by_key.is_empty() {
-            // The builder would look for an expression among the columns of a projection.
-            kept =
-                LogicalPlan::Sort(Sort { expr: by_key.to_vec(), input: kept.into(), fetch: None });
-        }
-        let output =
-            on.select_expr.iter().zip(on.schema.iter()).map(|(expr, (qualifier, field))| {
-                expr.clone().unalias().alias_qualified(qualifier.cloned(), field.name())
-            });
-        let output = Projection::try_new(output.collect(), Arc::new(kept))?;
-        Ok(Transformed::yes(LogicalPlan::Projection(output)))
-    }
+    let output = on.select_expr.iter().zip(on.schema.iter()).map(|(expr, (qualifier, field))| {
+        expr.clone().unalias().alias_qualified(qualifier.cloned(), field.name())
+    });
+    let output = Projection::try_new(output.collect(), Arc::new(kept))?;
+    Ok(Transformed::yes(LogicalPlan::Projection(output)))
 }
 
 /// A filter `row_number() OVER (PARTITION BY k ...) <= n` on its window becomes a dedup.
-#[derive(Debug)]
-pub(super) struct RowNumberAsDedup;
+pub(super) const ROW_NUMBER_AS_DEDUP: Rule =
+    Rule("fu_rewrite_dedup_row_number", Some(ApplyOrder::BottomUp), row_number_as_dedup);
 
-impl OptimizerRule for RowNumberAsDedup {
-    fn name(&self) -> &str {
-        "fu_rewrite_dedup_row_number"
-    }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        Some(ApplyOrder::BottomUp)
-    }
-
-    fn rewrite(
-        &self,
-        plan: LogicalPlan,
-        config: &dyn OptimizerConfig,
-    ) -> Result<Transformed<LogicalPlan>> {
-        Ok(row_number_as_dedup(&plan, config)?.map_or(Transformed::no(plan), Transformed::yes))
-    }
+fn row_number_as_dedup(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
+    Ok(as_dedup(&plan, config)?.map_or(Transformed::no(plan), Transformed::yes))
 }
 
-fn row_number_as_dedup(
-    plan: &LogicalPlan,
-    config: &dyn OptimizerConfig,
-) -> Result<Option<LogicalPlan>> {
+fn as_dedup(plan: &LogicalPlan, config: &dyn OptimizerConfig) -> Result<Option<LogicalPlan>> {
     let LogicalPlan::Filter(filter) = plan else { return Ok(None) };
     let LogicalPlan::Window(window) = filter.input.as_ref() else { return Ok(None) };
     // Any other function in the window needs all of the rows.

@@ -86,7 +86,8 @@ impl ScalarUDFImpl for TupleDiff {
         Ok(DataType::Struct(change::fields()))
     }
 
-    /// Changes nothing: it is the first place where the ignored names, and so the errors, are known.
+    /// Changes nothing: it is the first place where the ignored names, and so the errors, are
+    /// known.
     fn simplify(
         &self,
         arguments: Vec<Expr>,

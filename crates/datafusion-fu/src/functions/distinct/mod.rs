@@ -21,5 +21,5 @@ pub fn count_distinct_up_to(x: Expr, cap: Expr) -> Expr {
 pub(crate) fn add_to(registry: &mut Registry) {
     registry.add(&function::COUNT_DISTINCT_UP_TO);
     let place = Place::Before("single_distinct_aggregation_to_group_by");
-    registry.rules.push((place, Arc::new(rewrite::CapDistinctCounts)));
+    registry.rules.push((place, Arc::new(rewrite::CAP_DISTINCT_COUNTS)));
 }

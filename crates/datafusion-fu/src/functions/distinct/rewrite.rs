@@ -2,63 +2,52 @@
 //!
 //! The plan is walked from the top, with the cap that each column needs. A count that reaches the
 //! result, or anything but a comparison with constants, needs to be exact and is left alone. So are
-//! floats, whose NaNs stock counts separately.
+//! floats, whose NaNs DataFusion counts separately.
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::functions_aggregate::count::Count;
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, LogicalPlan, lit};
-use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
+use datafusion::optimizer::OptimizerConfig;
 
 use super::function::COUNT_DISTINCT_UP_TO;
 use super::uses::{EXACT, Uses};
 use crate::common::canonical::needs_normalizing;
 use crate::planner::options::REWRITE_DISTINCT_CAP;
+use crate::planner::rule::{Rewritten, Rule};
 use crate::planner::table_function::reads_other_rows;
 use crate::planner::unbounded::reads_unbounded;
 
-/// One group's values cannot spill, where stock's second GROUP BY can.
+/// One group's values cannot spill, where DataFusion's second GROUP BY can.
 const MAX_CAP: u64 = 100_000;
 
-#[derive(Debug)]
-pub(super) struct CapDistinctCounts;
+pub(super) const CAP_DISTINCT_COUNTS: Rule =
+    Rule("fu_rewrite_distinct_cap", None, cap_distinct_counts);
 
-impl OptimizerRule for CapDistinctCounts {
-    fn name(&self) -> &str {
-        "fu_rewrite_distinct_cap"
-    }
-
-    fn rewrite(
-        &self,
-        plan: LogicalPlan,
-        config: &dyn OptimizerConfig,
-    ) -> Result<Transformed<LogicalPlan>> {
-        let find_count = |node: &LogicalPlan| match node {
-            LogicalPlan::Aggregate(a)
-                if a.aggr_expr.iter().any(|e| distinct_count(e).is_some()) =>
-            {
-                Ok(TreeNodeRecursion::Stop)
-            }
-            _ => Ok(TreeNodeRecursion::Continue),
-        };
-        if !REWRITE_DISTINCT_CAP.is_on(&config.options())
-            || plan.apply_with_subqueries(find_count)? != TreeNodeRecursion::Stop
-        {
-            return Ok(Transformed::no(plan));
+fn cap_distinct_counts(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
+    let find_count = |node: &LogicalPlan| match node {
+        LogicalPlan::Aggregate(a) if a.aggr_expr.iter().any(|e| distinct_count(e).is_some()) => {
+            Ok(TreeNodeRecursion::Stop)
         }
-        visit_exactly(plan)
+        _ => Ok(TreeNodeRecursion::Continue),
+    };
+    if !REWRITE_DISTINCT_CAP.is_on(&config.options())
+        || plan.apply_with_subqueries(find_count)? != TreeNodeRecursion::Stop
+    {
+        return Ok(Transformed::no(plan));
     }
+    visit_exactly(plan)
 }
 
-fn visit_exactly(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+fn visit_exactly(plan: LogicalPlan) -> Rewritten {
     let caps = vec![EXACT; plan.schema().fields().len()];
     visit(plan, &caps)
 }
 
 /// `caps` has the cap that each of the plan's columns needs.
 #[recursive::recursive]
-fn visit(plan: LogicalPlan, caps: &[u64]) -> Result<Transformed<LogicalPlan>> {
+fn visit(plan: LogicalPlan, caps: &[u64]) -> Rewritten {
     let uses = uses_of_inputs(&plan, caps)?;
     let visit_input = |input: LogicalPlan| match &uses {
         Some(uses) => {
@@ -116,7 +105,7 @@ fn distinct_count(expr: &Expr) -> Option<&AggregateFunction> {
     }
 }
 
-fn with_caps(aggregate: Aggregate, caps: &[u64]) -> Result<Transformed<LogicalPlan>> {
+fn with_caps(aggregate: Aggregate, caps: &[u64]) -> Rewritten {
     let mut calls = aggregate.aggr_expr.clone();
     let caps = &caps[caps.len() - calls.len()..];
     for (expr, cap) in calls.iter_mut().zip(caps) {

@@ -9,7 +9,9 @@ use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{
     BinaryExpr, Expr, Extension, LogicalPlan, Operator, UserDefinedLogicalNodeCore, lit,
 };
-use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+use datafusion::optimizer::{ApplyOrder, OptimizerConfig};
+
+use crate::planner::rule::{Rewritten, Rule};
 
 /// A call of `enrich`, until the optimizer's first rule sees whether dropped rows are wanted.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Hash)]
@@ -59,34 +61,19 @@ impl UserDefinedLogicalNodeCore for Choice {
     }
 }
 
-#[derive(Debug)]
-pub(super) struct ChooseRows;
+pub(super) const CHOOSE_ROWS: Rule = Rule("fu_enrich", Some(ApplyOrder::TopDown), choose_rows);
 
-impl OptimizerRule for ChooseRows {
-    fn name(&self) -> &str {
-        "fu_enrich"
+fn choose_rows(plan: LogicalPlan, _: &dyn OptimizerConfig) -> Rewritten {
+    if let Some(choice) = Choice::of(&plan) {
+        return Ok(Transformed::yes(choice.all_rows.clone()));
     }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        Some(ApplyOrder::TopDown)
-    }
-
-    fn rewrite(
-        &self,
-        plan: LogicalPlan,
-        _: &dyn OptimizerConfig,
-    ) -> Result<Transformed<LogicalPlan>> {
-        if let Some(choice) = Choice::of(&plan) {
-            return Ok(Transformed::yes(choice.all_rows.clone()));
-        }
-        let LogicalPlan::Filter(filter) = &plan else { return Ok(Transformed::no(plan)) };
-        let required = split_conjunction(&filter.predicate).into_iter().filter_map(|term| {
-            plan.schema().maybe_index_of_column(tested_for_true(term).try_as_col()?)
-        });
-        match required.into_iter().any(|column| is_kept(&plan, column)) {
-            true => with_kept_rows(plan),
-            false => Ok(Transformed::no(plan)),
-        }
+    let LogicalPlan::Filter(filter) = &plan else { return Ok(Transformed::no(plan)) };
+    let required = split_conjunction(&filter.predicate).into_iter().filter_map(|term| {
+        plan.schema().maybe_index_of_column(tested_for_true(term).try_as_col()?)
+    });
+    match required.into_iter().any(|column| is_kept(&plan, column)) {
+        true => with_kept_rows(plan),
+        false => Ok(Transformed::no(plan)),
     }
 }
 
@@ -115,7 +102,7 @@ fn is_kept(plan: &LogicalPlan, column: usize) -> bool {
     }
 }
 
-fn with_kept_rows(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+fn with_kept_rows(plan: LogicalPlan) -> Rewritten {
     match Choice::of(&plan) {
         Some(choice) => Ok(Transformed::yes(choice.kept_rows.clone())),
         None => plan.map_children(with_kept_rows)?.map_data(LogicalPlan::recompute_schema),

@@ -50,12 +50,12 @@ pub(crate) fn add_to(registry: &mut Registry) {
         usage: "left_outer_join(a, b, c, key => id) or left_outer_join(a, b, keys => [id, a_id])",
         plan: outer_join::plan_sql,
     });
-    registry.scalars.extend([check::udf(), row_id::udf()]);
+    registry.scalars.extend([check::udf(), row_id::udf().into()]);
     registry.higher_order.push(try_eval::udf());
     registry.add(Keep::All.aggregate());
     registry.add(Keep::One.aggregate());
     outcomes::add_to(registry);
-    registry.rules.push((Place::First, Arc::new(collapse::ChooseRows)));
+    registry.rules.push((Place::First, Arc::new(collapse::CHOOSE_ROWS)));
     registry.table_operators.push((operator::NAME, operator::recognize));
     registry.docs.extend(docs::DOCS);
 }

@@ -50,7 +50,7 @@ pub(crate) fn summary(query: LogicalPlan) -> Result<LogicalPlan> {
         )?
         .unnest_column_with_options(STEPS, UnnestOptions::new().with_preserve_nulls(false))?
         .project(SUMMARY_COLUMNS.into_iter().enumerate().map(column))?
-        // Stock drops a subquery's sort unless it has a limit.
+        // DataFusion drops a subquery's sort unless it has a limit.
         .sort_by([ident("step")])?
         .limit(0, Some(labels.len()))?
         .build()

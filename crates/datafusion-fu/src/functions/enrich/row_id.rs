@@ -4,43 +4,26 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 
-use datafusion::arrow::array::UInt64Array;
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::array::{ArrayRef, UInt64Array};
+use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::common::Result;
-use datafusion::logical_expr::{
-    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
-};
+use datafusion::logical_expr::{Expr, ScalarFunctionArgs, ScalarUDF};
 
-pub(super) fn udf() -> Arc<ScalarUDF> {
-    Arc::new(RowId(Signature::nullary(Volatility::Volatile)).into())
+use crate::udf::Internal;
+
+pub(super) fn udf() -> ScalarUDF {
+    Internal::udf("fu_row_id", Some(0), |_| Ok(Field::new("", DataType::UInt64, true)), run)
 }
 
 pub(super) fn call() -> Expr {
     udf().call(vec![])
 }
 
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct RowId(Signature);
-
-impl ScalarUDFImpl for RowId {
-    fn name(&self) -> &str {
-        "fu_row_id"
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.0
-    }
-
-    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
-        Ok(DataType::UInt64)
-    }
-
-    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        // A random start keeps the processes of a cluster apart.
-        static NEXT: LazyLock<AtomicU64> = LazyLock::new(|| RandomState::new().hash_one(()).into());
-        let count = call.number_rows as u64;
-        let first = NEXT.fetch_add(count, Ordering::Relaxed);
-        let ids = UInt64Array::from_iter_values((0..count).map(|row| first.wrapping_add(row)));
-        Ok(ColumnarValue::Array(Arc::new(ids)))
-    }
+fn run(call: ScalarFunctionArgs) -> Result<ArrayRef> {
+    // A random start keeps the processes of a cluster apart.
+    static NEXT: LazyLock<AtomicU64> = LazyLock::new(|| RandomState::new().hash_one(()).into());
+    let count = call.number_rows as u64;
+    let first = NEXT.fetch_add(count, Ordering::Relaxed);
+    let ids = UInt64Array::from_iter_values((0..count).map(|row| first.wrapping_add(row)));
+    Ok(Arc::new(ids))
 }

@@ -56,7 +56,7 @@ fn plan_sql(tables: Vec<LogicalPlan>, given: &mut Arguments<'_>) -> Result<Logic
     });
     let keys: Vec<_> = keys.try_collect()?;
     let aggregates = keys.iter().filter_map(|key| key.aggregate.clone());
-    // Stock takes a key that passes an unnest as a plain column to be unique still.
+    // DataFusion takes a key that passes an unnest as a plain column to be unique still.
     let output = keys.iter().zip(names).map(|(key, name)| {
         field_at(struct_of([(name.clone(), key.output.clone())]), 0, true).alias(name)
     });

@@ -26,7 +26,7 @@ pub(super) static QUANTILES: Aggregate = Aggregate::new(
             syntax: "quantiles(x, [p, ...])\nquantiles(x, n)",
             description: "Gives exact quantiles of numbers, as a list of doubles. Each is the value \
                 at rank `ceil(N * p)`, or its mean with the next where `N * p` is whole (estimator \
-                R-2; stock `percentile_cont` is R-7). A whole `n` above 1 asks for `n` evenly spaced \
+                R-2; DataFusion's `percentile_cont` is R-7). A whole `n` above 1 asks for `n` evenly spaced \
                 points from the least to the greatest, so 5 means quartiles. NULLs are skipped, and \
                 no values give NULL. It holds every value; `streaming_quantile` does not.",
             example: "SELECT quantiles(value, 5) AS quartiles FROM range(1, 11)",

@@ -115,7 +115,8 @@ impl Interval {
 fn words_of(values: &ArrayRef) -> Result<(Vec<u64>, Option<NullBuffer>)> {
     let mut values = unpacked(values)?;
     if values.data_type().is_floating() {
-        // Stock's comparisons take -0.0 for 0.0, and put a NaN beyond the infinity of its sign.
+        // DataFusion's comparisons take -0.0 for 0.0, and put a NaN beyond the infinity of its
+        // sign.
         let comparable = |x: f64| if x.is_nan() { f64::INFINITY.copysign(x) } else { x + 0.0 };
         values = Arc::new(doubles(&values)?.unary::<_, Float64Type>(comparable));
     }

@@ -1,4 +1,4 @@
-//! Reads and indexes the join's left side, which stock has chosen as the smaller.
+//! Reads and indexes the join's left side, which DataFusion has chosen as the smaller.
 
 use std::fmt;
 use std::sync::Arc;
@@ -23,7 +23,8 @@ use crate::exec::{BuildSide, OperatorContext, Plan, Probe, Reservation, in_paral
 
 pub(super) const NAME: &str = "FuRangeJoinExec";
 
-const HELD: &str = "one side of the join (SET fu.rewrite_range_join = false runs stock's join)";
+const HELD: &str =
+    "one side of the join (SET fu.rewrite_range_join = false runs DataFusion's join)";
 
 /// Each pair has the left side first.
 #[derive(Debug)]

@@ -1,4 +1,4 @@
-//! Runs a join on `p BETWEEN lo AND hi` with an index, where stock tries every pair.
+//! Runs a join on `p BETWEEN lo AND hi` with an index, where DataFusion tries every pair.
 //!
 //! Each side gives an interval, in which a point is both ends. The index finds the pairs whose
 //! intervals may overlap, and the join's own filter has the last word.

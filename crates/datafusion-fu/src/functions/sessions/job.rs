@@ -1,4 +1,5 @@
-//! `sessionize` and `sessions` as stock nodes: a window, and for `sessions` a GROUP BY above it.
+//! `sessionize` and `sessions` as DataFusion's nodes: a window, and for `sessions` a GROUP BY above
+//! it.
 
 use std::sync::Arc;
 

@@ -93,7 +93,7 @@ pub(crate) fn add_to(registry: &mut Registry) {
     registry
         .windows
         .extend([sessionizer::Output::Number, sessionizer::Output::Start].map(window::udwf));
-    registry.scalars.push(id::udf());
+    registry.scalars.push(id::udf().into());
     registry.operators.push((operator::OPERATOR, operator::recognize));
     registry.docs.extend(docs::DOCS);
     registry.add(&count::SESSION_COUNT);

@@ -180,7 +180,7 @@ impl SessionizeState {
         let rows = sorted(Arc::clone(&operator.input_schema), rows, order, &self.env);
         let (operator, schema) = (Arc::clone(operator), Arc::clone(&self.env.schema));
         let mut sorted = SortedEvents::new(operator.gap);
-        // Stock's window would keep the text of every row that it has seen.
+        // DataFusion's window would keep the text of every row that it has seen.
         let cut = move |rows: Result<RecordBatch>| {
             let rows = rows?;
             let (keys, times) = operator.keys_and_times(&rows)?;

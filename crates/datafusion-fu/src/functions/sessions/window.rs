@@ -88,8 +88,8 @@ impl WindowUDFImpl for SessionWindow {
     }
 }
 
-/// Row by row, since that is the only way in which stock windows stream. The pack's own operator
-/// is the fast path.
+/// Row by row, since that is the only way in which DataFusion's windows stream. The pack's own
+/// operator is the fast path.
 #[derive(Debug)]
 struct Evaluator {
     gap: Gap,

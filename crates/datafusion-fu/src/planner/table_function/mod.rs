@@ -1,7 +1,7 @@
 //! Table arguments and named options, for all table functions.
 //!
-//! A call is planned as a [`OperationNode`], which stock rules can prune and push key filters through,
-//! and which becomes stock nodes at the end of the optimizer's first pass.
+//! A call is planned as an [`OperationNode`], which DataFusion's rules can prune and push key
+//! filters through, and which becomes DataFusion's nodes at the end of the optimizer's first pass.
 
 mod arguments;
 mod columns;
@@ -22,7 +22,7 @@ pub(crate) use expand::expand_table_arguments;
 pub(crate) use field::{field_at, struct_of, udf as field_udf};
 pub(crate) use node::{Call, OperationNode, TableOperation, all_columns};
 pub(crate) use planner::TableFunctionPlanner;
-pub(crate) use rules::{LowerOperations, PinVolatileFilters};
+pub(crate) use rules::{LOWER_OPERATIONS, PIN_VOLATILE_FILTERS};
 pub(crate) use tables::lookup_function;
 
 /// A table function's name, parameters and planner.

@@ -31,7 +31,7 @@ pub(crate) trait TableOperation: Any + Debug + DynEq + DynHash + Send + Sync {
         call.exprs("key").contains(column)
     }
 
-    /// The job as stock nodes, with the columns of [`TableOperation::schema`].
+    /// The job as DataFusion's nodes, with the columns of [`TableOperation::schema`].
     fn lower(&self, call: &Call) -> Result<LogicalPlan>;
 }
 

@@ -11,7 +11,7 @@ use crate::udf::Call;
 
 type Answer = Box<dyn Fn(&ListArray) -> Result<ArrayRef> + Send>;
 
-/// Stock's `array_agg` of the first argument, with a last step of ours.
+/// DataFusion's `array_agg` of the first argument, with a last step of ours.
 pub(crate) struct Collector {
     rows: Box<dyn GroupsAccumulator>,
     answer: Answer,

@@ -1,7 +1,7 @@
 //! Aggregates whose state is a list of rows for each group.
 //!
-//! An [`AggregateSpec`] turns arguments into rows, has a [`RowBuffer`] reduce them, and answers from what is
-//! left. Partial states are such rows too, so merging needs no code of its own.
+//! An [`AggregateSpec`] turns arguments into rows, has a [`RowBuffer`] reduce them, and answers
+//! from what is left. Partial states are such rows too, so merging needs no code of its own.
 
 mod accumulator;
 mod all_rows;
@@ -102,7 +102,7 @@ type Answer = Box<dyn Fn(&Kept) -> Result<ArrayRef> + Send + Sync>;
 
 pub(crate) struct AggregateSpec {
     prepare: Prepare,
-    /// Never contended: an accumulator must be `Sync`, and stock's grouping is not.
+    /// Never contended: an accumulator must be `Sync`, and DataFusion's grouping is not.
     buffer: Mutex<Box<dyn RowBuffer>>,
     answer: Answer,
 }

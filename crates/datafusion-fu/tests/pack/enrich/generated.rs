@@ -109,7 +109,7 @@ async fn each_row_gets_the_reason_that_a_naive_interpreter_gives() {
         assert_eq!(sorted_rows(&ctx, all).await, expected_rows(&verdicts), "{case}");
         let summary = lines(&query(&ctx, &format!("SELECT * FROM enrich_summary(({sql}))")).await);
         assert_eq!(summary, expected_summary(&verdicts, model.check_count()), "{case}");
-        // Stock may compute a guarded expression before its guard.
+        // DataFusion may compute a guarded expression before its guard.
         if let Ok(own) = attempt(&ctx, &sql).await {
             assert_eq!(
                 sorted_rows(&ctx, "SELECT id, item FROM result WHERE kept").await,

@@ -75,7 +75,7 @@ impl Setup {
         Self { partitions: 2, batch_size: 512, memory: Some(bytes), ..Self::default() }.context()
     }
 
-    /// Steers stock aggregation of `t` by `k` down one of its paths: plain, passing rows on as
+    /// Steers DataFusion aggregation of `t` by `k` down one of its paths: plain, passing rows on as
     /// states, or emitting groups early from sorted input. Gives what to put in FROM.
     pub async fn vary_stock_aggregation(
         self,

@@ -4,8 +4,8 @@
 //! - `fu_diff_key(sides, key, ignored)`: bytes that are equal for rows that pair.
 //! - `fu_diff_rows(sides, key, ignored, tolerances)` and `fu_diff_counts`: the aggregates.
 //!
-//! `key` is a NULL struct whose type has the key columns, and `tolerances` a struct with a field for
-//! each such argument; either is plain NULL if there is none.
+//! `key` is a NULL struct whose type has the key columns, and `tolerances` a struct with a field
+//! for each such argument; either is plain NULL if there is none.
 
 use std::sync::Arc;
 
@@ -16,9 +16,7 @@ use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::compute::{filter, is_not_null};
 use datafusion::arrow::datatypes::{DataType, Field, Fields};
 use datafusion::common::{Result, ScalarValue, exec_err, plan_err};
-use datafusion::logical_expr::{
-    ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
-};
+use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF};
 
 use super::comparison::{Comparison, TOLERANCES};
 use super::pairing::pair;
@@ -26,17 +24,26 @@ use super::report::{Report, Reporter};
 use crate::common::kernels::sort_bytes;
 use crate::functions::diff::tuple::names;
 use crate::udf::accumulators::collect::Collector;
-use crate::udf::{Accumulators, Aggregate, Call, Constant, FunctionSpec, Row};
+use crate::udf::{Accumulators, Aggregate, Call, Constant, FunctionSpec, Internal, Row};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Step {
-    Sides,
-    Key,
+pub(super) fn sides_udf() -> ScalarUDF {
+    Internal::udf(
+        "fu_diff_sides",
+        Some(2),
+        |call| {
+            let sides = ["old", "new"].iter().zip(call.arg_fields);
+            let sides = sides.map(|(name, side)| Field::new(*name, side.data_type().clone(), true));
+            Ok(Field::new("", DataType::Struct(sides.collect()), true))
+        },
+        |call| {
+            let sides = vec![column(&call, 0)?, column(&call, 1)?];
+            Ok(Arc::new(StructArray::try_new(fields_of(call.return_type()), sides, None)?))
+        },
+    )
 }
 
-pub(super) fn udf(step: Step) -> Arc<ScalarUDF> {
-    let arguments = if step == Step::Sides { 2 } else { 3 };
-    Arc::new(RowStep(step, Signature::any(arguments, Volatility::Immutable)).into())
+pub(super) fn key_udf() -> ScalarUDF {
+    Internal::udf("fu_diff_key", Some(3), |_| Ok(Field::new("", DataType::LargeBinary, true)), keys)
 }
 
 fn misuse<T>() -> Result<T> {
@@ -82,55 +89,26 @@ pub(super) fn split(sides: &dyn Array) -> Result<[StructArray; 2]> {
     Ok([side(0)?, side(1)?])
 }
 
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct RowStep(Step, Signature);
-
-impl ScalarUDFImpl for RowStep {
-    fn name(&self) -> &str {
-        match self.0 {
-            Step::Sides => "fu_diff_sides",
-            Step::Key => "fu_diff_key",
+fn column(call: &ScalarFunctionArgs, index: usize) -> Result<ArrayRef> {
+    match &call.args[index] {
+        // Far faster than DataFusion's way to repeat a struct.
+        ColumnarValue::Scalar(absent) if absent.is_null() => {
+            Ok(new_null_array(&absent.data_type(), call.number_rows))
         }
+        argument => argument.to_array(call.number_rows),
     }
+}
 
-    fn signature(&self) -> &Signature {
-        &self.1
-    }
-
-    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        let sides =
-            ["old", "new"].iter().zip(arguments).map(|(n, t)| Field::new(*n, t.clone(), true));
-        Ok(match self.0 {
-            Step::Sides => DataType::Struct(sides.collect()),
-            Step::Key => DataType::LargeBinary,
-        })
-    }
-
-    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let column = |argument: &ColumnarValue| match argument {
-            // Far faster than stock's way to repeat a struct.
-            ColumnarValue::Scalar(absent) if absent.is_null() => {
-                Ok(new_null_array(&absent.data_type(), call.number_rows))
-            }
-            _ => argument.to_array(call.number_rows),
-        };
-        let first = column(&call.args[0])?;
-        if self.0 == Step::Sides {
-            let (fields, sides) =
-                (fields_of(call.return_type()), vec![first, column(&call.args[1])?]);
-            return Ok(ColumnarValue::Array(Arc::new(StructArray::try_new(fields, sides, None)?)));
-        }
-        let (key, ignored) = (call.args[1].data_type(), call.args[2].to_array(1)?);
-        let comparison = comparison(Report::Rows, first.data_type(), &key, &ignored)?;
-        let [old, new] = split(&first)?.map(|rows| -> Result<_> {
-            Ok(sort_bytes(&comparison.key_columns(&rows)?, rows.len())?)
-        });
-        let (old, new, is_old) = (old?, new?, is_not_null(first.as_struct().column(0))?);
-        let (mut old, mut new) = (old.iter(), new.iter());
-        let keys =
-            is_old.values().iter().map(|is_old| if is_old { old.next()? } else { new.next()? });
-        Ok(ColumnarValue::Array(Arc::new(keys.collect::<LargeBinaryArray>())))
-    }
+fn keys(call: ScalarFunctionArgs) -> Result<ArrayRef> {
+    let first = column(&call, 0)?;
+    let (key, ignored) = (call.args[1].data_type(), call.args[2].to_array(1)?);
+    let comparison = comparison(Report::Rows, first.data_type(), &key, &ignored)?;
+    let [old, new] = split(&first)?
+        .map(|rows| -> Result<_> { Ok(sort_bytes(&comparison.key_columns(&rows)?, rows.len())?) });
+    let (old, new, is_old) = (old?, new?, is_not_null(first.as_struct().column(0))?);
+    let (mut old, mut new) = (old.iter(), new.iter());
+    let keys = is_old.values().iter().map(|is_old| if is_old { old.next()? } else { new.next()? });
+    Ok(Arc::new(keys.collect::<LargeBinaryArray>()))
 }
 
 pub(super) static ROWS: Aggregate = declared("diff_rows");

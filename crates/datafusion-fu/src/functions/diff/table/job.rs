@@ -1,4 +1,4 @@
-//! Checks a diff's arguments, and lowers it to stock nodes.
+//! Checks a diff's arguments, and lowers it to DataFusion's nodes.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident, lit
 use itertools::Itertools;
 
 use super::comparison::{COMPUTED_KEY, Comparison, TOLERANCES, check_known, flatten};
-use super::functions::{COUNTS, ROWS, Step, udf};
+use super::functions::{COUNTS, ROWS, key_udf, sides_udf};
 use super::{Diff, Report, layout, summary};
 use crate::planner::table_function::{
     Call, OperationNode, TableOperation, all_columns, field_at, named_keys, row_exprs, struct_of,
@@ -203,15 +203,14 @@ impl TableOperation for DiffJob {
             let table = &call.tables[side];
             let mut rows = vec![null_struct(&sides[0])?, null_struct(&sides[1])?];
             rows[side] = struct_of(sides[side].iter().map(|f| (f.name().clone(), ident(f.name()))));
-            LogicalPlanBuilder::new(table.clone())
-                .project([udf(Step::Sides).call(rows).alias(SIDES)])
+            LogicalPlanBuilder::new(table.clone()).project([sides_udf().call(rows).alias(SIDES)])
         };
 
         let ignored: Vec<_> = self.ignored.iter().map(|name| name.as_str().into()).collect();
         let ignored = ScalarValue::List(ScalarValue::new_list_nullable(&ignored, &DataType::Utf8));
         let mut arguments =
             vec![ident(SIDES), null_struct(&self.shown_keys(&sides))?, lit(ignored)];
-        let key = udf(Step::Key).call(arguments.clone()).alias("__fu_key");
+        let key = key_udf().call(arguments.clone()).alias("__fu_key");
         let tolerances =
             call.arguments.iter().map(|(name, amounts)| (name.to_string(), amounts[0].clone()));
         arguments.push(if call.arguments.is_empty() {

@@ -1,7 +1,7 @@
 //! Pairs rows that do not fit in memory, as when one key has most of them.
 //!
-//! Both sides are sorted. A first merge cancels equal rows and writes the rest to disk, and a second
-//! one pairs those by key.
+//! Both sides are sorted. A first merge cancels equal rows and writes the rest to disk, and a
+//! second one pairs those by key.
 
 use std::cmp::Ordering;
 use std::sync::Arc;

@@ -1,7 +1,7 @@
 //! `table_diff` and `diff_summary`.
 //!
-//! Both tables go into one union, which is grouped by key. An aggregate pairs up each key's rows and
-//! gives what differs as a list, which is unnested.
+//! Both tables go into one union, which is grouped by key. An aggregate pairs up each key's rows
+//! and gives what differs as a list, which is unnested.
 
 mod comparison;
 mod docs;
@@ -110,7 +110,7 @@ pub(super) fn add_to(registry: &mut Registry) {
         usage: "diff_summary(old, new, key => id)",
         plan: |tables, arguments| plan_sql(tables, arguments, Report::Counts),
     });
-    registry.scalars.extend([functions::Step::Sides, functions::Step::Key].map(functions::udf));
+    registry.scalars.extend([functions::sides_udf().into(), functions::key_udf().into()]);
     registry.add(&functions::ROWS);
     registry.add(&functions::COUNTS);
     registry.table_operators.push((operator::NAME, operator::recognize));

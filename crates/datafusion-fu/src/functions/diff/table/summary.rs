@@ -10,7 +10,8 @@ use crate::planner::table_function::all_columns;
 /// After every field that a table could have.
 const SCHEMA_POSITION: i64 = 1 << 32;
 
-/// `counts` has the columns of [`Report::Counts`](super::Report::Counts), for at most this many `fields`.
+/// `counts` has the columns of [`Report::Counts`](super::Report::Counts), for at most this many
+/// `fields`.
 pub(super) fn add_up(
     counts: LogicalPlan,
     fields: usize,

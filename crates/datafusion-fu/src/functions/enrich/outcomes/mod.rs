@@ -25,7 +25,9 @@ const OUTCOMES: [&str; 4] = ["passed", "failed", "unknown", "skipped"];
 
 pub(super) fn add_to(registry: &mut Registry) {
     registry.scalars.push(record::udf());
-    registry.scalars.extend([Reading::Kept, Reading::DroppedBy, Reading::Checks].map(Reading::udf));
+    registry.scalars.extend(
+        [Reading::Kept, Reading::DroppedBy, Reading::Checks].map(|reading| reading.udf().into()),
+    );
     registry.add(&counts::COUNTS);
 }
 

@@ -9,14 +9,12 @@ use datafusion::arrow::array::{
 use datafusion::arrow::buffer::{BooleanBuffer, OffsetBuffer};
 use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields};
-use datafusion::common::{Result, internal_err};
-use datafusion::logical_expr::{
-    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
-    Volatility,
-};
+use datafusion::common::Result;
+use datafusion::logical_expr::{ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF};
 
 use super::{OUTCOMES, Outcomes, label_list, labels_in, misuse};
 use crate::common::kernels::take_or_null;
+use crate::udf::Internal;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(in crate::functions::enrich) enum Reading {
@@ -26,8 +24,16 @@ pub(in crate::functions::enrich) enum Reading {
 }
 
 impl Reading {
-    pub(super) fn udf(self) -> Arc<ScalarUDF> {
-        Arc::new(Read(self, Signature::any(2, Volatility::Immutable)).into())
+    pub(super) fn udf(self) -> ScalarUDF {
+        use Reading::{Checks, DroppedBy, Kept};
+        let udf = |name, returns, run| Internal::udf(name, Some(2), returns, run);
+        match self {
+            Kept => udf("fu_kept", |_| Ok(Kept.field()), |call| read(Kept, call)),
+            DroppedBy => {
+                udf("fu_dropped_by", |_| Ok(DroppedBy.field()), |call| read(DroppedBy, call))
+            }
+            Checks => udf("fu_checks", |_| Ok(Checks.field()), |call| read(Checks, call)),
+        }
     }
 
     pub fn of(self, record: Expr, labels: &[String]) -> Expr {
@@ -52,51 +58,26 @@ fn check_item() -> FieldRef {
     Arc::new(Field::new_list_field(DataType::Struct(check_fields()), true))
 }
 
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct Read(Reading, Signature);
-
-impl ScalarUDFImpl for Read {
-    fn name(&self) -> &str {
-        match self.0 {
-            Reading::Kept => "fu_outcomes_kept",
-            Reading::DroppedBy => "fu_outcomes_dropped_by",
-            Reading::Checks => "fu_outcomes_checks",
+fn read(reading: Reading, call: ScalarFunctionArgs) -> Result<ArrayRef> {
+    let [records, ColumnarValue::Scalar(labels)] = &call.args[..] else { return misuse() };
+    let (array, labels) = (records.to_array(call.number_rows)?, labels_in(labels)?);
+    let records = Outcomes::new(&array, labels.len())?;
+    let checks = labels.len() as u32;
+    Ok(match reading {
+        Reading::Kept => {
+            let stops = records.first_stops();
+            let kept = BooleanBuffer::collect_bool(stops.len(), |row| stops[row] >= checks);
+            Arc::new(BooleanArray::new(kept, None))
         }
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.1
-    }
-
-    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
-        internal_err!("{} has return_field_from_args", self.name())
-    }
-
-    fn return_field_from_args(&self, _: ReturnFieldArgs) -> Result<FieldRef> {
-        Ok(Arc::new(self.0.field()))
-    }
-
-    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let [records, ColumnarValue::Scalar(labels)] = &call.args[..] else { return misuse() };
-        let (array, labels) = (records.to_array(call.number_rows)?, labels_in(labels)?);
-        let records = Outcomes::new(&array, labels.len())?;
-        let checks = labels.len() as u32;
-        Ok(ColumnarValue::Array(match self.0 {
-            Reading::Kept => {
-                let stops = records.first_stops();
-                let kept = BooleanBuffer::collect_bool(stops.len(), |row| stops[row] >= checks);
-                Arc::new(BooleanArray::new(kept, None))
-            }
-            Reading::DroppedBy if checks == 0 => Arc::new(StringViewArray::new_null(array.len())),
-            Reading::DroppedBy => {
-                let mut stops = records.first_stops();
-                let dropped = BooleanBuffer::collect_bool(stops.len(), |row| stops[row] < checks);
-                stops.iter_mut().for_each(|stop| *stop = (checks - 1).min(*stop));
-                take_or_null(&labels, &UInt32Array::new(stops.into(), Some(dropped.into())))?
-            }
-            Reading::Checks => list_checks(records, &labels)?,
-        }))
-    }
+        Reading::DroppedBy if checks == 0 => Arc::new(StringViewArray::new_null(array.len())),
+        Reading::DroppedBy => {
+            let mut stops = records.first_stops();
+            let dropped = BooleanBuffer::collect_bool(stops.len(), |row| stops[row] < checks);
+            stops.iter_mut().for_each(|stop| *stop = (checks - 1).min(*stop));
+            take_or_null(&labels, &UInt32Array::new(stops.into(), Some(dropped.into())))?
+        }
+        Reading::Checks => list_checks(records, &labels)?,
+    })
 }
 
 fn list_checks(records: Outcomes, labels: &ArrayRef) -> Result<ArrayRef> {

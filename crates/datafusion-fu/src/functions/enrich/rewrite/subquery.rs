@@ -1,6 +1,7 @@
 //! Rewrites the query's expressions over the funnel's columns, with a join for each subquery.
 //!
-//! Stock's rules decorrelate a subquery, over an empty stand-in for the rows that it is asked about.
+//! DataFusion's rules decorrelate a subquery, over an empty stand-in for the rows that it is asked
+//! about.
 
 use std::sync::Arc;
 
@@ -63,7 +64,7 @@ impl Rewriter {
         self.flat_logic(test, true, true, scope)
     }
 
-    /// Stock's NOT IN heeds NULLs only as a term of its own, once simplified. Anywhere
+    /// DataFusion's NOT IN heeds NULLs only as a term of its own, once simplified. Anywhere
     /// else we may heed them only where that keeps the same rows.
     fn flat_logic(
         &mut self,

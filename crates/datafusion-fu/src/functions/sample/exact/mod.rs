@@ -1,4 +1,4 @@
-//! `sample_exact` as stock nodes: one aggregate of whole rows, which is then unnested.
+//! `sample_exact` as DataFusion's nodes: one aggregate of whole rows, which is then unnested.
 
 mod aggregate;
 mod operator;

@@ -1,4 +1,4 @@
-//! Numbers the equal rows of a seeded sample, where stock would sort the whole table.
+//! Numbers the equal rows of a seeded sample, where DataFusion would sort the whole table.
 
 use std::fmt;
 use std::sync::Arc;

@@ -27,7 +27,8 @@ type Test = Arc<dyn PhysicalExpr>;
 
 /// Up to this many keys are looked up in each row group's bloom filter.
 const MAX_LISTED: usize = 256;
-/// Stock compares no longer list with statistics, so more keys are covered by this many ranges.
+/// DataFusion compares no longer list with statistics, so more keys are covered by this many
+/// ranges.
 const MAX_RANGES: usize = 20;
 /// More keys are not worth sorting for their ranges.
 const MAX_SORTED: usize = 1 << 20;
@@ -91,7 +92,7 @@ fn ranges(key: &Test, sorted: &ArrayRef, as_stored: &ArrayRef) -> Result<Test> {
         Ok(binary(bound(Operator::GtEq, start)?, Operator::And, bound(Operator::LtEq, end - 1)?))
     };
     let ranges: Vec<_> = bounds.tuple_windows().map(range).try_collect()?;
-    // Stock works out the types below each OR for every batch, so a chain would be slow.
+    // DataFusion works out the types below each OR for every batch, so a chain would be slow.
     Ok(ranges.into_iter().tree_reduce(|a, b| binary(a, Operator::Or, b)).unwrap_or(lit(false)))
 }
 

@@ -1,0 +1,63 @@
+//! A scalar function that only our own plans call. It sees its arguments as DataFusion passes them.
+
+use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::{Result, internal_err};
+use datafusion::logical_expr::{
+    ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    Volatility,
+};
+
+use super::identified_by_name;
+
+type Returns = fn(&ReturnFieldArgs) -> Result<Field>;
+
+#[derive(Debug)]
+pub(crate) struct Internal {
+    name: &'static str,
+    signature: Signature,
+    returns: Returns,
+    run: fn(ScalarFunctionArgs) -> Result<ArrayRef>,
+}
+
+identified_by_name!(Internal);
+
+impl Internal {
+    /// `count` is that of the arguments, or `None` for one or more.
+    pub fn udf(
+        name: &'static str,
+        count: Option<usize>,
+        returns: Returns,
+        run: fn(ScalarFunctionArgs) -> Result<ArrayRef>,
+    ) -> ScalarUDF {
+        let signature = match count {
+            // With no arguments, it would be a constant if it were not volatile.
+            Some(0) => Signature::nullary(Volatility::Volatile),
+            Some(count) => Signature::any(count, Volatility::Immutable),
+            None => Signature::variadic_any(Volatility::Immutable),
+        };
+        Self { name, signature, returns, run }.into()
+    }
+}
+
+impl ScalarUDFImpl for Internal {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        internal_err!("{} has return_field_from_args", self.name)
+    }
+
+    fn return_field_from_args(&self, call: ReturnFieldArgs) -> Result<FieldRef> {
+        Ok((self.returns)(&call)?.with_name(self.name).into())
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        (self.run)(call).map(ColumnarValue::Array)
+    }
+}
