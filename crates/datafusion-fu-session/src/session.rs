@@ -110,6 +110,9 @@ impl Session {
         self.check_length(sql)?;
         let mut statement: Statement = crate::sql::parse(&state, sql, line)?;
         secrets::refuse_in(&statement)?;
+        if let Some(plan) = crate::sql::show::functions_plan(&state, &statement).await? {
+            return Ok(plan);
+        }
         datafusion_fu::expand_table_arguments(&mut statement);
         let is_table =
             |name: &str| self.ctx.table_exist(TableReference::bare(name)).unwrap_or(false);

@@ -83,3 +83,16 @@ fn flags_set_threads_and_memory() {
         assert_eq!(folder.run(&mistake).status, 2);
     }
 }
+
+#[test]
+fn show_functions_describes_ours_beside_the_built_in_ones() {
+    for (pattern, start, description) in [
+        ("dedup", "dedup,,,,TABLE,", "Keeps, for each key"),
+        ("streaming_m%", "streaming_median,,,,AGGREGATE,", "Of two middle values"),
+        ("upper", "upper,", "upper-case"),
+    ] {
+        let run = Folder::new().sql(&format!("SHOW FUNCTIONS LIKE '{pattern}'"));
+        let row = run.out.lines().nth(1).unwrap_or_default();
+        assert!(row.starts_with(start) && row.contains(description), "{}{}", run.out, run.err);
+    }
+}

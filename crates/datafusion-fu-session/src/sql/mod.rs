@@ -3,6 +3,7 @@
 pub mod limits;
 mod nesting;
 pub mod refusals;
+pub mod show;
 mod split;
 
 use datafusion::error::{DataFusionError, Result};

@@ -157,6 +157,6 @@ async fn folders_give_columns_and_markers_are_skipped() {
     std::fs::write(root.join("export.csv"), "n\n1\n2\n3\n4\n").unwrap();
     assert!(
         message(ctx.read_typed::<Sale>(text(root)).await)
-            .contains("export.csv cannot be read as Parquet")
+            .contains("export.csv: the file is truncated, damaged or not Parquet")
     );
 }
