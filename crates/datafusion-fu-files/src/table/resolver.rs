@@ -25,12 +25,14 @@ use crate::text::{self, TextFile};
 #[derive(Debug)]
 pub struct Resolver {
     state: Weak<RwLock<SessionState>>,
-    snapshots: Mutex<HashMap<String, (Listing, Arc<Snapshot>, Arc<Layout>)>>,
+    snapshots: Mutex<HashMap<String, Resolved>>,
     parquet_files: Opened<ParquetFile>,
     text_files: Opened<TextFile>,
     /// The settings that shaped the schemas of the Parquet files.
     parquet_settings: Mutex<String>,
 }
+
+type Resolved = (Listing, Arc<Snapshot>, Arc<Layout>);
 
 /// What is known of each file, while its stamp holds.
 type Opened<T> = Mutex<HashMap<PathBuf, (Stamp, Arc<T>)>>;

@@ -129,7 +129,7 @@ const fn declared(name: &'static str) -> Aggregate {
             Collector::boxed(arguments, move |lists| {
                 let (rows, counts) =
                     keep.choose(lists.values().as_struct(), ranges(lists.offsets()))?;
-                lists_with(counts.into_iter(), rows, None)
+                lists_with(counts, rows, None)
             })
         }),
     };
