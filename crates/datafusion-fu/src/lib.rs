@@ -1,6 +1,7 @@
 //! The function pack that Apache DataFusion lacks: keep the latest row per key, cut sessions,
 //! sample by key, diff tables, count distinct values up to a cap, take repeatable quantiles, and
-//! see why a row was filtered out. [`reference`] lists these and the rest of Apache DataFu.
+//! see why a row was filtered out. [`reference`](mod@reference) lists these and the rest of Apache
+//! DataFu.
 //!
 //! One call adds it to a session:
 //!
