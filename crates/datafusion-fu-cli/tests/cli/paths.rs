@@ -178,7 +178,7 @@ fn a_time_compares_exactly_in_a_file_with_a_coarser_unit() {
             .sql(&format!("COPY (SELECT {id} AS id, {time} AS ts) TO 't/{unit}.parquet'"))
             .prints("");
     }
-    for (test, count) in [("<", 2), ("=", 0), (">=", 0), ("<>", 2)] {
+    for (test, count) in [("<", 2), ("=", 0), (">=", 0), ("<>", 2), ("IS DISTINCT FROM", 2)] {
         let sql =
             format!("SELECT count(id) AS n FROM 't/' WHERE ts {test} '2026-01-01 00:00:00.000001'");
         folder.sql(&sql).prints(&format!("n\n{count}\n"));
@@ -195,4 +195,17 @@ fn nested_fields_rule_out_files_and_unfinished_files_are_skipped() {
     folder.sql("SELECT count(*) AS n FROM 't/' WHERE s.a > 1").prints("n\n1\n");
     let plan = folder.sql("EXPLAIN SELECT * FROM 't/' WHERE s.a > 1").out;
     assert!(plan.contains("part2") && !plan.contains("part1"), "{plan}");
+}
+
+#[test]
+fn the_earliest_time_is_found_in_a_file_with_a_coarser_unit() {
+    let folder = Folder::new();
+    for (name, count, unit) in [("a", 1400, "µs"), ("b", 1, "ms")] {
+        let time = format!("arrow_cast({count}, 'Timestamp({unit})')");
+        folder
+            .sql(&format!("COPY (SELECT '{name}' AS name, {time} AS ts) TO 't/{name}.parquet'"))
+            .prints("");
+    }
+    let sql = "SELECT name FROM 't/' ORDER BY ts LIMIT 1";
+    folder.run(&["--threads", "1", "--format", "csv", "-c", sql]).prints("name\nb\n");
 }

@@ -10,7 +10,9 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_expr::expressions::{BinaryExpr, CastExpr, Literal, lit};
+use datafusion::physical_expr::expressions::{
+    BinaryExpr, CastExpr, Literal, case, is_not_null, lit,
+};
 use datafusion::physical_expr_adapter::{
     DefaultPhysicalExprAdapterFactory, PhysicalExprAdapter, PhysicalExprAdapterFactory,
 };
@@ -38,11 +40,26 @@ impl PhysicalExprAdapter for ForFile {
         let round = |part: Physical| {
             Ok(self.rounded(&part).map_or(Transformed::no(part), Transformed::yes))
         };
-        Ok(self.default.rewrite(expr)?.transform_up(round)?.data)
+        let rounded = self.default.rewrite(expr)?.transform_up(round)?.data;
+        Ok(rounded.transform_up(|part| self.pinned(part))?.data)
     }
 }
 
 impl ForFile {
+    /// Any other cast between units goes inside a CASE, out of which it is not moved.
+    fn pinned(&self, part: Physical) -> Result<Transformed<Physical>> {
+        let Some(cast) = part.downcast_ref::<CastExpr>() else { return Ok(Transformed::no(part)) };
+        match (cast.expr().data_type(&self.file)?, cast.cast_type()) {
+            (DataType::Timestamp(stored, _), DataType::Timestamp(wanted, _))
+                if stored < *wanted =>
+            {
+                case(None, vec![(is_not_null(Arc::clone(cast.expr()))?, part)], None)
+                    .map(Transformed::yes)
+            }
+            _ => Ok(Transformed::no(part)),
+        }
+    }
+
     fn rounded(&self, test: &Physical) -> Option<Physical> {
         let test = test.downcast_ref::<BinaryExpr>()?;
         let cast = test.left().downcast_ref::<CastExpr>()?;
