@@ -2,7 +2,7 @@
 //! again.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use ballista_core::config::BALLISTA_JOB_NAME;
@@ -18,11 +18,13 @@ use ballista_core::serde::protobuf::{
 use ballista_core::utils::{GrpcClientConfig, create_grpc_client_endpoint};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, exec_err, plan_err};
 use datafusion::execution::TaskContext;
 use datafusion::prelude::SessionConfig;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use tokio::sync::oneshot;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Channel, Uri};
 
@@ -104,11 +106,9 @@ impl Scheduler {
             session_id: context.session_id(),
             ..Default::default()
         };
-        let mut client = self.client(config).await?;
+        let client = self.client(config).await?;
         for _ in 0..ATTEMPTS {
-            let id = self.submit(&mut client, &query).await?;
-            let (scheduler, client, config) = (self.clone(), client.clone(), config.clone());
-            let mut job = Job { scheduler, client, config, id, output: None, is_cleaned: false };
+            let mut job = self.start(client.clone(), query.clone(), config.clone()).await?;
             match job.wait().await? {
                 Ok(output) => {
                     job.output = Some(output);
@@ -121,6 +121,27 @@ impl Scheduler {
         exec_err!(
             "{WORK_LOST}, {ATTEMPTS} times over; see the executors' logs, and give them more memory if they were killed"
         )
+    }
+
+    /// The job may be running before its id arrives, so a cancellation waits for that.
+    async fn start(
+        &self,
+        mut client: Client,
+        query: ExecuteQueryParams,
+        config: SessionConfig,
+    ) -> Result<Job> {
+        let (scheduler, (unanswered, answered)) = (self.clone(), mpsc::channel());
+        let (send, job) = oneshot::channel();
+        let _task = SpawnedTask::spawn(async move {
+            let id = scheduler.submit(&mut client, &query).await;
+            let job =
+                id.map(|id| Job { scheduler, client, config, id, output: None, is_cleaned: false });
+            // A job that nobody takes is dropped, and so cancelled.
+            drop(send.send(job));
+            drop(unanswered);
+        });
+        let _wait = WaitForAnswer(answered);
+        job.await.map_err(|_| exec_datafusion_err!("the query was stopped before it was sent"))?
     }
 
     async fn submit(&self, client: &mut Client, query: &ExecuteQueryParams) -> Result<String> {
@@ -149,6 +170,15 @@ impl Scheduler {
                 }
             }
         }
+    }
+}
+
+/// When it is dropped, it waits until the other end of the channel is.
+struct WaitForAnswer(mpsc::Receiver<()>);
+
+impl Drop for WaitForAnswer {
+    fn drop(&mut self) {
+        self.0.recv_timeout(WAIT_FOR_CANCEL).ok();
     }
 }
 

@@ -118,10 +118,18 @@ fn a_cancelled_query_leaves_its_executor_idle() {
             threads.flat_map(|thread| std::fs::read_to_string(thread?.path().join("stat")));
         states.any(|state| state.contains(") R "))
     };
+    let ticks = || -> u64 {
+        let stat =
+            std::fs::read_to_string(format!("/proc/{}/stat", executor.process.0.id())).unwrap();
+        stat.rsplit_once(") ").unwrap().1.split(' ').nth(11).unwrap().parse().unwrap()
+    };
     // More of them than the executor has threads.
     for started in 1..=3 {
         let mut client = Process::start(&mut cluster.client(&["-c", ENDLESS]));
         wait_until(|| executor.tasks().len() == started);
+        // Ballista logs a task a moment before it can abort it.
+        let before = ticks();
+        wait_until(|| ticks() > before + 20);
         client.signal(Signal::SIGINT);
         assert_eq!(client.status(), Some(130));
         wait_until(|| !is_busy());

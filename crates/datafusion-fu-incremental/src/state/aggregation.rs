@@ -29,7 +29,7 @@ pub(crate) struct Aggregation {
 }
 
 impl Aggregation {
-    /// Takes apart a DataFusion's plan that has not been optimized.
+    /// Takes apart a physical plan that has not been optimized.
     pub fn new(plan: &Plan) -> Result<Self> {
         let last = plan.downcast_ref::<AggregateExec>();
         let first = last.and_then(|last| last.input().downcast_ref::<AggregateExec>());
