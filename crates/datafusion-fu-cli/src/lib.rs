@@ -19,7 +19,8 @@ use std::time::Duration;
 
 use args::Arguments;
 pub use args::{command, parse};
-use datafusion_fu_session::{Failure, Remote, Session, Stacks};
+use datafusion_fu_session::output::Format;
+use datafusion_fu_session::{Failure, Remote, Session, SessionOptions, Stacks};
 #[cfg(unix)]
 pub use interrupt::ignores_hangups;
 pub use options::size;
@@ -68,10 +69,15 @@ fn start(arguments: Arguments, stacks: Stacks) -> Result<ExitCode, Failure> {
 
 fn dispatch(runtime: &Runtime, arguments: Arguments) -> Result<ExitCode, Failure> {
     let Arguments { options, sources, command } = arguments;
+    if options.format() == Format::Arrow && std::io::stdout().is_terminal() {
+        return Err(Failure::Error("--format arrow writes bytes that a terminal cannot show; send them to a file or a pipe".into()));
+    }
     if let Some(command) = command {
         return runtime.block_on(interrupt::cancellable(command.run(&options)));
     }
-    let session = Session::new(&options.session())?;
+    let reads_standard_input = !sources.is_empty()
+        && !sources.iter().any(|source| matches!(source, Source::StandardInput));
+    let session = Session::new(&SessionOptions { reads_standard_input, ..options.session() })?;
     let mut script = script::Script::new(runtime, &session, options.format());
     if !sources.is_empty() {
         sources.iter().try_for_each(|source| script.run_source(source))?;

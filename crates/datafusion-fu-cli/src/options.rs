@@ -51,6 +51,7 @@ impl Options {
             threads: self.threads(),
             memory_limit: self.memory_limit,
             remote: self.remote.clone().map(with_threads),
+            reads_standard_input: true,
             observer: Arc::new(Console),
             secrets: Arc::clone(&console::SECRETS),
             writes: Arc::clone(&WRITES),

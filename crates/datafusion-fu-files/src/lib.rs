@@ -21,32 +21,41 @@
 
 #![warn(missing_docs)]
 
+mod conform;
 pub mod encode;
 mod error;
+mod ipc;
 mod listing;
 mod location;
 mod names;
+mod options;
 mod parquet;
 mod partitions;
-mod quoted;
+mod portable;
 #[cfg(feature = "s3")]
 mod s3;
 mod schema;
+mod source;
+mod sql;
 mod statement;
 mod table;
 mod text;
+mod values;
 mod write;
 
 pub use error::{FileError, Warnings};
-pub use listing::{check_has_files, list_objects, would_change};
+pub use listing::{FolderListing, StandardInput, check_has_files, published, would_change};
 pub use location::{KEYS_GO_IN_VARIABLES, Location, Remote, local_path};
 pub use names::has_format;
-pub use parquet::ParquetFile;
 pub use partitions::{PartitionFolder, partition_values};
-pub use quoted::mark_paths;
+pub use portable::{scan_for_sending, scan_on_arrival};
 #[cfg(feature = "s3")]
 pub use s3::Stores;
 pub use schema::merge_columns;
+pub use sql::{check_order, mark_paths, plan_in_any_case};
 pub use statement::{prepare_to_run, sql, statement_to_plan};
-pub use table::{FileSchema, Snapshot, looks_like_path, parquet_files};
+pub use table::{FileSchema, Snapshot, as_listing, looks_like_path, parquet_files};
+pub use text::without_doubts;
 pub use write::{PendingWrites, Upload, recover, write_file};
+
+pub use self::parquet::{OnRead, ParquetFile};

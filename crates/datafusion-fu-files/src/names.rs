@@ -9,8 +9,6 @@ use percent_encoding::{
 
 /// A partition's NULL as Hive, Spark, pyarrow and Polars write it, and as DuckDB does.
 pub(crate) const NULL_NAMES: [&str; 2] = ["__HIVE_DEFAULT_PARTITION__", "NULL"];
-/// The folders that mark a Delta or Hudi table.
-pub const TABLE_LOGS: [&str; 2] = ["_delta_log", ".hoodie"];
 /// Starts the name of a write's staging folder.
 pub(crate) const STAGING: &str = ".dfu-";
 /// After that name, marks that the write is changing the folder's data files.
@@ -23,13 +21,12 @@ const ESCAPED: &AsciiSet = &CONTROLS
     .add(b' ').add(b'%').add(b'/').add(b'?').add(b'#').add(b'\\').add(b'=')
     .add(b'*').add(b'[').add(b']').add(b'"').add(b'<').add(b'>').add(b'|');
 
-/// In the order in which they are preferred, where a folder has several.
+/// In the order in which a write looks for them, where a folder has several.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Format {
     Parquet,
     Csv,
     Json,
-    /// Only `CREATE EXTERNAL TABLE` reads it.
     Arrow,
 }
 
@@ -76,7 +73,7 @@ impl Extension {
             "tsv" | "tab" => (Format::Csv, Some(b'\t')),
             "psv" => (Format::Csv, Some(b'|')),
             "json" | "ndjson" | "jsonl" => (Format::Json, None),
-            "arrow" => (Format::Arrow, None),
+            "arrow" | "feather" | "ipc" => (Format::Arrow, None),
             _ => return Self::default(),
         };
         Self { format: Some(format), delimiter, compression: None }
@@ -85,12 +82,21 @@ impl Extension {
 
 /// The format in which a path of this name is read.
 pub(crate) fn by_extension(path: &Path) -> Option<Format> {
-    Extension::of(path).format.filter(|format| *format != Format::Arrow)
+    Extension::of(path).format
 }
 
 /// Whether a file's name tells its format.
 pub fn has_format(path: &str) -> bool {
     by_extension(path.as_ref()).is_some()
+}
+
+/// Whether a file whose name tells no format that we read may hold rows all the same.
+pub(crate) fn may_be_data(path: &Path) -> bool {
+    const ENDINGS: [&str; 16] = [
+        "txt", "dat", "data", "arrows", "orc", "avro", "xls", "xlsx", "ods", "zip", "gz", "bz2",
+        "xz", "zst", "snappy", "lz4",
+    ];
+    path.extension().is_none_or(|own| ENDINGS.iter().any(|ending| own.eq_ignore_ascii_case(ending)))
 }
 
 /// Markers, checksums, and hidden or unfinished work. `_day=1` is a partition, though.
@@ -103,7 +109,8 @@ pub fn is_stray(name: &str) -> bool {
                 || [".crc", ".md", "_$folder$", ".tmp", ".inprogress", "._copying_"]
                     .iter()
                     .any(|end| name.ends_with(end))
-                || ["readme", "readme.txt", "thumbs.db", "desktop.ini"].contains(&name.as_str())))
+                || ["readme", "license", "licence"].contains(&name.trim_end_matches(".txt"))
+                || ["thumbs.db", "desktop.ini"].contains(&name.as_str())))
 }
 
 /// `x.csv#1`, as DataFusion calls a local file until it is complete.

@@ -1,7 +1,6 @@
 //! Columns from folders named `day=2024-01-31`.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use chrono::{NaiveTime, Timelike, Utc};
 use datafusion::arrow::compute::kernels::cast_utils::string_to_datetime;
@@ -10,11 +9,12 @@ use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::parquet::file::metadata::KeyValue;
 
-use crate::error::Warnings;
-use crate::listing::parts;
+use crate::error::{Warnings, file_error};
+use crate::listing::{Listed, parts};
 use crate::names::{is_marked_as_text, partition_of};
+use crate::options::find_in_any_case;
 use crate::schema::widen;
-use crate::text::shape::{InferredType, is_missing};
+use crate::values::{Rules, Seen, is_missing};
 
 /// In a Parquet footer: a JSON object with the Arrow type of each column in the file's folders.
 pub const TYPES_KEY: &str = "datafusion_fu.partition_types";
@@ -64,14 +64,14 @@ impl PartitionFolder {
 pub fn partition_values<'a>(
     folders: &[Option<&PartitionFolder>],
     declared: impl IntoIterator<Item = &'a DataType>,
-) -> Result<Vec<ScalarValue>> {
+) -> Vec<ScalarValue> {
     let texts: Vec<_> = folders.iter().map(|folder| (*folder)?.value.as_deref()).collect();
     let mut declared = declared.into_iter();
     let widest = declared
         .next()
         .and_then(|first| declared.try_fold(first.clone(), |all, other| widen(&all, other)));
     match widest.and_then(|widest| texts.iter().map(|text| exact(*text, &widest)).collect()) {
-        Some(values) => Ok(values),
+        Some(values) => values,
         None => inferred(&texts, folders.iter().flatten().any(|folder| folder.is_text)),
     }
 }
@@ -99,32 +99,31 @@ pub(crate) fn exact(text: Option<&str>, data_type: &DataType) -> Option<ScalarVa
 /// A column that `is_stored` in every file is read from there, where it has its true type.
 /// `declared` has the types that files name in their footers.
 pub fn from_paths(
-    paths: &[&Path],
-    fixed_parts: usize,
+    listed: &[Listed],
     is_stored: impl Fn(&str) -> bool,
     declared: &[&Fields],
     warnings: &Warnings,
-) -> Result<Partitions> {
-    let files: Vec<_> = paths.iter().map(|path| folders(path, fixed_parts)).collect();
+) -> Partitions {
+    let files: Vec<_> = listed.iter().map(folders).collect();
     let mut names: Vec<&str> = Vec::new();
     for PartitionFolder { column, .. } in files.iter().flatten() {
         if !names.contains(&column.as_str()) {
             names.push(column);
         }
     }
-    let (mut fields, mut values) = (Vec::new(), vec![Vec::new(); paths.len()]);
+    let (mut fields, mut values) = (Vec::new(), vec![Vec::new(); listed.len()]);
     for name in names.into_iter().filter(|name| !is_stored(name)) {
         let folders = files.iter().map(|all| all.iter().rfind(|folder| folder.column == name));
         if let Some(outside) = folders.clone().position(|folder| folder.is_none()) {
-            let path = paths[outside].display();
+            let path = listed[outside].path.display();
             warnings.warn(format!("{path} is in no {name}=... folder, so its {name} is NULL"));
         }
         let types = declared.iter().filter_map(|fields| Some(fields.find(name)?.1.data_type()));
-        let column = partition_values(&folders.collect::<Vec<_>>(), types)?;
+        let column = partition_values(&folders.collect::<Vec<_>>(), types);
         fields.push(Field::new(name, column[0].data_type(), true));
         values.iter_mut().zip(column).for_each(|(row, value)| row.push(value));
     }
-    Ok(Partitions { fields: fields.into(), values })
+    Partitions { fields: fields.into(), values }
 }
 
 fn spelled(value: &ScalarValue) -> Option<String> {
@@ -135,22 +134,48 @@ fn is_same_number(a: &str, b: &str) -> bool {
     a == b || a.parse::<f64>().is_ok_and(|a| b.parse() == Ok(a))
 }
 
-fn inferred(texts: &[Option<&str>], is_text: bool) -> Result<Vec<ScalarValue>> {
-    let mut seen = if is_text { InferredType::TEXT } else { InferredType::NOTHING };
-    texts.iter().flatten().for_each(|text| seen.add(InferredType::of(text)));
-    let data_type = seen.data_type();
-    let is_value = |text: &&str| data_type == DataType::Utf8View || !is_missing(text);
-    texts.iter().map(|text| ScalarValue::from(text.filter(is_value)).cast_to(&data_type)).collect()
+/// A number keeps its text unless it prints back the same.
+fn inferred(texts: &[Option<&str>], is_text: bool) -> Vec<ScalarValue> {
+    let rules = Rules { nulls: Some(Vec::new()), ..Rules::default() };
+    let mut seen = Seen::default();
+    texts.iter().flatten().for_each(|text| seen.see_field(text, &rules));
+    let typed = |data_type: DataType| -> Option<Vec<_>> {
+        let value = |text: &Option<&str>| {
+            let value = ScalarValue::from(*text).cast_to(&data_type).ok()?;
+            (!data_type.is_numeric() || spelled(&value).as_deref() == *text).then_some(value)
+        };
+        texts.iter().map(value).collect()
+    };
+    let as_text =
+        || texts.iter().map(|text| ScalarValue::Utf8View(text.map(str::to_owned))).collect();
+    seen.standard_type().filter(|_| !is_text).and_then(typed).unwrap_or_else(as_text)
 }
 
 /// Whether `text` in a folder's name could come back spelled otherwise, or as NULL.
 pub fn needs_marking(text: &str) -> bool {
-    let seen = InferredType::of(text);
-    seen == InferredType::MISSING
-        || !matches!(seen.data_type(), DataType::Utf8View | DataType::Int64 | DataType::Date32)
+    let data_type = Seen::of(text, &Rules::default()).standard_type();
+    is_missing(text) || !matches!(data_type, None | Some(DataType::Int64 | DataType::Date32))
 }
 
-pub(crate) fn folders(file: &Path, fixed_parts: usize) -> Vec<PartitionFolder> {
-    let below = parts(file.parent().unwrap_or(file)).skip(fixed_parts);
+/// The value of a column whose type the user has chosen, in the folders of `file`.
+pub fn value_as(field: &Field, file: &Listed) -> Result<ScalarValue> {
+    let mut own = folders(file);
+    own.reverse();
+    let position = find_in_any_case(own.iter().map(|folder| folder.column.as_str()), field.name());
+    let text = position.and_then(|position| own[position].value.as_deref());
+    let text = text.filter(|text| !text.is_empty() || field.data_type().is_string());
+    ScalarValue::from(text).cast_to(field.data_type()).map_err(|_| {
+        let problem = format!(
+            "its folder {}={} holds no {}; give the column another type",
+            field.name(),
+            text.unwrap_or_default(),
+            field.data_type()
+        );
+        file_error(&file.path, problem)
+    })
+}
+
+pub(crate) fn folders(file: &Listed) -> Vec<PartitionFolder> {
+    let below = parts(file.path.parent().unwrap_or(&file.path)).skip(file.fixed_parts);
     below.filter_map(|name| PartitionFolder::parse(name.to_str()?)).collect()
 }

@@ -22,21 +22,23 @@ use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast;
 
 use crate::error::file_error;
-use crate::listing::{WILDCARDS, check_folder_is_committed, is_unfinished};
+use crate::listing::{check_folder_is_committed, is_unfinished};
 use crate::location::Location;
-use crate::quoted::mark_paths;
-use crate::table::{FileSchema, FileTable};
+use crate::options::find_in_any_case;
+use crate::sql::{check_order, mark_paths, plan_in_any_case};
+use crate::table::{FILE_TYPES, FileSchema, FileTable, as_listing, as_url};
 use crate::write::{Encoding, Folder, Mode, Target, TargetTable, recover};
 
 /// How often planning a write waits for other writers' commits.
 const MAX_ATTEMPTS: usize = 100;
 
-/// As [`SessionContext::sql`], with [`statement_to_plan`] and [`prepare_to_run`].
+/// As [`SessionContext::sql`], with [`statement_to_plan`], [`check_order`] and [`prepare_to_run`].
 pub async fn sql(ctx: &SessionContext, text: &str) -> Result<DataFrame> {
     let state = ctx.state();
     let statement = state.sql_to_statement(text, &state.config_options().sql_parser.dialect)?;
-    prepare_to_run(ctx.execute_logical_plan(statement_to_plan(&state, statement).await?).await?)
-        .await
+    let plan = statement_to_plan(&state, statement).await?;
+    check_order(&plan, |_| Vec::new())?;
+    prepare_to_run(ctx.execute_logical_plan(plan).await?).await
 }
 
 /// As [`SessionState::statement_to_plan`], but a write to files is all or nothing. It first repairs
@@ -78,12 +80,23 @@ async fn plan(state: &SessionState, mut statement: Statement) -> Result<LogicalP
             copy = Some(target);
         }
         Statement::CreateExternalTable(table) => {
-            table.locations.iter_mut().try_for_each(|path| as_url(state, path))?;
+            let has_paths = state
+                .schema_for_ref(TableReference::bare(""))
+                .is_ok_and(|schema| schema.is::<FileSchema>());
+            if !has_paths
+                || !FILE_TYPES.iter().any(|(name, _)| table.file_type.eq_ignore_ascii_case(name))
+            {
+                table.locations = table
+                    .locations
+                    .iter()
+                    .map(|path| as_url(state, path))
+                    .collect::<Result<_>>()?;
+            }
         }
         Statement::Statement(statement) => recover_before_insert(state, statement).await?,
         _ => {}
     }
-    let plan = state.statement_to_plan(statement).await?;
+    let plan = plan_in_any_case(state, statement).await?;
     let ours = |node: LogicalPlan| {
         let (name, table, input) = match (&node, &copy) {
             (LogicalPlan::Copy(copy), Some(target)) => {
@@ -112,15 +125,12 @@ async fn plan(state: &SessionState, mut statement: Statement) -> Result<LogicalP
                 _,
             ) => {
                 let table = source_as_provider(target)?;
-                let table =
-                    match (table.downcast_ref::<ListingTable>(), table.downcast_ref::<FileTable>())
-                    {
-                        (Some(table), _) => declared_target(state, table, *op)?,
-                        (_, Some(table)) => {
-                            table.target(state, mode_of(table_name.table(), *op)?)?
-                        }
-                        _ => return Ok(Transformed::no(node)),
-                    };
+                table.downcast_ref::<FileTable>().map(FileTable::check_is_writable).transpose()?;
+                let table = match (as_listing(table.as_ref()), table.downcast_ref::<FileTable>()) {
+                    (Some(table), ours) => declared_target(state, table, *op, ours.is_some())?,
+                    (_, Some(table)) => table.target(state, mode_of(table_name.table(), *op)?)?,
+                    _ => return Ok(Transformed::no(node)),
+                };
                 (table_name.clone(), table, input)
             }
             _ => return Ok(Transformed::no(node)),
@@ -168,7 +178,7 @@ fn has_one_order(plan: &LogicalPlan) -> bool {
             has_one_order(plan.inputs()[0])
         }
         TableScan(scan) => source_as_provider(&scan.source).is_ok_and(|table| {
-            match (table.downcast_ref::<ListingTable>(), table.downcast_ref::<FileTable>()) {
+            match (as_listing(table.as_ref()), table.downcast_ref::<FileTable>()) {
                 (Some(table), _) => {
                     matches!(&table.table_paths()[..], [url] if !url.is_collection())
                 }
@@ -214,32 +224,17 @@ fn take_target(state: &SessionState, copy: &mut CopyToStatement) -> Result<Targe
 fn column_name(written: &str, schema: &datafusion::arrow::datatypes::Schema) -> String {
     match schema.index_of(written) {
         Ok(_) if !written.starts_with(['"', '`']) => written.to_owned(),
-        _ => TableReference::parse_str(written).table().to_owned(),
+        _ if written.starts_with(['"', '`']) => {
+            TableReference::parse_str(written).table().to_owned()
+        }
+        _ => match find_in_any_case(
+            schema.fields().iter().map(|field| field.name().as_str()),
+            &written.to_lowercase(),
+        ) {
+            Some(position) => schema.field(position).name().clone(),
+            None => written.to_lowercase(),
+        },
     }
-}
-
-/// Makes the location of an external table mean what it means as a path. A glob stays one.
-fn as_url(state: &SessionState, path: &mut String) -> Result<()> {
-    let location = Location::parse(state.runtime_env(), path)?;
-    let is_folder = path.ends_with(std::path::is_separator);
-    *path = match &location {
-        Location::Local(local) if path.contains(WILDCARDS) && !local.exists() => {
-            location.to_string()
-        }
-        Location::Local(local) if !location.to_string().contains(WILDCARDS) => {
-            format!(
-                "{}{}",
-                local.display(),
-                if is_folder && !location.to_string().ends_with('/') { "/" } else { "" }
-            )
-        }
-        Location::Local(local) => location.url(is_folder || local.is_dir())?.as_str().to_owned(),
-        Location::Remote(_) if path.contains(['%', '#', '?']) => {
-            location.url(is_folder)?.as_str().to_owned()
-        }
-        Location::Remote(_) => return Ok(()),
-    };
-    Ok(())
 }
 
 async fn recover_before_insert(state: &SessionState, statement: &ast::Statement) -> Result<()> {
@@ -259,7 +254,7 @@ async fn recover_before_insert(state: &SessionState, statement: &ast::Statement)
             .table(name.table())
             .await?
             .as_ref()
-            .and_then(|table| table.downcast_ref::<ListingTable>())
+            .and_then(|table| as_listing(table.as_ref()))
         {
             Some(table) => Location::of_url(state.runtime_env(), &table.table_paths()[0])?,
             None => return Ok(()),
@@ -286,6 +281,7 @@ fn declared_target(
     state: &SessionState,
     table: &ListingTable,
     op: InsertOp,
+    is_read_by_us: bool,
 ) -> Result<TargetTable> {
     let (url, options) = (&table.table_paths()[0], table.options());
     let location = Location::of_url(state.runtime_env(), url)?;
@@ -295,7 +291,8 @@ fn declared_target(
     } else if let Some(csv) = format.downcast_ref::<CsvFormat>() {
         let mut csv = csv.options().clone();
         csv.has_header.get_or_insert(state.config_options().catalog.has_header);
-        if table.schema().fields().len() == options.table_partition_cols.len() + 1 {
+        if !is_read_by_us && table.schema().fields().len() == options.table_partition_cols.len() + 1
+        {
             // DataFusion's reader would skip a blank line.
             csv.null_value.get_or_insert(char::from(csv.quote).to_string().repeat(2));
         }
@@ -324,6 +321,7 @@ fn declared_target(
         partition_by: options.table_partition_cols.iter().map(|(name, _)| name.clone()).collect(),
         keeps_columns: state.config_options().execution.keep_partition_by_columns,
         extension: extension.clone(),
+        loses_empty_text: !is_read_by_us && format.is::<CsvFormat>(),
         declared_ending: Some(match url.get_glob() {
             Some(_) => format!(".{extension}"),
             None => options.file_extension.clone(),

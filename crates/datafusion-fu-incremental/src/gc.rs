@@ -6,13 +6,14 @@ use std::time::{Duration, SystemTime};
 
 use datafusion::common::{Result, plan_err};
 use datafusion::prelude::SessionContext;
+use datafusion_fu_files::published::{self, COMMITS, FILE, RESULTS};
 use datafusion_fu_files::recover;
 use object_store::{ObjectMeta, ObjectStoreExt};
 
 use crate::common::folder::{Folder, if_found};
 use crate::common::key::Key;
 use crate::run::results;
-use crate::run::results::{COMMITS, DRAFT, FILE, RESULTS};
+use crate::run::results::DRAFT;
 use crate::state::{CACHE, Node, Stored, USED};
 
 /// A garbage collection in a folder of state or results. It is safe beside running queries, and
@@ -114,7 +115,7 @@ impl Gc {
     async fn old_results(&self, folder: &Folder) -> Result<Vec<ObjectMeta>> {
         let commits: HashMap<_, _> = (folder.list(&[COMMITS]).await?.into_iter())
             .filter_map(|c| {
-                Some((results::commit_number(c.location.filename()?)?, c.last_modified))
+                Some((published::commit_number(c.location.filename()?)?, c.last_modified))
             })
             .collect();
         let is_settled =
@@ -122,7 +123,7 @@ impl Gc {
         let mut garbage = Vec::new();
         for object in folder.list(&[RESULTS]).await? {
             let [_, run, FILE | DRAFT] = folder.parts(&object.location)[..] else { continue };
-            let Some(number) = results::run_number(run).filter(|n| is_settled(*n)) else {
+            let Some(number) = published::run_number(run).filter(|n| is_settled(*n)) else {
                 continue;
             };
             let is_superseded = commits
@@ -142,7 +143,7 @@ impl Gc {
         let entries = |path: std::path::PathBuf| fs::read_dir(path).into_iter().flatten().flatten();
         for inner in entries(root.join(CACHE)).chain(entries(root.join(RESULTS))) {
             let name = inner.file_name().to_string_lossy().into_owned();
-            let is_ours = Key::parse(&name).is_some() || results::run_number(&name).is_some();
+            let is_ours = Key::parse(&name).is_some() || published::run_number(&name).is_some();
             let Some(about) = inner.metadata().ok().filter(|about| is_ours && about.is_dir())
             else {
                 continue;

@@ -23,6 +23,8 @@ pub struct SessionOptions {
     pub memory_limit: Option<usize>,
     /// Where queries run, if not in this process.
     pub remote: Option<Remote>,
+    /// Whether the table `'-'` may read the standard input of the process.
+    pub reads_standard_input: bool,
     /// Hears of warnings and progress.
     pub observer: Arc<dyn Observer>,
     /// Hides keys in any message that is to be shown.
@@ -42,6 +44,7 @@ impl Default for SessionOptions {
             threads,
             memory_limit,
             remote,
+            reads_standard_input: false,
             observer: Arc::new(()),
             secrets,
             writes,

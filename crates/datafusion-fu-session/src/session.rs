@@ -10,7 +10,9 @@ use datafusion::logical_expr::{DdlStatement, LogicalPlan, LogicalPlanBuilder};
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
 use datafusion_fu::SessionStateBuilderExt;
-use datafusion_fu_files::{FileSchema, Stores, Warnings, check_has_files, looks_like_path};
+use datafusion_fu_files::{
+    FileSchema, StandardInput, Stores, Warnings, check_has_files, looks_like_path,
+};
 
 use crate::memory::{Pool, Stacks, default_limit};
 use crate::options::SessionOptions;
@@ -50,6 +52,9 @@ impl Session {
             .with_extension(Arc::new(Warnings::new(move |message| observer.warn(message))))
             .with_extension(Arc::clone(&options.writes))
             .with_extension(Arc::new(options.clone()));
+        if options.reads_standard_input {
+            config.set_extension(Arc::new(StandardInput));
+        }
         let limit = options.memory_limit.unwrap_or_else(default_limit);
         // A cached listing would hide files that were written during the session.
         let runtime = RuntimeEnvBuilder::new()
@@ -119,6 +124,7 @@ impl Session {
         refusals::check_names(&statement, &is_table)?;
         let plan = datafusion_fu_files::statement_to_plan(&state, statement).await?;
         refusals::check_setting(&plan)?;
+        datafusion_fu_files::check_order(&plan, datafusion_fu::ordered_by)?;
         tables::plan_changes(plan)
     }
 

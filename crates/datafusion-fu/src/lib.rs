@@ -41,6 +41,7 @@ pub use dataframe::DataFrameExt;
 pub use functions::dedup::Dedup;
 pub use functions::diff::Diff;
 pub use functions::sessions::Sessions;
+pub use planner::table_function::ordered_by;
 pub use register::{SessionStateBuilderExt, expand_table_arguments, register_all};
 
 /// The pack's functions as [`Expr`](datafusion::prelude::Expr) builders.

@@ -22,6 +22,7 @@ use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, execute_stream_partitioned};
 use datafusion::prelude::SessionConfig;
+use datafusion_fu_files::scan_for_sending;
 use datafusion_proto::bytes::physical_plan_to_bytes_with_extension_codec;
 use futures::TryStreamExt;
 
@@ -68,7 +69,7 @@ fn only_client_reads(plan: &Plan, config: &SessionConfig) -> bool {
         && (is_stub
             || in_memory(plan).is_some()
             || loses_options(plan)
-            || encode(plan, config).is_err())
+            || encode(&scan_for_sending(plan).unwrap_or_else(|| Arc::clone(plan)), config).is_err())
 }
 
 /// Whether the plan merely reads what the client has, or nothing.
@@ -128,7 +129,10 @@ pub async fn with_inlined_tables(
             .transform_data(orders::with_ordered_offset)?
             .transform_data(unions::with_sorts_apart)?
             .transform_data(windows::with_variants)?
-            .transform_data(with_its_column),
+            .transform_data(with_its_column)?
+            .transform_data(|node| {
+                Ok(scan_for_sending(&node).map_or(Transformed::no(node), Transformed::yes))
+            }),
     };
     let bytes = encode(&plan.transform_up(substitute)?.data, config).map_err(|error| {
         let cause = error.strip_backtrace();

@@ -46,7 +46,10 @@ pub async fn fetch(
             .fetch_partition(&executor.id, &id.into(), part.file_id, layout, by_flight)
             .await
     };
-    let batches = batches.await.map_err(|error| lost(&error))?;
+    // Ballista would try again on new connections, which a frozen process still accepts.
+    let batches = tokio::time::timeout(connections::SILENCE * 2, batches).await;
+    let batches =
+        batches.map_err(|_| lost(&"it does not answer"))?.map_err(|error| lost(&error))?;
     let mut due = counts.num_rows;
     let checked = move |batch: Option<Result<RecordBatch>>| match batch {
         Some(Ok(batch)) => {

@@ -58,13 +58,13 @@ pub fn prepare_executor(config: &mut ExecutorProcessConfig) {
         let connections = Connections::kept_for(Duration::from_secs(config.client_ttl));
         Arc::new(DefaultExecutionEngine::with_client_pool(Arc::new(connections)))
     });
-    config.override_execution_engine = Some(Arc::new(WithRangeJoins(engine)));
+    config.override_execution_engine = Some(Arc::new(WithOurOperators(engine)));
 }
 
-/// Our operators do not travel, so each task swaps in its own range join.
-struct WithRangeJoins(Arc<dyn ExecutionEngine>);
+/// Our operators do not travel, so each task swaps in its own scans and range joins.
+struct WithOurOperators(Arc<dyn ExecutionEngine>);
 
-impl ExecutionEngine for WithRangeJoins {
+impl ExecutionEngine for WithOurOperators {
     fn create_query_stage_exec(
         &self,
         job: JobId,
@@ -76,6 +76,9 @@ impl ExecutionEngine for WithRangeJoins {
         config: &SessionConfig,
     ) -> Result<Arc<dyn QueryStageExecutor>> {
         let swap = |node: Arc<dyn ExecutionPlan>| {
+            if let Some(scan) = datafusion_fu_files::scan_on_arrival(&node)? {
+                return Ok(Transformed::yes(scan));
+            }
             let nested = node.downcast_ref::<NestedLoopJoinExec>().map(|join| *join.join_type());
             let kind = nested.or(node.downcast_ref::<HashJoinExec>().map(|join| join.join_type));
             // The plan above may count on the order of rows, and on which partition they are in.

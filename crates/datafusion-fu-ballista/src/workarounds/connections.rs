@@ -16,7 +16,8 @@ use parking_lot::Mutex;
 use tonic::transport::Endpoint;
 
 const PING_EVERY: Duration = Duration::from_secs(2);
-const SILENCE: Duration = Duration::from_secs(20);
+/// After this long, a peer is taken to be frozen.
+pub const SILENCE: Duration = Duration::from_secs(20);
 
 type Idle = HashMap<(String, u16, GrpcClientConfig), Vec<(BallistaClient, Instant)>>;
 
@@ -48,6 +49,7 @@ pub async fn open(
         let pinging = bare
             .connect_timeout(SILENCE)
             .http2_keep_alive_interval(PING_EVERY)
+            .keep_alive_while_idle(true)
             .keep_alive_timeout(SILENCE);
         match &endpoint {
             Some(hosts) => hosts.configure_endpoint(pinging),

@@ -291,3 +291,26 @@ async fn what_ballista_cannot_run_is_refused_with_a_way_out() {
     assert_fails(datafusion_fu_ballista::connect(&ctx, "127.0.0.1:1"), "connected already");
     assert_fails(datafusion_fu_ballista::connect(&SessionContext::new(), "localhost"), "HOST:PORT");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn executors_read_files_as_the_client_does() {
+    let (cluster, folder) = (Cluster::new(1), tempfile::tempdir().unwrap());
+    let [ctx, _] = sessions(&cluster, partitions(2), 10).await;
+    datafusion_fu_files::FileSchema::register(&ctx, &[]).unwrap();
+    let folder = folder.path().display();
+    std::fs::create_dir_all(format!("{folder}/t/k=7")).unwrap();
+    std::fs::write(format!("{folder}/t/k=7/a.csv"), "day;x\n31/01/2024;2,5\n02/03/2024;NaN\n")
+        .unwrap();
+    for statement in [
+        format!("CREATE EXTERNAL TABLE t STORED AS CSV LOCATION '{folder}/t/'"),
+        format!("COPY t TO '{folder}/p.parquet'"),
+    ] {
+        datafusion_fu_files::sql(&ctx, &statement).await.unwrap().collect().await.unwrap();
+    }
+    for table in ["t".to_owned(), format!("'{folder}/p.parquet'")] {
+        let sql = format!("SELECT concat(max(day), ' ', sum(k)) FROM {table} WHERE x <> 2.5");
+        assert_eq!(rows(&ctx, &sql).await.unwrap(), ["2024-03-02 7"]);
+        let stages = rows(&ctx, &format!("EXPLAIN ANALYZE {sql}")).await.unwrap().concat();
+        assert!(stages.contains("file_groups="), "{stages}");
+    }
+}

@@ -70,22 +70,12 @@ fn the_last_row_counts_towards_the_type() {
     let folder = Folder::new();
     folder.file("t.csv", format!("a,b\n{numbers}0.5,007\n"));
     folder
-        .sql("SELECT sum(a) AS a, min(b) AS b FROM 't.csv'")
-        .warns("column \"b\" is read as text because of '007'", "a,b\n20000.5,007\n");
+        .sql("SELECT sum(a) AS a, min(b::TEXT) AS b FROM 't.csv'")
+        .warns("'007'", "a,b\n20000.5,007\n");
 }
 
 #[test]
-fn ambiguous_values_come_with_a_warning() {
-    for (value, warning) in [
-        ("1,5", "because of '1,5'"),
-        ("01/02/2024", "because of '01/02/2024'"),
-        ("31 Jan 2024", "because of '31 Jan 2024'"),
-    ] {
-        let row = format!("{{\"a\":1,\"b\":\"{value}\"}}\n");
-        read("t.csv", format!("a;b\n1;{value}\n")).warns(warning, &row);
-    }
-    read("t.csv", "a;b\n1;1.234\n").warns("decimal points", "{\"a\":1,\"b\":1.234}\n");
-    read("t.csv", "1,x\n2,y\n").warns("'1' looks like data", "{\"1\":2,\"x\":\"y\"}\n");
+fn totals_and_empty_rows_come_with_a_warning() {
     read("t.csv", "a,b\nTotal,3\n").warns("a total", "{\"a\":\"Total\",\"b\":3}\n");
     read("t.csv", "a,b\n,\n").warns("rows of NULLs", "{\"a\":null,\"b\":null}\n");
 }
@@ -101,7 +91,7 @@ fn faults_are_named_with_their_line() {
         .fails("t.csv: line 3: the header has 2 fields but this row has 1");
     read("t.csv", "a,b\n1,\"x\n2,y\n").fails("t.csv: line 2: a quote is never closed");
     read("t.csv", b"a,b\n1,x\n2,\xe9\n").fails("t.csv: line 3: the text is not UTF-8");
-    read("t.csv", b"\xff\xfea\0\n\0").fails("UTF-16");
+    read("t.csv", b"a\0\n\0").fails("encoding => 'utf-16'");
     read("t.csv", "").fails("t.csv: the file is empty");
 }
 
@@ -113,4 +103,77 @@ fn a_large_file_is_split_between_rows_and_not_within_them() {
         .file("t.csv", format!("n,text\r\n{rows}"))
         .sql("SELECT count(*) AS rows, sum(n) AS n, count(DISTINCT text) AS texts FROM 't.csv'")
         .prints("rows,n,texts\n1000,500500,1\n");
+}
+
+#[test]
+fn no_row_is_lost_or_garbled_without_an_error() {
+    for (content, message, options, rows) in [
+        ("1,x\n2,y\n", "header => false", "header => false", "1,x\n2,y\n"),
+        (
+            "03.02.2026;A;1,5\n04.02.2026;B;2\n",
+            "looks like data",
+            "header => false",
+            "2026-02-03,A,1.5\n2026-02-04,B,2.0\n",
+        ),
+        (
+            "al@a.org,Al\nbo@b.org,Bo\n",
+            "looks like data",
+            "header => false",
+            "al@a.org,Al\nbo@b.org,Bo\n",
+        ),
+        ("name,,\nal,x,p\nbo,y,q\n", "skip => 1", "header => true", "al,x,p\nbo,y,q\n"),
+        (
+            "Account;12;\r\nday;what;sum\r\n2024-01-31;a;1\r\n2024-02-01;b;2\r\n",
+            "skip => 1",
+            "skip => 1",
+            "2024-01-31,a,1\n2024-02-01,b,2\n",
+        ),
+        ("a,b\n1,\"x \\\"y\\\"\"\n", "escape => '\\'", "escape => '\\'", "1,\"x \"\"y\"\"\"\n"),
+        ("a\tb\n1\t\"Big\" sale\n", "quote => ''", "quote => ''", "1,\"\"\"Big\"\" sale\"\n"),
+        (
+            "a,b\n1,\"x\n2,y\n3,5\"\n",
+            "lines that look like rows",
+            "quote => ''",
+            "1,\"\"\"x\"\n2,y\n3,\"5\"\"\"\n",
+        ),
+        ("a,b;c\nx,y;z\n", "could be split at", "delimiter => ';'", "\"x,y\",z\n"),
+        (
+            "a,b\n1,x\na,b\n2,y\n3,z\n",
+            "line 3: the header comes again",
+            "header => true, all_text => true",
+            "1,x\na,b\n2,y\n3,z\n",
+        ),
+    ] {
+        let folder = Folder::new();
+        folder.file("t.csv", content).sql("SELECT * FROM 't.csv'").fails(message);
+        let run = folder.sql(&format!("SELECT * FROM read_csv('t.csv', {options})"));
+        assert_eq!(
+            run.out.split_once('\n').map(|(_, rows)| rows),
+            Some(rows),
+            "{content}{}",
+            run.err
+        );
+    }
+}
+
+#[test]
+fn a_header_is_told_from_titles_and_data() {
+    read("t.csv", "name,,\nal,1,2\n").prints("{\"name\":\"al\",\"column_2\":1,\"column_3\":2}\n");
+    read("t.csv", "land,2023,2024\nDE,1,2\n").prints("{\"land\":\"DE\",\"2023\":1,\"2024\":2}\n");
+    read("t.csv", "name, first;sum\nA, B;1\n").prints("{\"name, first\":\"A, B\",\"sum\":1}\n");
+    read("t.csv", "a,b\n1,\"x\ny, z\"\n").prints("{\"a\":1,\"b\":\"x\\ny, z\"}\n");
+}
+
+#[test]
+fn a_mark_or_the_option_names_the_encoding() {
+    let text = "id,name\n1,a b\n2,é\n";
+    let marked = || "\u{feff}".encode_utf16().chain(text.encode_utf16());
+    read("t.csv", marked().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).prints(ROWS);
+    read("t.txt", marked().flat_map(u16::to_be_bytes).collect::<Vec<_>>()).prints(ROWS);
+    let folder = Folder::new();
+    folder
+        .file("t.csv", b"id,name\n1,a b\n2,\xe9\n")
+        .sql("SELECT * FROM 't.csv'")
+        .fails("encoding => ");
+    folder.sql("SELECT * FROM read_csv('t.csv', encoding => 'latin-1')").prints(text);
 }

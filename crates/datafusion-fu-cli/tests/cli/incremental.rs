@@ -107,7 +107,7 @@ fn paths_and_text_dimensions_work_in_flags_and_in_sql() {
 }
 
 #[test]
-fn verify_finds_a_rewrite_that_kept_its_size_and_time_and_rebuild_repairs_it() {
+fn a_rewrite_that_keeps_its_size_and_time_is_noticed() {
     let folder = Folder::new();
     write(&folder, 1..=2, "a");
     let sql =
@@ -120,13 +120,7 @@ fn verify_finds_a_rewrite_that_kept_its_size_and_time_and_rebuild_repairs_it() {
     let time = first.metadata().unwrap().modified().unwrap();
     std::fs::write(&first, std::fs::read(second).unwrap()).unwrap();
     std::fs::File::options().write(true).open(first).unwrap().set_modified(time).unwrap();
-    let stale = run("verify", &[]);
-    assert!(
-        stale.status == 1 && stale.out.contains("\"\"total\"\":4"),
-        "{}{}",
-        stale.out,
-        stale.err
-    );
+    assert!(run("run", &[]).out.starts_with("k,total,mean\na,4,"));
     assert!(run("run", &["--rebuild"]).out.starts_with("k,total,mean\na,4,"));
     run("verify", &[]).ends(0, "", "Verified");
 }

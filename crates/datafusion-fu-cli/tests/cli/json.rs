@@ -24,10 +24,16 @@ fn the_last_row_counts_towards_the_columns_and_types() {
 
 #[test]
 fn no_type_loses_a_value() {
-    read("t.json", r#"{"a":123456789012345678901234567890,"b":1e30,"c":9007199254740993,"d":"007"}"#)
-        .prints("{\"a\":\"123456789012345678901234567890\",\"b\":1e30,\"c\":9007199254740993,\"d\":\"007\"}\n");
-    read("t.json", r#"{"a":1} {"a":"x"}"#)
-        .warns("\"a\" is read as text", "{\"a\":\"1\"}\n{\"a\":\"x\"}\n");
+    read(
+        "t.json",
+        r#"{"a":123456789012345678901234567890,"b":1e30,"c":9007199254740993,"d":"007"}"#,
+    )
+    .prints(
+        "{\"a\":123456789012345678901234567890,\"b\":1e30,\"c\":9007199254740993,\"d\":\"007\"}\n",
+    );
+    read("t.json", r#"{"a":1} {"a":"x"}"#).prints("{\"a\":\"1\"}\n{\"a\":\"x\"}\n");
+    read("t.json", r#"{"a":[12345678901234567.89,1e-2]} {"a":[ -1 ]}"#)
+        .prints("{\"a\":[12345678901234567.89,0.01]}\n{\"a\":[-1.00]}\n");
 }
 
 #[test]
@@ -48,4 +54,24 @@ fn a_large_array_is_split_between_rows() {
         .file("t.json", format!("[{}]", rows.join(",")))
         .sql("SELECT count(*) AS rows, sum(n) AS n FROM 't.json'")
         .prints("rows,n\n1000,500500\n");
+}
+
+#[test]
+fn strings_that_look_like_dates_or_numbers_are_typed_or_not_ordered() {
+    let folder = Folder::new();
+    folder.file("t.json", r#"{"o":{"on":"31/01/2024","cost":"9,5"},"id":"11"} {"o":{"on":"02/03/2024","cost":"10,5"},"id":"10"}"#);
+    folder
+        .sql("SELECT max(o.on) AS last, min(id) AS id FROM 't.json'")
+        .warns("\"o.cost\"", "last,id\n2024-03-02,10\n");
+    folder
+        .sql("SELECT max(o.cost) FROM 't.json'")
+        .fails("error: t.json: column \"o.cost\"")
+        .fails("decimal =>");
+    folder
+        .sql("SELECT max(o.cost) AS cost FROM read_json('t.json', decimal => ',')")
+        .prints("cost\n10.5\n");
+    folder
+        .file("n.json", r#"{"n":1.5}"#)
+        .sql("SELECT * FROM read_json('n.json', types => {n: 'INT'})")
+        .fails("'1.5' is no Int32");
 }

@@ -3,17 +3,21 @@
 mod csv;
 mod diff;
 mod examples;
+mod folders;
 mod formats;
 mod incremental;
 mod json;
 #[cfg(unix)]
+mod letter_case;
 mod manual;
 mod paths;
 mod process;
+mod readers;
 mod s3;
 mod scripts;
 #[cfg(unix)]
 mod shell;
+mod spellings;
 mod suites;
 mod support;
 #[cfg(unix)]

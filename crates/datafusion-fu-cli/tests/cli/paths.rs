@@ -23,7 +23,7 @@ fn files_from_pyarrow_duckdb_and_polars_agree() {
     let sql = "SELECT count(*) AS n FROM t WHERE tags[2] = 'y' AND point.x = 1";
     query("*/rows.parquet", sql).prints("n\n3\n");
     // Polars writes decimals as JSON strings.
-    query("*/rows.json", sql).warns("\"price\" holds numbers here but not in every file", "n\n2\n");
+    query("*/rows.json", sql).prints("n\n2\n");
 }
 
 #[test]
@@ -78,10 +78,9 @@ fn a_folder_has_partitions_and_no_strays() {
     folder.sql("SELECT n FROM 't' WHERE day < '2000-01-01'").prints("n\n");
     folder.sql("CREATE TABLE t AS SELECT 5 AS n; SELECT * FROM t").prints("n\n5\n");
     folder
-        .file("t/notes.json", "{}")
+        .file("t/a.csv.bak", "n\n99\n")
         .sql("SELECT sum(n) AS n FROM 't'")
-        .warns("skipped ./t/notes.json", "n\n3\n");
-    folder.file("t/_delta_log/0.json", "{}").sql("SELECT * FROM 't'").fails("Delta");
+        .warns("skipped ./t/a.csv.bak", "n\n3\n");
 }
 
 #[test]
@@ -208,4 +207,13 @@ fn the_earliest_time_is_found_in_a_file_with_a_coarser_unit() {
     }
     let sql = "SELECT name FROM 't/' ORDER BY ts LIMIT 1";
     folder.run(&["--threads", "1", "--format", "csv", "-c", sql]).prints("name\nb\n");
+}
+
+#[test]
+fn a_page_whose_checksum_fails_is_an_error() {
+    let mut bytes = std::fs::read(format!("{FIXTURES}/by-pyarrow/checksums.parquet")).unwrap();
+    read("t.parquet", &bytes).prints("{\"word\":\"checked\"}\n");
+    let word = bytes.windows(7).position(|own| own == b"checked").unwrap();
+    bytes[word] = b'C';
+    read("t.parquet", &bytes).fails("t.parquet: the file is truncated, damaged").fails("checksum");
 }

@@ -314,10 +314,9 @@ fn insert_appends_to_folders_and_overwrites_them_whole() {
     run("INSERT OVERWRITE 'd/' VALUES (4, 'y')", "t").prints("id,k\n4,y\n");
     run("INSERT INTO 'd/*/*.parquet' VALUES (4, 'y')", "t").fails("a glob cannot be written");
     let csv = "CREATE EXTERNAL TABLE c (s TEXT) STORED AS CSV LOCATION 'c/'; INSERT INTO c VALUES";
-    folder.sql(&format!("{csv} ('')")).fails("reads empty text as NULL");
     folder
-        .sql(&format!("{csv} (NULL), ('x'); SELECT count(*) AS n, count(s) AS s FROM c"))
-        .prints("n,s\n2,1\n");
+        .sql(&format!("{csv} (NULL), (''), ('x'); SELECT count(*) AS n, count(s) AS s FROM c"))
+        .prints("n,s\n3,2\n");
 }
 
 #[test]
@@ -374,14 +373,14 @@ fn a_write_hides_no_rows_in_files_without_an_extension() {
 #[test]
 fn an_external_table_replaces_the_files_that_it_reads_and_no_others() {
     let folder = Folder::new();
-    folder.file("t/p.txt", "a,b\n1,x\n").file("p/config.json", "{}");
+    folder.file("t/p.txt", "a,b\n1,x\n").file("p/notes.md", "Sales");
     let csv = "CREATE EXTERNAL TABLE e(a INT, b TEXT) STORED AS CSV LOCATION 't/'";
     folder
         .sql(&format!("{csv}; INSERT OVERWRITE e VALUES (2, 'y'); SELECT * FROM e"))
         .prints("a,b\n2,y\n");
     let parquet = "CREATE EXTERNAL TABLE e(a INT) STORED AS PARQUET LOCATION 'p/'";
     folder.sql(&format!("{parquet}; INSERT OVERWRITE e VALUES (2)")).prints("");
-    assert!(folder.path("p/config.json").exists());
+    assert!(folder.path("p/notes.md").exists());
 }
 
 #[test]

@@ -6,62 +6,72 @@ use std::{fs, io};
 
 use datafusion::error::Result;
 
+use super::table_formats::{self, MARKERS};
 use super::unfinished::{check_local, unfinished};
-use super::{IS_DELTA_OR_HUDI, Listed, Listing, Stamp, WILDCARDS, parts};
+use super::{Listed, Listing, Stamp, WILDCARDS, parts};
 use crate::error::file_error;
 use crate::location::Location;
-use crate::names::{self, TABLE_LOGS, is_commit_marker};
+use crate::names::{self, is_commit_marker};
 
-pub fn list(path: &Path, given: &str) -> Result<Listing> {
+/// Files called `marker` are listed too. A path that does not exist has no files.
+pub fn list(path: &Path, marker: Option<&str>) -> Result<Listing> {
     // The part that exists is taken literally, so `data[1].csv` and `a[1]/*.csv` both work.
     let fixed =
         path.ancestors().find(|part| part.symlink_metadata().is_ok()).unwrap_or("".as_ref());
     let pattern = path.strip_prefix(fixed).unwrap_or(path);
     let is_glob = pattern.to_string_lossy().contains(WILDCARDS);
-    let mut walk = Walk::default();
+    let mut walk = Walk { fixed_parts: parts(fixed).count(), marker, ..Walk::default() };
     if is_glob {
         walk.add_matches(fixed, pattern)?;
+    } else if path.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
+        return Ok(Listing::default());
     } else {
         walk.add(path.into(), true)?;
     }
     if is_glob || path.is_dir() {
         walk.check_folders_above(fixed)?;
     }
-    let mut files = walk.files;
-    if files.is_empty() {
-        let problem = if is_glob { "no data file matches" } else { "the folder has no data files" };
-        return Err(file_error(given, problem));
-    }
-    files.sort_by(|a, b| a.path.cmp(&b.path));
-    files.dedup_by(|a, b| a.path == b.path);
-    Ok(Listing { files, fixed_parts: parts(fixed).count() })
+    let mut listing = walk.listing;
+    listing.files.sort_by(|a, b| a.path.cmp(&b.path));
+    listing.files.dedup_by(|a, b| a.path == b.path);
+    Ok(listing)
 }
 
 #[derive(Default)]
-struct Walk {
-    files: Vec<Listed>,
+struct Walk<'a> {
+    listing: Listing,
+    fixed_parts: usize,
+    marker: Option<&'a str>,
     /// So that a link back to a folder does not repeat its rows.
     folders: HashSet<PathBuf>,
     /// The same, as they were spelled.
     listed: HashSet<PathBuf>,
 }
 
-impl Walk {
+impl Walk<'_> {
     /// A glob passes through folders without listing them, and a partition lies below its table.
-    fn check_folders_above(&self, fixed: &Path) -> Result<()> {
+    fn check_folders_above(&mut self, fixed: &Path) -> Result<()> {
         let start = Path::new(".").join(fixed);
         let is_below = |folder: &&Path| parts(folder).count() > parts(fixed).count();
-        let between =
-            self.files.iter().flat_map(|file| file.path.ancestors().skip(1).take_while(is_below));
+        let between = self
+            .listing
+            .files
+            .iter()
+            .flat_map(|file| file.path.ancestors().skip(1).take_while(is_below));
         let between: HashSet<_> = between.filter(|folder| !self.listed.contains(*folder)).collect();
         let above = Location::Local(start.clone()).partition_parents();
         above
             .map(|folder| PathBuf::from(folder.to_string()))
             .try_for_each(|folder| check_local(&folder))?;
-        between
-            .into_iter()
-            .chain((!self.listed.contains(fixed)).then_some(&*start))
-            .try_for_each(check_local)
+        let passed = between.into_iter().chain((!self.listed.contains(fixed)).then_some(&*start));
+        let mut tables = Vec::new();
+        for folder in passed {
+            check_local(folder)?;
+            let format = MARKERS.iter().find_map(|marker| table_formats::of_local(folder, marker));
+            tables.extend(format.map(|format| (folder.to_owned(), format)));
+        }
+        self.listing.tables.extend(tables);
+        Ok(())
     }
 
     fn add_matches(&mut self, fixed: &Path, pattern: &Path) -> Result<()> {
@@ -84,15 +94,20 @@ impl Walk {
 
     fn add(&mut self, path: PathBuf, is_named: bool) -> Result<()> {
         let metadata = fs::metadata(&path).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound if path.is_symlink() => file_error(
+                &path,
+                "no such file or folder at the end of this link; mend or remove it",
+            ),
             io::ErrorKind::NotFound => file_error(&path, "no such file or folder"),
             _ => file_error(&path, error),
         })?;
         if metadata.is_file() {
-            self.files.push(Listed { path, stamp: Stamp::new(&metadata), object: None });
+            let (fixed_parts, stamp) = (self.fixed_parts, Stamp::new(&metadata));
+            self.listing.files.push(Listed { path, fixed_parts, stamp, object: None, copy: None });
         } else if metadata.is_dir() {
             self.add_folder(&path)?;
         } else if is_named {
-            return Err(file_error(path, "a pipe or device cannot be a table; save it to a file"));
+            return Err(file_error(path, "a device cannot be a table; save it to a file"));
         }
         Ok(())
     }
@@ -105,13 +120,13 @@ impl Walk {
         self.listed.insert(folder.into());
         for entry in fs::read_dir(folder).map_err(unreadable)? {
             let name = entry.map_err(unreadable)?.file_name();
-            if TABLE_LOGS.iter().any(|log| name == *log) {
-                return Err(file_error(folder, IS_DELTA_OR_HUDI));
-            }
+            let marker = MARKERS.iter().find(|marker| name == **marker);
+            let format = marker.and_then(|marker| table_formats::of_local(folder, marker));
+            self.listing.tables.extend(format.map(|format| (folder.to_owned(), format)));
             if name.to_str().is_some_and(is_commit_marker) {
                 return Err(unfinished(folder.display()));
             }
-            if !is_stray(&name) {
+            if !is_stray(&name) || self.marker.is_some_and(|marker| name == marker) {
                 self.add(folder.join(name), false)?;
             }
         }

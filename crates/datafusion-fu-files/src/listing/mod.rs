@@ -1,117 +1,110 @@
 //! Which files a path names.
 
 mod bucket;
+mod file;
+mod folder;
 pub mod kind;
 mod local;
+mod pipes;
+pub mod published;
+pub mod table_formats;
 mod unfinished;
 
-use std::fs::{File, Metadata};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
-use bucket::Object;
-pub use bucket::list_objects;
 use datafusion::error::Result;
 use datafusion::execution::runtime_env::RuntimeEnv;
-use object_store::ObjectMeta;
+pub use file::{CHANGED, Listed, Stamp};
+pub use folder::FolderListing;
+pub use pipes::{Pipes, StandardInput, is_pipe};
+use table_formats::TableFormat;
 pub use unfinished::{check_folder_is_committed, is_unfinished};
 
+use crate::error::file_error;
 use crate::location::Location;
 
-/// A file that changed this recently may belong to a commit that overlapped the listing.
-const RECENT: Duration = Duration::from_secs(60);
 const MAX_LISTINGS: usize = 4;
 
-pub const IS_DELTA_OR_HUDI: &str = "this is a Delta or Hudi table, whose files may hold deleted \
-    rows; to read them all the same, add /**/*.parquet to the path";
 pub const WILDCARDS: [char; 3] = ['*', '?', '['];
 
-/// What changes when a file is rewritten.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Stamp {
-    pub size: u64,
-    pub modified: SystemTime,
-    /// Copying tools keep the time of modification, but not these.
-    #[cfg(unix)]
-    identity: (u64, i64, i64),
-}
-
-impl Stamp {
-    pub fn new(metadata: &Metadata) -> Self {
-        #[cfg(unix)]
-        use std::os::unix::fs::MetadataExt;
-        Self {
-            size: metadata.len(),
-            modified: metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH),
-            #[cfg(unix)]
-            identity: (metadata.ino(), metadata.ctime(), metadata.ctime_nsec()),
-        }
-    }
-
-    fn is_recent(&self) -> bool {
-        #[cfg(unix)]
-        let changed = SystemTime::UNIX_EPOCH + Duration::from_secs(self.identity.1.max(0) as u64);
-        #[cfg(not(unix))]
-        let changed = self.modified;
-        changed.max(self.modified).elapsed().unwrap_or_default() < RECENT
-    }
-
-    pub fn of_object(object: &ObjectMeta) -> Self {
-        Self {
-            size: object.size,
-            modified: object.last_modified.into(),
-            #[cfg(unix)]
-            identity: Default::default(),
-        }
-    }
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Listed {
-    pub path: PathBuf,
-    pub stamp: Stamp,
-    /// If the file is in a bucket. Its `path` is then its URL.
-    pub object: Option<Object>,
-}
-
-impl Listed {
-    pub fn read_from(&self, offset: u64) -> io::Result<Box<dyn Read + Send>> {
-        if let Some(object) = &self.object {
-            return Ok(Box::new(object.read_from(offset)));
-        }
-        let mut file = File::open(&self.path)?;
-        file.seek(SeekFrom::Start(offset))?;
-        Ok(Box::new(file))
-    }
-
-    /// An object's reads check this for themselves.
-    pub fn has_changed(&self) -> io::Result<bool> {
-        Ok(self.object.is_none() && Stamp::new(&self.path.metadata()?) != self.stamp)
-    }
-}
-
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Listing {
-    /// In order of path, and never empty.
+    /// In order of path.
     pub files: Vec<Listed>,
-    /// How many leading parts of each path the user spelled out. Partitions come after them.
-    pub fixed_parts: usize,
+    /// The folders met on the way that keep a log of their files.
+    pub tables: BTreeSet<(PathBuf, TableFormat)>,
 }
 
-/// The data files of a file, glob or folder.
+impl Listing {
+    /// Fails if there are no files.
+    pub fn check_has_files(&self, path: &str) -> Result<()> {
+        let problem = match crate::location::local_path(path) {
+            _ if !self.files.is_empty() => return Ok(()),
+            None => "no data file in the bucket has this name, folder or pattern",
+            Some(local) if local.exists() => "the folder has no data files",
+            Some(_) if path.contains(WILDCARDS) => "no data file matches",
+            Some(_) => "no such file or folder",
+        };
+        Err(file_error(path, problem))
+    }
+
+    /// Without the logs of Iceberg tables, which unlike the others' are not hidden.
+    pub fn data_files(&self) -> impl Iterator<Item = &Listed> {
+        let logs: Vec<_> = self
+            .tables
+            .iter()
+            .filter(|(_, format)| *format == TableFormat::Iceberg)
+            .map(|(root, _)| root.join("metadata"))
+            .collect();
+        self.files.iter().filter(move |file| !logs.iter().any(|log| is_below(&file.path, log)))
+    }
+
+    /// Fails if the files at `path` are those of a Delta table or the like.
+    pub async fn check_are_loose(&self, path: &str) -> Result<()> {
+        let Some(first) = self.files.first().filter(|file| file.copy.is_none()) else {
+            return Ok(());
+        };
+        let start = match &first.object {
+            Some(object) => object.first_parts(first.fixed_parts),
+            None => Location::Local(
+                Path::new(".")
+                    .join(parts(&first.path).take(first.fixed_parts).collect::<PathBuf>()),
+            ),
+        };
+        table_formats::check_none(self, &start, path).await
+    }
+}
+
+/// The data files of a file, glob or folder. Those of published results are the newest one's.
 pub async fn list(runtime: &RuntimeEnv, path: &str) -> Result<Listing> {
     let location = Location::parse(runtime, path)?;
-    let once = async || match &location {
-        Location::Local(local) => local::list(local, path),
+    let listing = settled(&location, path).await?;
+    let place = PathBuf::from(location.to_string());
+    let is_published = |(root, format): &(PathBuf, _)| {
+        *format == TableFormat::Published && parts(root).eq(parts(&place))
+    };
+    if !listing.tables.iter().any(is_published) {
+        return Ok(listing);
+    }
+    let url = location.url(true)?;
+    let file = published::newest(&runtime.object_store(&url)?, url.prefix(), path).await?;
+    let file = location.join(&file)?;
+    settled(&file, &file.to_string()).await
+}
+
+async fn settled(location: &Location, path: &str) -> Result<Listing> {
+    let once = async || match location {
+        Location::Local(local) => local::list(local, None),
         Location::Remote(remote) => bucket::list(remote, path).await,
     };
     let mut listing = once().await?;
     // A whole commit can pass during one listing, which then has part of it.
     for _ in 1..MAX_LISTINGS {
-        let is_settled = |file: &Listed| !file.stamp.is_recent();
-        let is_one_file = parts(&listing.files[0].path).count() == listing.fixed_parts;
-        if is_one_file || listing.files.iter().all(is_settled) {
+        let is_settled = |file: &Listed| {
+            !file.stamp.is_recent() || parts(&file.path).count() == file.fixed_parts
+        };
+        if listing.files.iter().all(is_settled) {
             break;
         }
         let before = std::mem::replace(&mut listing, once().await?);
@@ -124,7 +117,10 @@ pub async fn list(runtime: &RuntimeEnv, path: &str) -> Result<Listing> {
 
 /// Fails if a local path has no data files. A bucket is not asked until its table is read.
 pub fn check_has_files(path: &str) -> Result<()> {
-    match crate::location::local_path(path).map(|local| local::list(&local, path)) {
+    let local =
+        crate::location::local_path(path).filter(|_| !is_pipe(path) && !path.ends_with(')'));
+    match local.map(|local| local::list(&local, None)) {
+        Some(Ok(listing)) => listing.check_has_files(path),
         // The statement may be the write that repairs it.
         Some(Err(error)) if !is_unfinished(&error) => Err(error),
         _ => Ok(()),
@@ -133,6 +129,9 @@ pub fn check_has_files(path: &str) -> Result<()> {
 
 /// Whether writing the file `output` would replace a file of the table at `input`, or add one.
 pub async fn would_change(runtime: &RuntimeEnv, input: &str, output: &str) -> Result<bool> {
+    if is_pipe(input) {
+        return Ok(false);
+    }
     let resolved = |location: Location| -> Result<PathBuf> {
         Ok(location.resolved()?.to_string().replacen("s3a://", "s3://", 1).into())
     };
@@ -154,4 +153,8 @@ pub async fn would_change(runtime: &RuntimeEnv, input: &str, output: &str) -> Re
 /// The parts of a path without any leading `.`, which globbing drops.
 pub fn parts(path: &Path) -> impl Iterator<Item = &std::ffi::OsStr> {
     path.iter().filter(|part| *part != ".")
+}
+
+fn is_below(path: &Path, folder: &Path) -> bool {
+    parts(path).take(parts(folder).count()).eq(parts(folder))
 }

@@ -1,10 +1,10 @@
-//! The footer of a Parquet file, and one schema for several.
+//! A Parquet file, as its footer describes it.
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::PathBuf;
 
-use datafusion::arrow::datatypes::{DataType, FieldRef, Fields, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{FieldRef, Fields, Schema, SchemaRef};
 use datafusion::catalog::Session;
+use datafusion::common::config::TableParquetOptions;
 use datafusion::common::stats::Precision;
 use datafusion::common::{ColumnStatistics, Statistics};
 use datafusion::datasource::file_format::FileFormat;
@@ -12,13 +12,16 @@ use datafusion::datasource::file_format::parquet::ParquetFormat;
 use datafusion::datasource::physical_plan::parquet::metadata::DFParquetMetadata;
 use datafusion::error::Result;
 use datafusion::execution::object_store::ObjectStoreUrl;
-use datafusion::physical_expr::LexOrdering;
-use object_store::{ObjectMeta, ObjectStore};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
+use object_store::ObjectMeta;
 
+use super::pinned::{Files, OnRead};
+use super::reader::explained;
+use super::{footer, summary};
 use crate::error::file_error;
 use crate::listing::Listed;
 use crate::partitions;
-use crate::schema::merge_columns;
 
 /// A Parquet file whose footer has been read.
 #[derive(Debug)]
@@ -35,97 +38,85 @@ pub struct ParquetFile {
     statistics: Statistics,
 }
 
-pub fn format(state: &dyn Session) -> ParquetFormat {
-    ParquetFormat::new().with_options(state.default_table_options().parquet)
-}
-
-fn local_object(file: &Listed) -> Result<ObjectMeta> {
-    let path = &file.path;
-    std::fs::File::open(path).map_err(|error| file_error(path, error))?;
-    Ok(ObjectMeta {
-        location: object_store::path::Path::from_filesystem_path(path)
-            .map_err(|e| file_error(path, e))?,
-        last_modified: file.stamp.modified.into(),
-        size: file.stamp.size,
-        e_tag: None,
-        version: None,
-    })
+/// `options`, with INT96 in microseconds unless they say otherwise. Nanoseconds end in 2262.
+pub fn for_reading(mut options: TableParquetOptions) -> TableParquetOptions {
+    options.global.coerce_int96.get_or_insert_with(|| "us".to_owned());
+    options
 }
 
 impl ParquetFile {
-    pub(crate) async fn open(state: &dyn Session, file: &Listed) -> Result<Self> {
-        let (url, object) = match &file.object {
-            Some(object) => (object.bucket.clone(), object.meta.clone()),
-            None => (ObjectStoreUrl::local_filesystem(), local_object(file)?),
-        };
-        let store = state.runtime_env().object_store(&url)?;
-        let opened = Self::read(state, &format(state), store, object, file.path.clone()).await?;
-        Ok(Self { store: url, ..opened })
+    pub(crate) async fn open(
+        state: &dyn Session,
+        options: &TableParquetOptions,
+        file: &Listed,
+    ) -> Result<Self> {
+        if file.object.is_none() {
+            file.read_from(0).map_err(|error| file_error(&file.path, error))?;
+        }
+        Self::read(state, options, (file.store(), file.meta()?), file.path.clone(), None).await
     }
 
-    /// Reads the footer of `object`, which messages call `path`.
+    /// Reads the footer of `object` in the store at `url`. Messages call it `path`.
     pub async fn read(
         state: &dyn Session,
-        format: &ParquetFormat,
-        store: Arc<dyn ObjectStore>,
-        object: ObjectMeta,
+        options: &TableParquetOptions,
+        (url, object): (ObjectStoreUrl, ObjectMeta),
         path: PathBuf,
+        on_read: Option<OnRead>,
     ) -> Result<Self> {
         if object.size == 0 {
             return Err(file_error(path, "the file is empty"));
         }
+        let cache = state.runtime_env().cache_manager.get_file_metadata_cache();
         // The cache goes by size and time alone, and can miss a rewrite.
-        state.runtime_env().cache_manager.get_file_metadata_cache().remove(&object.location);
-        let unreadable = |error: datafusion::error::DataFusionError| {
-            let cause = error.find_root().strip_backtrace();
-            // A failed request, which Parquet's reader passes on as text.
-            if cause.contains("Error performing") {
-                return file_error(&path, cause);
-            }
-            file_error(&path, format!("the file is truncated, damaged or not Parquet ({cause})"))
+        cache.remove(&object.location);
+        let store =
+            Files { store: state.runtime_env().object_store(&url)?, url: url.clone(), on_read }
+                .pinned(&object);
+        let format = ParquetFormat::new().with_options(for_reading(options.clone()));
+        let read = async {
+            let schema = format.infer_schema(state, &store, std::slice::from_ref(&object)).await?;
+            let raw = DFParquetMetadata::new(store.as_ref(), &object)
+                .with_file_metadata_cache(Some(cache));
+            let footer = footer::sound(raw.fetch_metadata().await?)?;
+            Ok(Self {
+                partition_types: partitions::declared_types(
+                    footer.file_metadata().key_value_metadata(),
+                ),
+                path: path.clone(),
+                store: url,
+                object: object.clone(),
+                ordering: summary::ordering(&footer, &schema),
+                statistics: summary::statistics(&footer, &schema)?,
+                schema,
+            })
         };
-        let schema = format
-            .infer_schema(state, &store, std::slice::from_ref(&object))
-            .await
-            .map_err(unreadable)?;
-        let footer = format
-            .infer_stats_and_ordering(state, &store, schema.clone(), &object)
-            .await
-            .map_err(unreadable)?;
-        let metadata = DFParquetMetadata::new(store.as_ref(), &object)
-            .with_file_metadata_cache(Some(
-                state.runtime_env().cache_manager.get_file_metadata_cache(),
-            ))
-            .fetch_metadata()
-            .await
-            .map_err(unreadable)?;
-        Ok(Self {
-            partition_types: partitions::declared_types(
-                metadata.file_metadata().key_value_metadata(),
-            ),
-            path,
-            store: ObjectStoreUrl::local_filesystem(),
-            object,
-            schema,
-            ordering: footer.ordering,
-            statistics: footer.statistics,
+        match read.await {
+            Err(error) => Err(explained(error, &path, store.as_ref(), &object).await),
+            file => file,
+        }
+    }
+
+    /// Whether the footer shows that every row has `text` as its value in the column `name`.
+    pub fn has_only(&self, name: &str, text: &str) -> bool {
+        self.schema.fields().find(name).is_some_and(|(position, field)| {
+            let own = &self.statistics.column_statistics[position];
+            let value = partitions::exact(Some(text), field.data_type()).map(Precision::Exact);
+            self.statistics.num_rows == Precision::Exact(0)
+                || (own.null_count == Precision::Exact(0)
+                    && value.is_some_and(|value| own.min_value == value && own.max_value == value))
         })
     }
 
-    /// Whether a timestamp, at any depth, has another type here than in `table`.
-    pub(crate) fn converts_times(&self, table: &Schema) -> bool {
-        fn differs(own: &Fields, table: &Fields) -> bool {
-            table.iter().any(|field| {
-                match (own.find(field.name()).map(|(_, own)| own.data_type()), field.data_type()) {
-                    (Some(DataType::Struct(own)), DataType::Struct(wanted)) => differs(own, wanted),
-                    (Some(DataType::Timestamp(own, _)), DataType::Timestamp(wanted, _)) => {
-                        own != wanted
-                    }
-                    _ => false,
-                }
-            })
-        }
-        self.schema.fields() != table.fields() && differs(self.schema.fields(), table.fields())
+    /// Whether a column of its order may hold NULL.
+    pub(crate) fn orders_nulls(&self) -> bool {
+        let nulls = |key: &PhysicalSortExpr| {
+            Some(
+                self.statistics.column_statistics[key.expr.downcast_ref::<Column>()?.index()]
+                    .null_count,
+            )
+        };
+        self.ordering.iter().flatten().any(|key| nulls(key) != Some(Precision::Exact(0)))
     }
 
     /// The file's statistics under the table's columns. A column that is converted has none.
@@ -144,44 +135,10 @@ impl ParquetFile {
                 None => ColumnStatistics::new_unknown().with_null_count(self.statistics.num_rows),
             }
         };
-        let mut statistics = Statistics {
+        Statistics {
             num_rows: self.statistics.num_rows,
             total_byte_size: self.statistics.total_byte_size,
             column_statistics: table.fields().iter().enumerate().map(column).collect(),
-        };
-        for (column, field) in statistics.column_statistics.iter_mut().zip(table.fields()) {
-            // Writers leave NaN out of the bounds, and `max` would be answered from them.
-            if field.data_type().is_floating() {
-                column.max_value =
-                    std::mem::replace(&mut column.max_value, Precision::Absent).to_inexact();
-            }
         }
-        statistics
     }
-}
-
-/// Every column of every file, matched by name and widened where their types differ.
-pub fn common_fields(files: &[Arc<ParquetFile>]) -> Result<Fields> {
-    let mut fields = files[0].schema.fields().clone();
-    for file in &files[1..] {
-        fields = merge_columns(&fields, file.schema.fields()).map_err(|(field, before)| {
-            let has_column = |other: &&Arc<ParquetFile>| {
-                other
-                    .schema
-                    .fields()
-                    .find(field.name())
-                    .is_some_and(|(_, f)| !f.data_type().is_null())
-            };
-            let earlier = files.iter().find(has_column).map_or(Path::new(""), |other| &other.path);
-            let problem = format!(
-                "column \"{}\" is {} here but {before} in {}; read them apart, and join them with \
-                 CAST and UNION ALL BY NAME",
-                field.name(),
-                field.data_type(),
-                earlier.display()
-            );
-            file_error(&file.path, problem)
-        })?;
-    }
-    Ok(fields)
 }

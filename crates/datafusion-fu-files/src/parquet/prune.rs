@@ -1,4 +1,5 @@
-//! Skips row groups by the statistics of nested fields, which DataFusion's own pruning ignores.
+//! Skips row groups by the bounds that DataFusion is not given, those of floats, or that it ignores,
+//! those of nested fields.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -16,28 +17,29 @@ use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 use datafusion::logical_expr::{BinaryExpr, Operator};
 use datafusion::parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use datafusion::parquet::arrow::parquet_to_arrow_schema;
-use datafusion::parquet::basic::SortOrder;
-use datafusion::parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
-use datafusion::parquet::file::statistics::Statistics;
+use datafusion::parquet::file::metadata::ParquetMetaData;
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 use datafusion::prelude::{Expr, lit};
 
+use super::footer::has_sound_bounds;
+
 type Path = Vec<String>;
 
-pub struct NestedPruner {
+pub struct Pruner {
     /// Over columns that are named by their positions in `leaves`.
     predicate: Arc<PruningPredicate>,
     leaves: Vec<(Path, DataType)>,
 }
 
-impl NestedPruner {
-    /// `None` if no nested field could rule out a row group.
+impl Pruner {
+    /// `None` if no such bound could rule out a row group.
     pub fn new(state: &dyn Session, table: &Schema, filters: &[Expr]) -> Option<Self> {
         let mut flat = Flattening { table, leaves: Vec::new() };
         let filter = flat.filter(&conjunction(filters.iter().cloned())?, &[]);
         let leaves = flat.leaves;
         let options = &state.config_options().execution.parquet;
-        if !options.pruning || leaves.iter().all(|(path, _)| path.len() == 1) {
+        if !options.pruning || leaves.iter().all(|(path, leaf)| path.len() == 1 && !is_float(leaf))
+        {
             return None;
         }
         let field = |(position, (_, leaf)): (usize, &(Path, DataType))| {
@@ -81,6 +83,11 @@ impl Flattening<'_> {
             Expr::BinaryExpr(BinaryExpr { op: Operator::And, .. }) => {
                 let terms = split_conjunction(filter);
                 let guards = terms.iter().filter_map(|term| excludes_nan(term));
+                let is_capped = |path: &Path| {
+                    terms.iter().any(|term| limited(term, UPPER).as_ref() == Some(path))
+                };
+                let guards = guards
+                    .chain(terms.iter().filter_map(|term| limited(term, LOWER)).filter(is_capped));
                 let not_nan: Vec<_> = not_nan.iter().cloned().chain(guards).collect();
                 conjunction(terms.into_iter().map(|term| self.filter(term, &not_nan)))
                     .unwrap_or(lit(true))
@@ -88,7 +95,9 @@ impl Flattening<'_> {
             Expr::BinaryExpr(BinaryExpr { left, op: Operator::Or, right }) => {
                 self.filter(left, not_nan).or(self.filter(right, not_nan))
             }
-            test => self.test(test, not_nan).unwrap_or(lit(true)),
+            test => self
+                .test(test, &[not_nan, limited(test, &[Operator::Eq]).as_slice()].concat())
+                .unwrap_or(lit(true)),
         }
     }
 
@@ -132,6 +141,21 @@ fn path_of(expr: &Expr) -> Option<Path> {
         }
         _ => None,
     }
+}
+
+/// NaN sorts below or above all numbers, as its sign has it, so it takes both to rule it out.
+const LOWER: &[Operator] = &[Operator::Gt, Operator::GtEq];
+const UPPER: &[Operator] = &[Operator::Lt, Operator::LtEq];
+
+/// What `term` compares with a number, by one of `operators`.
+fn limited(term: &Expr, operators: &[Operator]) -> Option<Path> {
+    let Expr::BinaryExpr(BinaryExpr { left, op, right }) = term else { return None };
+    let is_number = match right.as_literal()? {
+        ScalarValue::Float32(Some(value)) => !value.is_nan(),
+        ScalarValue::Float64(Some(value)) => !value.is_nan(),
+        _ => false,
+    };
+    path_of(left).filter(|_| is_number && operators.contains(op))
 }
 
 fn excludes_nan(term: &Expr) -> Option<Path> {
@@ -185,26 +209,14 @@ impl LeafStatistics<'_> {
             } else {
                 converter.row_group_mins(groups)
             };
-            let unsound: BooleanArray =
-                groups.iter().map(|group| has_unsound_bounds(group, position)).collect();
+            let unsound: BooleanArray = groups
+                .iter()
+                .map(|group| {
+                    !has_sound_bounds(self.footer.file_metadata(), position, group.column(position))
+                })
+                .collect();
             cast(&nullif(&bounds.ok()?, &unsound).ok()?, wanted).ok()
         })
-    }
-}
-
-/// Old writers ordered every type as signed, and let NaN into the bounds.
-fn has_unsound_bounds(group: &RowGroupMetaData, position: usize) -> bool {
-    let column = group.column(position);
-    let order = column.column_descr().sort_order();
-    match column.statistics() {
-        Some(Statistics::Float(s)) => {
-            s.min_opt().into_iter().chain(s.max_opt()).any(|v| v.is_nan())
-        }
-        Some(Statistics::Double(s)) => {
-            s.min_opt().into_iter().chain(s.max_opt()).any(|v| v.is_nan())
-        }
-        Some(other) if other.is_min_max_deprecated() => order != SortOrder::SIGNED,
-        _ => order == SortOrder::UNDEFINED,
     }
 }
 

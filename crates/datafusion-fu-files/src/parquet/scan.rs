@@ -7,51 +7,47 @@ use datafusion::catalog::Session;
 use datafusion::common::config::TableParquetOptions;
 use datafusion::common::stats::Precision;
 use datafusion::common::{Result, Statistics};
-use datafusion::datasource::file_format::FileFormat;
 use datafusion::datasource::listing::PartitionedFile;
-use datafusion::datasource::physical_plan::parquet::DefaultParquetFileReaderFactory;
 use datafusion::datasource::physical_plan::parquet::metadata::DFParquetMetadata;
 use datafusion::datasource::physical_plan::{
     FileGroup, FileScanConfigBuilder, FileSource, ParquetSource,
 };
-use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::table_schema::TableSchema;
+use datafusion::execution::cache::cache_manager::FileMetadataCache;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::logical_expr::Expr;
-use datafusion::physical_expr::LexOrdering;
-use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt};
-use object_store::ObjectStore;
 
-use super::prune::NestedPruner;
-use super::units::ExactTimes;
+use super::file::for_reading;
+use super::pinned::{Files, OnRead};
+use super::prune::Pruner;
+use super::reader::explained;
+use super::source::SoundSource;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Scan {
-    /// An order that every file declares.
-    pub ordering: Option<LexOrdering>,
-    /// Whether a file may store a timestamp in another unit than the table's.
-    pub converts_times: bool,
-    /// In place of the session's store, options and cache of footers.
-    pub own_reader: Option<(Arc<dyn ObjectStore>, TableParquetOptions)>,
+    /// In place of the session's.
+    pub options: Option<TableParquetOptions>,
+    /// With it, footers are not taken from the session's cache.
+    pub on_read: Option<OnRead>,
 }
 
 impl Scan {
-    pub fn source(&self, state: &dyn Session, schema: TableSchema) -> Arc<dyn FileSource> {
-        let Some((store, options)) = &self.own_reader else {
-            return super::format(state).file_source(schema);
-        };
-        let reader = Arc::new(DefaultParquetFileReaderFactory::new(Arc::clone(store)));
-        let source = ParquetSource::new(schema).with_table_parquet_options(options.clone());
-        let source = options
-            .global
-            .metadata_size_hint
-            .into_iter()
-            .fold(source, ParquetSource::with_metadata_size_hint);
-        Arc::new(source.with_parquet_file_reader_factory(reader))
+    fn cache(&self, state: &dyn Session) -> Option<Arc<FileMetadataCache>> {
+        self.on_read.is_none().then(|| state.runtime_env().cache_manager.get_file_metadata_cache())
     }
 
-    /// `files`, each with the row groups whose nested fields may pass `filters`.
+    pub fn source(&self, state: &dyn Session, schema: TableSchema) -> Arc<dyn FileSource> {
+        let options = for_reading(
+            self.options.clone().unwrap_or_else(|| state.default_table_options().parquet),
+        );
+        let hint = options.global.metadata_size_hint;
+        let source = ParquetSource::new(schema).with_table_parquet_options(options);
+        let inner = Arc::new(hint.into_iter().fold(source, ParquetSource::with_metadata_size_hint));
+        Arc::new(SoundSource { inner, cache: self.cache(state), on_read: self.on_read.clone() })
+    }
+
+    /// `files`, each with the row groups whose floats and nested fields may pass `filters`.
     pub async fn pruned(
         &self,
         state: &dyn Session,
@@ -59,19 +55,20 @@ impl Scan {
         files: Vec<PartitionedFile>,
         filters: &[Expr],
     ) -> Result<Vec<PartitionedFile>> {
-        let Some(pruner) = &NestedPruner::new(state, schema, filters) else { return Ok(files) };
-        let (runtime, options) = (state.runtime_env(), &state.config_options().execution);
-        let (store, cache) = &match &self.own_reader {
-            Some((store, _)) => (Arc::clone(store), None),
-            None => {
-                (runtime.object_store(url)?, Some(runtime.cache_manager.get_file_metadata_cache()))
-            }
-        };
+        let Some(pruner) = &Pruner::new(state, schema, filters) else { return Ok(files) };
+        let (cache, options) = (&self.cache(state), &state.config_options().execution);
+        let store = state.runtime_env().object_store(url)?;
+        let all = &Files { url: url.clone(), store, on_read: self.on_read.clone() };
         let prune = |mut file: PartitionedFile| async move {
-            let footer = DFParquetMetadata::new(store.as_ref(), &file.object_meta)
-                .with_file_metadata_cache(cache.clone())
-                .fetch_metadata()
-                .await?;
+            let (store, object) = (all.pinned(&file.object_meta), &file.object_meta);
+            let footer = DFParquetMetadata::new(store.as_ref(), object)
+                .with_file_metadata_cache(cache.clone());
+            let footer = match footer.fetch_metadata().await {
+                Ok(footer) => footer,
+                Err(error) => {
+                    return Err(explained(error, &all.path_of(object), store.as_ref(), object).await);
+                }
+            };
             let plan = pruner.row_groups(&footer)?;
             let is_wanted = plan.row_group_index_iter().next().is_some();
             file.statistics =
@@ -83,13 +80,12 @@ impl Scan {
         Ok(files.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
     }
 
-    pub async fn plan(
-        &self,
-        state: &dyn Session,
+    /// `scan` with `groups`, and their statistics.
+    pub fn with_groups(
         scan: FileScanConfigBuilder,
         groups: Vec<FileGroup>,
         schema: &SchemaRef,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+    ) -> Result<FileScanConfigBuilder> {
         let summarise = |group: FileGroup| {
             let files: Option<Vec<_>> =
                 group.iter().map(|file| file.statistics.as_deref()).collect();
@@ -106,15 +102,6 @@ impl Scan {
             groups.iter().filter_map(|g| g.file_statistics(None)),
             schema,
         )?;
-        let scan = scan
-            .with_file_groups(groups)
-            .with_statistics(statistics)
-            .with_expr_adapter(self.converts_times.then(|| Arc::new(ExactTimes) as _))
-            .with_output_ordering(self.ordering.iter().cloned().collect())
-            .build();
-        match self.own_reader {
-            Some(_) => Ok(DataSourceExec::from_data_source(scan)),
-            None => super::format(state).create_physical_plan(state, scan).await,
-        }
+        Ok(scan.with_file_groups(groups).with_statistics(statistics))
     }
 }

@@ -13,36 +13,19 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{
     BinaryExpr, CastExpr, Literal, case, is_not_null, lit,
 };
-use datafusion::physical_expr_adapter::{
-    DefaultPhysicalExprAdapterFactory, PhysicalExprAdapter, PhysicalExprAdapterFactory,
-};
 
 type Physical = Arc<dyn PhysicalExpr>;
 
-#[derive(Debug)]
-pub struct ExactTimes;
-
-impl PhysicalExprAdapterFactory for ExactTimes {
-    fn create(&self, table: SchemaRef, file: SchemaRef) -> Result<Arc<dyn PhysicalExprAdapter>> {
-        let default = DefaultPhysicalExprAdapterFactory.create(table, Arc::clone(&file))?;
-        Ok(Arc::new(ForFile { default, file }))
-    }
+/// `expr` is over the columns of `file`.
+pub fn with_exact_times(expr: Physical, file: &SchemaRef) -> Result<Physical> {
+    let own = ForFile { file: Arc::clone(file) };
+    let round =
+        |part: Physical| Ok(own.rounded(&part).map_or(Transformed::no(part), Transformed::yes));
+    Ok(expr.transform_up(round)?.data.transform_up(|part| own.pinned(part))?.data)
 }
 
-#[derive(Debug)]
 struct ForFile {
-    default: Arc<dyn PhysicalExprAdapter>,
     file: SchemaRef,
-}
-
-impl PhysicalExprAdapter for ForFile {
-    fn rewrite(&self, expr: Physical) -> Result<Physical> {
-        let round = |part: Physical| {
-            Ok(self.rounded(&part).map_or(Transformed::no(part), Transformed::yes))
-        };
-        let rounded = self.default.rewrite(expr)?.transform_up(round)?.data;
-        Ok(rounded.transform_up(|part| self.pinned(part))?.data)
-    }
 }
 
 impl ForFile {
@@ -65,14 +48,18 @@ impl ForFile {
         let cast = test.left().downcast_ref::<CastExpr>()?;
         let constant = test.right().downcast_ref::<Literal>()?.value();
         let (stored, wanted) = (cast.expr().data_type(&self.file).ok()?, cast.cast_type());
-        let (DataType::Timestamp(coarse, _), DataType::Timestamp(fine, _)) = (&stored, wanted)
+        let (DataType::Timestamp(coarse, zone), DataType::Timestamp(fine, other)) =
+            (&stored, wanted)
         else {
             return None;
         };
+        if zone.is_some() != other.is_some() {
+            return None;
+        }
         // Each unit is a thousandth of the one before.
         let step = 1000_i64.pow((*fine as u32).checked_sub(*coarse as u32)?);
         let count = i64::try_from(constant.cast_to(&DataType::Int64).ok()?).ok()?;
-        let below = count.checked_div_euclid(step).filter(|_| count % step != 0)?;
+        let below = count.checked_div_euclid(step)?;
         let below = lit(ScalarValue::from(below).cast_to(&stored).ok()?);
         let join = |left: &Physical, operator, right: &Physical| -> Physical {
             Arc::new(BinaryExpr::new(Arc::clone(left), operator, Arc::clone(right)))
@@ -80,6 +67,8 @@ impl ForFile {
         let earlier = join(cast.expr(), Operator::LtEq, &below);
         let later = join(cast.expr(), Operator::Gt, &below);
         match test.op() {
+            Operator::Plus | Operator::Minus => None,
+            comparison if count % step == 0 => Some(join(cast.expr(), *comparison, &below)),
             Operator::Lt | Operator::LtEq => Some(earlier),
             Operator::Gt | Operator::GtEq => Some(later),
             Operator::Eq => Some(join(&earlier, Operator::And, &later)),

@@ -1,9 +1,10 @@
 //! A session's default schema: its own tables, then named paths, then any path.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::datatypes::Schema;
+use datafusion::arrow::datatypes::{Fields, Schema};
 use datafusion::catalog::{SchemaProvider, TableProvider};
 use datafusion::common::{TableReference, exec_err, plan_err};
 use datafusion::datasource::TableType;
@@ -13,8 +14,12 @@ use datafusion::execution::SessionState;
 use datafusion::prelude::SessionContext;
 use parking_lot::Mutex;
 
+use super::call;
+use super::external::{FILE_TYPES, Factory};
+use super::path::FileTable;
 use super::resolver::Resolver;
 use crate::names::by_extension;
+use crate::options::Request;
 
 /// A schema in which a name that looks like a path is the table of the files there.
 #[derive(Debug)]
@@ -23,12 +28,16 @@ pub struct FileSchema {
     /// Names and paths. They are resolved at each use, so that they follow the files.
     named: Mutex<Vec<(String, String)>>,
     resolver: Arc<Resolver>,
+    /// By table name, as they were when it was last opened.
+    columns: Mutex<HashMap<String, Fields>>,
 }
 
 /// Whether a name in FROM is a path. A plain word is not, even if a folder has that name.
 pub fn looks_like_path(name: &str) -> bool {
     name.contains(['/', '\\', '*', '?'])
         || by_extension(name.as_ref()).is_some()
+        || name == "-"
+        || call::is_call(name)
         || (name.contains('.') && std::path::Path::new(name).exists())
 }
 
@@ -38,7 +47,8 @@ fn is_called(given: &str, name: &str) -> bool {
 }
 
 impl FileSchema {
-    /// Puts one in place of the default schema of `ctx`, whose tables stay. Each of `named` is a
+    /// Puts one in place of the default schema of `ctx`, whose tables stay, and has its external tables
+    /// read in the same way. Each of `named` is a
     /// table's name and its path. Whoever can then run SQL can read whatever the process can.
     pub fn register(ctx: &SessionContext, named: &[(String, String)]) -> Result<()> {
         for (index, (name, _)) in named.iter().enumerate() {
@@ -56,8 +66,23 @@ impl FileSchema {
                 names.default_schema
             );
         };
-        let schema =
-            Self { created, named: Mutex::new(named.to_vec()), resolver: Resolver::new(ctx) };
+        let resolver = Resolver::new(ctx);
+        for (file_type, format) in FILE_TYPES {
+            if let Some(factory) = ctx.state_ref().write().table_factories_mut().get_mut(file_type)
+            {
+                *factory = Arc::new(Factory {
+                    resolver: Arc::clone(&resolver),
+                    format,
+                    default: Arc::clone(factory),
+                });
+            }
+        }
+        let schema = Self {
+            created,
+            named: Mutex::new(named.to_vec()),
+            resolver,
+            columns: Mutex::default(),
+        };
         catalog.register_schema(&names.default_schema, Arc::new(schema)).map(drop)
     }
 
@@ -66,7 +91,11 @@ impl FileSchema {
         state.schema_for_ref(name.clone()).ok()?.downcast_ref::<Self>()?.location(name.table())
     }
 
-    fn location(&self, name: &str) -> Option<String> {
+    pub(crate) fn last_columns(&self, name: &str) -> Option<Fields> {
+        self.columns.lock().get(name).cloned()
+    }
+
+    pub(crate) fn location(&self, name: &str) -> Option<String> {
         let path = self.path_of(name).or_else(|| looks_like_path(name).then(|| name.to_owned()));
         path.filter(|_| !self.created.table_exist(name))
     }
@@ -89,10 +118,15 @@ impl SchemaProvider for FileSchema {
     }
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        match self.location(name) {
-            Some(path) => self.resolver.table(&path).await.map(Some),
-            None => self.created.table(name).await,
-        }
+        let request = match self.location(name) {
+            Some(call) if call::is_call(&call) => call::request(&call, &self.resolver.state()?)?,
+            Some(path) => Request::of_path(&path),
+            None => return self.created.table(name).await,
+        };
+        self.columns.lock().remove(name);
+        let table = FileTable::open(&self.resolver, request).await?;
+        self.columns.lock().insert(name.to_owned(), table.schema().fields().clone());
+        Ok(Some(Arc::new(table)))
     }
 
     async fn table_type(&self, name: &str) -> Result<Option<TableType>> {

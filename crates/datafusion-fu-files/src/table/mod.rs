@@ -1,11 +1,17 @@
 //! Files as tables: a path, which follows its files, and a snapshot, which does not.
 
+pub(crate) mod call;
 mod catalog;
+mod columns;
+mod external;
+mod layout;
 mod path;
 mod resolver;
 mod snapshot;
 
 pub use catalog::{FileSchema, looks_like_path};
+pub use external::as_listing;
+pub(crate) use external::{FILE_TYPES, as_url};
 pub(crate) use path::FileTable;
 pub use resolver::parquet_files;
 pub use snapshot::Snapshot;

@@ -1,66 +1,60 @@
 //! A path as a `TableProvider`.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::Constraints;
 use datafusion::datasource::TableType;
+use datafusion::datasource::listing::ListingTable;
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
+use datafusion::physical_expr::create_lex_ordering;
 use datafusion::physical_plan::ExecutionPlan;
 
+use super::layout::Layout;
 use super::resolver::Resolver;
-use super::snapshot::pushdown;
+use super::snapshot::{Snapshot, pushdown};
 use crate::error::file_error;
-use crate::listing::{WILDCARDS, parts};
+use crate::listing::{WILDCARDS, is_pipe};
 use crate::location::Location;
-use crate::names::{Format, partition_of};
+use crate::options::Request;
 use crate::write::{Mode, Target, TargetTable};
-
-/// What a write to the table must know of its files.
-#[derive(Debug)]
-pub struct Layout {
-    format: Format,
-    has_one_file: bool,
-    /// Whether the path names its one file, and is no folder or glob.
-    is_file: bool,
-    partition_by: Vec<String>,
-}
-
-impl Layout {
-    pub fn new(format: Format, paths: &[&Path], fixed_parts: usize) -> Arc<Self> {
-        let below = || parts(paths[0]).skip(fixed_parts).filter_map(|part| part.to_str());
-        let folders = below().take(below().count().saturating_sub(1));
-        let partition_by = folders.filter_map(partition_of).map(|(name, _)| name).collect();
-        Arc::new(Self {
-            format,
-            has_one_file: paths.len() == 1,
-            is_file: below().count() == 0,
-            partition_by,
-        })
-    }
-}
 
 /// Holds no list of files, so that a view or prepared statement sees them as they are when it runs.
 pub struct FileTable {
-    resolver: Arc<Resolver>,
-    path: String,
-    schema: TableSchema,
-    layout: Arc<Layout>,
+    pub(super) resolver: Arc<Resolver>,
+    pub(super) request: Request,
+    pub(super) schema: TableSchema,
+    pub(super) layout: Arc<Layout>,
+    /// What `CREATE EXTERNAL TABLE` has said. It is never scanned.
+    pub(super) external: Option<ListingTable>,
 }
 
 impl FileTable {
-    pub fn new(
-        resolver: Arc<Resolver>,
-        path: &str,
-        schema: TableSchema,
-        layout: Arc<Layout>,
-    ) -> Self {
-        Self { resolver, path: path.to_owned(), schema, layout }
+    pub async fn open(resolver: &Arc<Resolver>, request: Request) -> Result<Self> {
+        let (snapshot, layout) = resolver.resolve(&request).await?;
+        let (resolver, schema) = (Arc::clone(resolver), snapshot.schema.clone());
+        Ok(Self { resolver, request, schema, layout, external: None })
+    }
+
+    /// Fails if rows that `INSERT` writes would not be read back as they are.
+    pub fn check_is_writable(&self) -> Result<()> {
+        let Request { paths, text, .. } = &self.request;
+        let has_spellings =
+            text.skip.is_some() || text.encoding.is_some() || text.rules.decimal == Some(b',');
+        let problem = match () {
+            () if paths.iter().any(|path| is_pipe(path)) => {
+                "a pipe that is read cannot be written to"
+            }
+            () if has_spellings => "a table with the option skip, encoding or decimal is only read",
+            () if self.external.is_none() && self.request.format.is_some() => "a call is only read",
+            () => return Ok(()),
+        };
+        Err(file_error(self.request.name(), format!("{problem}; COPY to a path")))
     }
 
     pub fn has_one_file(&self) -> bool {
@@ -70,9 +64,10 @@ impl FileTable {
     /// Where `INSERT` writes: in the format and partitions that the files have.
     pub fn target(&self, state: &SessionState, mode: Mode) -> Result<TargetTable> {
         let Layout { format, is_file, partition_by, .. } = self.layout.as_ref();
-        let location = Location::parse(state.runtime_env(), &self.path)?;
+        let path = &self.request.paths[0];
+        let location = Location::parse(state.runtime_env(), path)?;
         let exists = matches!(&location, Location::Local(path) if path.exists());
-        if self.path.contains(WILDCARDS) && !exists && !is_file {
+        if path.contains(WILDCARDS) && !exists && !is_file {
             return Err(location.error("a glob cannot be written to; name its folder"));
         }
         let is_stored = |name: &String| self.schema.file_schema().index_of(name).is_ok();
@@ -97,7 +92,7 @@ impl FileTable {
 
 impl std::fmt::Debug for FileTable {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("FileTable").field(&self.path).finish()
+        f.debug_tuple("FileTable").field(&self.request.paths).finish()
     }
 }
 
@@ -105,6 +100,18 @@ impl std::fmt::Debug for FileTable {
 impl TableProvider for FileTable {
     fn schema(&self) -> SchemaRef {
         Arc::clone(self.schema.table_schema())
+    }
+
+    fn constraints(&self) -> Option<&Constraints> {
+        self.external.as_ref()?.constraints()
+    }
+
+    fn get_table_definition(&self) -> Option<&str> {
+        self.external.as_ref()?.get_table_definition()
+    }
+
+    fn get_column_default(&self, column: &str) -> Option<&Expr> {
+        self.external.as_ref()?.get_column_default(column)
     }
 
     fn table_type(&self) -> TableType {
@@ -125,14 +132,23 @@ impl TableProvider for FileTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let (snapshot, _) = self.resolver.snapshot(&self.path).await?;
+        let (snapshot, _) = self.resolver.resolve(&self.request).await?;
         if snapshot.schema.table_schema() != self.schema.table_schema()
             || snapshot.schema.file_schema() != self.schema.file_schema()
         {
             let problem = "its columns have changed since the view or statement that reads it was \
                 created; create that again";
-            return Err(file_error(&self.path, problem));
+            return Err(file_error(self.request.name(), problem));
         }
-        snapshot.scan(state, projection, filters, limit).await
+        let declared =
+            self.external.as_ref().map_or(&[][..], |table| &table.options().file_sort_order);
+        if declared.is_empty() {
+            return snapshot.scan(state, projection, filters, limit).await;
+        }
+        let orders =
+            create_lex_ordering(self.schema.table_schema(), declared, state.execution_props())?;
+        Snapshot { orders, ..Snapshot::clone(&snapshot) }
+            .scan(state, projection, filters, limit)
+            .await
     }
 }

@@ -12,27 +12,38 @@ use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::listing::helpers::{expr_applicable_for_cols, filter_partitioned_file};
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder};
 use datafusion::datasource::source::DataSourceExec;
-use datafusion::datasource::table_schema::{TableSchema, TableSchemaBuilder};
+use datafusion::datasource::table_schema::TableSchema;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
+use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
-use object_store::ObjectStore;
 
+use super::columns::{self, Found};
 use crate::error::Warnings;
-use crate::parquet::{self, ParquetFile, Scan};
-use crate::partitions;
-use crate::text::{self, TextFile, TextSource};
+use crate::listing::Listed;
+use crate::options::Request;
+use crate::parquet::{OnRead, ParquetFile, Scan};
+use crate::schema::common_fields;
+use crate::source::{Piece, RowSource};
+use crate::text::{TextFile, TextPiece, TextTable};
 
 /// Some files, as they were when they were listed, as a table.
 #[derive(Debug, Clone)]
 pub struct Snapshot {
     pub(super) schema: TableSchema,
-    /// Text files are read without it.
-    store: ObjectStoreUrl,
-    /// Whole Parquet files, or byte ranges of text files.
-    pieces: Vec<PartitionedFile>,
-    parquet: Option<Scan>,
+    pub(super) store: ObjectStoreUrl,
+    /// Whole Parquet or Arrow files, or byte ranges of text files.
+    pub(super) pieces: Vec<PartitionedFile>,
+    pub(super) reader: Reader,
+    /// Those that the rows of each file have.
+    pub(super) orders: Vec<LexOrdering>,
+}
+
+#[derive(Debug, Clone)]
+pub(super) enum Reader {
+    Parquet(Box<Scan>),
+    Rows { is_shared: bool },
 }
 
 impl Snapshot {
@@ -40,10 +51,12 @@ impl Snapshot {
     pub fn of_parquet(schema: TableSchema, files: Vec<(&ParquetFile, Vec<ScalarValue>)>) -> Self {
         let (stored, first) = (schema.file_schema(), files.first().map(|(file, _)| *file));
         let ordering = first.and_then(|file| file.ordering.clone());
-        let is_shared = files
-            .iter()
-            .all(|(file, _)| file.ordering == ordering && file.schema.fields() == stored.fields());
-        let converts_times = files.iter().any(|(file, _)| file.converts_times(stored));
+        // DataFusion chains files by their bounds, which leave out NULLs.
+        let is_shared = files.iter().all(|(file, _)| {
+            file.ordering == ordering
+                && file.schema.fields() == stored.fields()
+                && (files.len() == 1 || !file.orders_nulls())
+        });
         let piece = |(file, values): (&ParquetFile, _)| {
             PartitionedFile::new_from_meta(file.object.clone())
                 .with_partition_values(values)
@@ -52,68 +65,115 @@ impl Snapshot {
         Self {
             store: first.map_or_else(ObjectStoreUrl::local_filesystem, |file| file.store.clone()),
             pieces: files.into_iter().map(piece).collect(),
-            parquet: Some(Scan {
-                ordering: ordering.filter(|_| is_shared),
-                converts_times,
-                own_reader: None,
-            }),
+            reader: Reader::Parquet(Box::default()),
+            orders: ordering.filter(|_| is_shared).into_iter().collect(),
             schema,
         }
     }
 
-    /// Parquet files whose footers have not been read. Every read goes to `store`, which is at
-    /// `url`, and none to the session's cache of footers.
+    /// Parquet files in `store` whose footers have not been read, and are not taken from a cache.
     pub fn of_unopened_parquet(
         schema: TableSchema,
-        files: Vec<PartitionedFile>,
-        (url, store): (ObjectStoreUrl, Arc<dyn ObjectStore>),
+        (store, files): (ObjectStoreUrl, Vec<PartitionedFile>),
         options: TableParquetOptions,
+        on_read: OnRead,
     ) -> Self {
-        let scan =
-            Scan { ordering: None, converts_times: true, own_reader: Some((store, options)) };
-        Self { schema, store: url, pieces: files, parquet: Some(scan) }
-    }
-
-    pub(super) fn inferred_from_parquet(
-        files: &[Arc<ParquetFile>],
-        fixed_parts: usize,
-        warnings: &Warnings,
-    ) -> Result<Self> {
-        let paths: Vec<_> = files.iter().map(|file| file.path.as_path()).collect();
-        let is_stored =
-            |name: &str| files.iter().all(|file| file.schema.fields().find(name).is_some());
-        let declared: Vec<_> = files.iter().map(|file| &file.partition_types).collect();
-        let partitions =
-            partitions::from_paths(&paths, fixed_parts, is_stored, &declared, warnings)?;
-        let schema = table_schema(&parquet::common_fields(files)?, partitions.fields);
-        Ok(Self::of_parquet(schema, files.iter().map(Arc::as_ref).zip(partitions.values).collect()))
-    }
-
-    pub(super) fn inferred_from_text(
-        files: &[Arc<TextFile>],
-        fixed_parts: usize,
-        warnings: &Warnings,
-    ) -> Result<Self> {
-        let paths: Vec<_> = files.iter().map(|file| file.listed.path.as_path()).collect();
-        let is_stored = |name: &str| files.iter().all(|file| file.has_column(name));
-        let partitions = partitions::from_paths(&paths, fixed_parts, is_stored, &[], warnings)?;
-        let schema = table_schema(&text::common_fields(files, warnings)?, partitions.fields);
-        let pieces = files.iter().zip(&partitions.values).flat_map(|(file, values)| {
-            text::pieces(file).map(|piece| piece.with_partition_values(values.clone()))
-        });
-        Ok(Self {
-            store: ObjectStoreUrl::local_filesystem(),
+        let scan = Scan { options: Some(options), on_read: Some(on_read) };
+        Self {
             schema,
-            pieces: pieces.collect(),
-            parquet: None,
+            store,
+            pieces: files,
+            reader: Reader::Parquet(Box::new(scan)),
+            orders: Vec::new(),
+        }
+    }
+
+    pub(super) fn from_parquet(
+        request: &Request,
+        listed: &[Listed],
+        files: &[Arc<ParquetFile>],
+        warnings: &Warnings,
+    ) -> Result<Self> {
+        let stored: Vec<_> = files.iter().map(|file| file.schema.fields()).collect();
+        let declared: Vec<_> = files.iter().map(|file| &file.partition_types).collect();
+        let (schema, values) = typed_columns(request, listed, &stored, &declared, warnings)?;
+        let reader =
+            Reader::Parquet(Box::new(Scan { options: request.parquet.clone(), on_read: None }));
+        Ok(Self {
+            reader,
+            ..Self::of_parquet(schema, files.iter().map(Arc::as_ref).zip(values).collect())
         })
+    }
+
+    pub(super) fn from_arrow(
+        request: &Request,
+        listed: &[Listed],
+        files: &[Arc<Fields>],
+        warnings: &Warnings,
+    ) -> Result<Self> {
+        let stored: Vec<_> = files.iter().map(Arc::as_ref).collect();
+        let (schema, values) = typed_columns(request, listed, &stored, &[], warnings)?;
+        let pieces = listed.iter().zip(values).map(|(file, values)| piece(file, None, values));
+        Ok(Self::of_rows(schema, listed, pieces.collect(), false))
+    }
+
+    pub(super) fn from_text(
+        request: &Request,
+        listed: &[Listed],
+        files: &[Arc<TextFile>],
+        warnings: &Warnings,
+    ) -> Result<Self> {
+        let table = TextTable::new(request, listed, files)?;
+        let is_in_every_file = &|name: &str| table.is_in_every_file(name);
+        let found = Found { stored: table.fields(), is_in_every_file, partition_types: &[] };
+        let (schema, values) = columns::of(request, listed, found, warnings)?;
+        let stored = schema.file_schema().fields();
+        table.warn(listed, stored, warnings);
+        let pieces = table.pieces(stored)?.into_iter().zip(listed).zip(&values).flat_map(
+            |((texts, file), values)| {
+                texts.into_iter().map(|text| piece(file, Some(text), values.clone()))
+            },
+        );
+        // An external table is for a cluster's executors to read, and a path for its client.
+        let is_shared = request.declared.is_some() && listed.iter().all(|file| file.copy.is_none());
+        Ok(Self::of_rows(schema.clone(), listed, pieces.collect(), is_shared))
+    }
+
+    fn of_rows(
+        schema: TableSchema,
+        listed: &[Listed],
+        pieces: Vec<PartitionedFile>,
+        is_shared: bool,
+    ) -> Self {
+        let store = listed.first().map_or_else(ObjectStoreUrl::local_filesystem, Listed::store);
+        Self { schema, store, pieces, reader: Reader::Rows { is_shared }, orders: Vec::new() }
     }
 }
 
-fn table_schema(stored: &Fields, partitions: Fields) -> TableSchema {
-    let stored = stored.iter().filter(|field| partitions.find(field.name()).is_none());
-    let stored = Arc::new(Schema::new(stored.cloned().collect::<Fields>()));
-    TableSchemaBuilder::from(&stored).with_table_partition_cols(partitions.to_vec()).build()
+fn piece(file: &Listed, text: Option<TextPiece>, values: Vec<ScalarValue>) -> PartitionedFile {
+    let piece = PartitionedFile::new(file.path.to_string_lossy(), file.stamp.size)
+        .with_partition_values(values);
+    piece.with_extension(Piece { file: Some(file.clone()), text })
+}
+
+/// The columns of files that have types of their own, which are `stored`.
+fn typed_columns(
+    request: &Request,
+    listed: &[Listed],
+    stored: &[&Fields],
+    partition_types: &[&Fields],
+    warnings: &Warnings,
+) -> Result<(TableSchema, Vec<Vec<ScalarValue>>)> {
+    let files: Vec<_> =
+        listed.iter().map(|file| file.path.as_path()).zip(stored.iter().copied()).collect();
+    let is_chosen = |name: &str| {
+        request.declared.is_some()
+            || request.types.iter().any(|(own, _)| own.eq_ignore_ascii_case(name))
+    };
+    let is_in_every_file = &|name: &str| stored.iter().all(|fields| fields.find(name).is_some());
+    let found =
+        Found { stored: common_fields(&files, is_chosen)?, is_in_every_file, partition_types };
+    columns::of(request, listed, found, warnings)
 }
 
 fn tests_only_partitions(schema: &TableSchema, filter: &Expr) -> bool {
@@ -165,12 +225,12 @@ impl TableProvider for Snapshot {
         };
         let mut pieces = self.pieces.iter().filter_map(wanted).collect::<Result<Vec<_>>>()?;
         let schema = self.schema.table_schema();
-        let source = match &self.parquet {
-            Some(parquet) => {
+        let source = match &self.reader {
+            Reader::Parquet(parquet) => {
                 pieces = parquet.pruned(state, (&self.store, schema), pieces, &by_row).await?;
                 parquet.source(state, self.schema.clone())
             }
-            None => Arc::new(TextSource::new(self.schema.clone())),
+            Reader::Rows { is_shared } => Arc::new(RowSource::new(self.schema.clone(), *is_shared)),
         };
         if pieces.is_empty() {
             return Ok(Arc::new(EmptyExec::new(project_schema(schema, projection)?)));
@@ -178,10 +238,12 @@ impl TableProvider for Snapshot {
         let groups = FileGroup::new(pieces).split_files(state.config().target_partitions());
         let scan = FileScanConfigBuilder::new(self.store.clone(), source)
             .with_projection_indices(projection.cloned())?
+            .with_output_ordering(self.orders.clone())
             .with_limit(limit);
-        match &self.parquet {
-            Some(parquet) => parquet.plan(state, scan, groups, schema).await,
-            None => Ok(DataSourceExec::from_data_source(scan.with_file_groups(groups).build())),
-        }
+        let scan = match self.reader {
+            Reader::Parquet(_) => Scan::with_groups(scan, groups, schema)?,
+            Reader::Rows { .. } => scan.with_file_groups(groups),
+        };
+        Ok(DataSourceExec::from_data_source(scan.build()))
     }
 }

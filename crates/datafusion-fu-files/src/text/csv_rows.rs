@@ -1,33 +1,41 @@
 //! Reads the rows of a CSV file whose types are inferred.
 
-use std::io::Read;
+use std::collections::HashMap;
+use std::io::{self, Read};
+use std::sync::Arc;
 
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions, StringViewBuilder};
-use datafusion::arrow::compute::{CastOptions, cast_with_options};
-use datafusion::arrow::datatypes::{DataType, SchemaRef};
-use datafusion::error::Result;
+use datafusion::arrow::datatypes::{FieldRef, SchemaRef};
 
 use super::csv_layout::{Layout, is_blank};
-use super::csv_reader::Reader;
-use super::shape::{Members, is_missing};
-use super::source::Batches;
+use super::csv_reader::{Quoting, Reader, unpadded};
+use super::piece::Spellings;
+use crate::conform::Batches;
+use crate::values::convert;
 
 /// A batch of wide rows ends early.
 const BATCH_BYTES: usize = 8 << 20;
 
 pub fn read(
     bytes: Box<dyn Read + Send>,
-    layout: &Layout,
-    stored: &Members,
+    layout: Layout,
+    names: &[String],
+    spellings: Arc<Spellings>,
     wanted: SchemaRef,
     batch_size: usize,
 ) -> Batches {
+    let positions: HashMap<_, _> = names.iter().zip(0..).collect();
     let mut rows = Rows {
-        reader: Reader::new(bytes, layout.delimiter),
-        positions: wanted.fields().iter().map(|field| stored.position(field.name())).collect(),
-        skips_blanks: stored.len() > 1,
+        reader: Reader::new(bytes, layout.dialect),
+        positions: wanted
+            .fields()
+            .iter()
+            .map(|field| positions.get(field.name()).copied())
+            .collect(),
+        skips_blanks: names.len() > 1,
         has_ended: false,
-        layout: *layout,
+        layout,
+        spellings,
         blank_lines: 0,
         has_row: false,
         wanted,
@@ -44,6 +52,7 @@ struct Rows {
     skips_blanks: bool,
     has_ended: bool,
     layout: Layout,
+    spellings: Arc<Spellings>,
     /// Rows of NULL that have yet to come before the reader's row.
     blank_lines: usize,
     has_row: bool,
@@ -51,9 +60,10 @@ struct Rows {
 }
 
 impl Rows {
-    fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+    fn next_batch(&mut self) -> io::Result<Option<RecordBatch>> {
         let fields = self.wanted.fields();
         let mut builders: Vec<_> = fields.iter().map(|_| StringViewBuilder::new()).collect();
+        let rules = &self.spellings.rules;
         let (mut rows, mut bytes, mut quoted) = (0, 0, Vec::new());
         while rows < self.batch_size && bytes < BATCH_BYTES {
             if self.blank_lines > 0 {
@@ -65,30 +75,34 @@ impl Rows {
                 if self.has_ended {
                     break;
                 }
-                self.has_row = self.reader.advance().map_err(std::io::Error::from)?;
+                self.has_row = self.reader.advance()?;
                 self.has_ended = !self.has_row;
                 self.blank_lines = if self.skips_blanks { 0 } else { self.reader.blank_lines() };
                 continue;
             }
             let row = &self.reader.row;
-            if self.skips_blanks && is_blank(row.as_byte_record()) {
+            if self.skips_blanks && is_blank(row) {
                 continue;
             }
             quoted.clear();
             for ((builder, position), field) in builders.iter_mut().zip(&self.positions).zip(fields)
             {
                 let value = position.and_then(|position| row.get(position)).unwrap_or("");
-                let is_text = matches!(field.data_type(), DataType::Utf8View);
-                let value =
-                    if is_text && !self.layout.is_padded { value } else { value.trim_ascii() };
+                let is_text = field.data_type().is_string();
+                let value = match () {
+                    () if self.layout.is_padded => unpadded(value),
+                    () if is_text => value,
+                    () => value.trim_ascii(),
+                };
                 let is_value = match position {
                     Some(position) if value.is_empty() && is_text && !self.layout.quotes_all => {
                         if quoted.is_empty() {
-                            quoted.extend(self.reader.quoted());
+                            quoted.extend(self.reader.quoting());
                         }
-                        quoted.get(*position) == Some(&true)
+                        quoted.get(*position) == Some(&Quoting::Quoted)
+                            && !rules.is_null(value, true)
                     }
-                    _ => !value.is_empty() && (is_text || !is_missing(value)),
+                    _ => !value.is_empty() && !rules.is_null(value.trim_ascii(), is_text),
                 };
                 builder.append_option(is_value.then_some(value));
             }
@@ -98,12 +112,15 @@ impl Rows {
         if rows == 0 {
             return Ok(None);
         }
-        let strict = CastOptions { safe: false, ..CastOptions::default() };
-        let columns = builders.iter_mut().zip(fields);
-        let columns = columns
-            .map(|(text, field)| cast_with_options(&text.finish(), field.data_type(), &strict));
-        let columns = columns.collect::<Result<_, _>>()?;
+        let column = |(text, field): (&mut StringViewBuilder, &FieldRef)| {
+            let spelling = self.spellings.of(&[field.name()]).unwrap_or_default();
+            convert(&text.finish(), field.data_type(), spelling, rules).map_err(|problem| {
+                io::Error::other(format!("column \"{}\": {problem}", field.name()))
+            })
+        };
+        let columns = builders.iter_mut().zip(fields).map(column).collect::<io::Result<_>>()?;
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        Ok(Some(RecordBatch::try_new_with_options(self.wanted.clone(), columns, &options)?))
+        let batch = RecordBatch::try_new_with_options(self.wanted.clone(), columns, &options);
+        batch.map(Some).map_err(io::Error::other)
     }
 }

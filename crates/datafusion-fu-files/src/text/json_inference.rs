@@ -6,13 +6,22 @@ use std::io::{self, BufReader, Read};
 
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
-use super::shape::{InferredType, Members, Shape};
-use super::{BUFFER_BYTES, ByteRanges, Inference, Input, MAX_COLUMNS, NOT_UTF8, Syntax};
+use super::input::{Input, NOT_UTF8};
+use super::{BUFFER_BYTES, ByteRanges, Inference, MAX_COLUMNS, Syntax};
 use crate::encode::NON_FINITE;
+use crate::values::{Members, Rules, Seen, Shape};
 
-pub fn infer(input: &Input, head: &[u8]) -> io::Result<Inference> {
-    let start = if head.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
-    let cursor = Cursor { offset: Cell::new(start), ..Cursor::default() };
+/// A number with more characters than this has no type in any case.
+const RECENT_BYTES: usize = 256;
+
+pub fn infer(input: &Input, start: u64) -> io::Result<Inference> {
+    let cursor = Cursor {
+        offset: Cell::new(start),
+        recent: std::array::from_fn(|_| Cell::new(b' ')),
+        escape_mark: Cell::new(0),
+        fields: Cell::new(0),
+        rules: input.options.rules.clone(),
+    };
     let bytes = BufReader::with_capacity(BUFFER_BYTES, input.read_from(start)?);
     let mut parser =
         serde_json::Deserializer::from_reader(Tracked { bytes: bytes.bytes(), cursor: &cursor });
@@ -31,9 +40,6 @@ pub fn infer(input: &Input, head: &[u8]) -> io::Result<Inference> {
         }
     }
     let Rows { columns, ranges, has_array, .. } = rows;
-    for name in columns.partly_numbers() {
-        input.warn(format!("column \"{name}\" is read as text, as no one type holds its numbers and its other values; convert it with TRY_CAST"));
-    }
     Ok(Inference { syntax: Syntax::Json { has_array }, columns, ranges })
 }
 
@@ -55,15 +61,28 @@ fn explain(error: serde_json::Error) -> io::Error {
     io::Error::other(format!("line {}, column {}: {problem}", error.line(), error.column()))
 }
 
-#[derive(Default)]
 struct Cursor {
     offset: Cell<u64>,
-    /// Just past the last `.` or `e`. The parser reports an overlong integer as a float, and
-    /// this tells the two apart.
-    fraction_mark: Cell<u64>,
+    /// The last bytes, each at its offset modulo the length. The parser rounds a number to a
+    /// DOUBLE, and these have its digits.
+    recent: [Cell<u8>; RECENT_BYTES],
     /// Just past the last backslash. An escape in `"NaN"` says that it is text.
     escape_mark: Cell<u64>,
     fields: Cell<usize>,
+    rules: Rules,
+}
+
+impl Cursor {
+    /// The number that has just been parsed, of which the parser has read one byte more.
+    fn number<'a>(&self, buffer: &'a mut [u8; RECENT_BYTES]) -> &'a str {
+        let end = self.offset.get() as usize;
+        let backwards =
+            (1..=RECENT_BYTES).map(|back| self.recent[end.wrapping_sub(back) % RECENT_BYTES].get());
+        let is_part = |byte: &u8| matches!(byte, b'0'..=b'9' | b'.' | b'e' | b'E' | b'+' | b'-');
+        let own = backwards.skip_while(|byte| !is_part(byte)).take_while(is_part);
+        let length = buffer.iter_mut().rev().zip(own).map(|(slot, byte)| *slot = byte).count();
+        str::from_utf8(&buffer[RECENT_BYTES - length..]).unwrap_or_default()
+    }
 }
 
 struct Tracked<'a, R> {
@@ -77,11 +96,11 @@ impl<R: Read> Read for Tracked<'_, R> {
         let Some(slot) = buffer.first_mut() else { return Ok(0) };
         let Some(byte) = self.bytes.next().transpose()? else { return Ok(0) };
         *slot = byte;
-        self.cursor.offset.set(self.cursor.offset.get() + 1);
-        match byte {
-            b'.' | b'e' | b'E' => self.cursor.fraction_mark.set(self.cursor.offset.get()),
-            b'\\' => self.cursor.escape_mark.set(self.cursor.offset.get()),
-            _ => {}
+        let offset = self.cursor.offset.get();
+        self.cursor.recent[offset as usize % RECENT_BYTES].set(byte);
+        self.cursor.offset.set(offset + 1);
+        if byte == b'\\' {
+            self.cursor.escape_mark.set(offset + 1);
         }
         Ok(1)
     }
@@ -181,10 +200,16 @@ struct Value<'a> {
 }
 
 impl Value<'_> {
-    fn see<E: Error>(self, value: InferredType) -> Result<(), E> {
+    fn see<E: Error>(self, see: impl FnOnce(&mut Seen, &Rules)) -> Result<(), E> {
         let Shape::Scalar(seen) = self.shape else { return Err(self.conflict("a plain value")) };
-        seen.add(value);
+        see(seen, &self.cursor.rules);
         Ok(())
+    }
+
+    fn see_number<E: Error>(self) -> Result<(), E> {
+        let mut buffer = [0; RECENT_BYTES];
+        let text = self.cursor.number(&mut buffer);
+        self.see(|seen, rules| seen.see_number(text, rules))
     }
 
     fn conflict<E: Error>(&self, found: &str) -> E {
@@ -220,33 +245,27 @@ impl<'de> Visitor<'de> for Value<'_> {
         Ok(())
     }
 
-    fn visit_bool<E: Error>(self, _: bool) -> Result<(), E> {
-        self.see(InferredType::BOOLEAN)
+    fn visit_bool<E: Error>(self, value: bool) -> Result<(), E> {
+        self.see(|seen, _| seen.see_boolean(value))
     }
 
-    fn visit_i64<E: Error>(self, value: i64) -> Result<(), E> {
-        self.see(InferredType::integer(value))
+    fn visit_i64<E: Error>(self, _: i64) -> Result<(), E> {
+        self.see_number()
     }
 
-    fn visit_u64<E: Error>(self, value: u64) -> Result<(), E> {
-        self.see(i64::try_from(value).map_or(InferredType::CODE, InferredType::integer))
+    fn visit_u64<E: Error>(self, _: u64) -> Result<(), E> {
+        self.see_number()
     }
 
-    fn visit_f64<E: Error>(self, value: f64) -> Result<(), E> {
-        let is_overlong_integer = value != 0.0 && self.cursor.fraction_mark.get() <= self.start;
-        self.see(if is_overlong_integer { InferredType::CODE } else { InferredType::FLOAT })
+    fn visit_f64<E: Error>(self, _: f64) -> Result<(), E> {
+        self.see_number()
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<(), E> {
-        if NON_FINITE.contains(&text) && self.cursor.escape_mark.get() <= self.start {
-            return self.see(InferredType::NON_FINITE);
+        match NON_FINITE.contains(&text) && self.cursor.escape_mark.get() <= self.start {
+            true => self.see(|seen, _| seen.see_non_finite(text)),
+            false => self.see(|seen, rules| seen.see_string(text, rules)),
         }
-        let is_text = matches!(self.shape, Shape::Scalar(seen) if seen.has(InferredType::TEXT));
-        self.see(if is_text {
-            InferredType::TEXT
-        } else {
-            InferredType::of_time(text).unwrap_or(InferredType::TEXT)
-        })
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {

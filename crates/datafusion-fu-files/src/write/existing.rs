@@ -11,43 +11,18 @@ use datafusion::parquet::arrow::parquet_to_arrow_schema;
 use super::options::{Folder, Mode, Target};
 use super::partitioner::Partitioner;
 use super::store::{self, Depth, Entry, Store};
+use crate::listing::table_formats::TableFormat;
 use crate::location::Location;
 use crate::names::{Extension, Format, is_stray, partition_of};
 use crate::partitions::{declared_types, exact};
 use crate::schema::merge_columns;
 
 pub struct Existing {
-    /// The data files, by format. Readers take the first format, and skip the others.
+    /// The data files, by format. Those of the first are taken for the table.
     files: BTreeMap<Format, Vec<Entry>>,
 }
 
-/// The kind of table that a folder is, if it has an entry with these parts.
-fn table_format(parts: &[&str]) -> Option<&'static str> {
-    let is_numbered =
-        |rest: &str| rest.len() >= 7 && rest.bytes().take(7).all(|b| b.is_ascii_digit());
-    Some(match parts {
-        ["_delta_log", ..] => "a Delta table",
-        [".hoodie", ..] => "a Hudi table",
-        ["_spark_metadata", ..] => "a Spark streaming table",
-        ["_fu_incremental", ..] => "a folder of incremental state or published results",
-        ["metadata", file] if file.ends_with(".metadata.json") || *file == "version-hint.text" => {
-            "an Iceberg table"
-        }
-        [folder, _, ..]
-            if ["base_", "delta_", "delete_delta_"]
-                .iter()
-                .any(|start| folder.strip_prefix(start).is_some_and(is_numbered))
-                && parts[1..]
-                    .iter()
-                    .any(|file| file.starts_with("bucket_") || *file == "_orc_acid_version") =>
-        {
-            "a Hive ACID table"
-        }
-        _ => return None,
-    })
-}
-
-fn refuse_table<T>(target: &Target, kind: &str, folder: &Location) -> Result<T> {
+fn refuse_table<T>(target: &Target, kind: TableFormat, folder: &Location) -> Result<T> {
     Err(target.location.error(format!(
         "{folder} is {kind}, whose log would no longer match its files; write to a folder of its own"
     )))
@@ -65,7 +40,7 @@ pub async fn check_outside_tables(target: &Target, folder: &Location) -> Result<
             names.extend(inner.unwrap_or_default().into_iter().map(below));
         }
         if let Some(kind) =
-            names.iter().find_map(|e| table_format(&e.name.split('/').collect::<Vec<_>>()))
+            names.iter().find_map(|e| TableFormat::of_entry(&e.name.split('/').collect::<Vec<_>>()))
         {
             return refuse_table(target, kind, &parent);
         }
@@ -91,7 +66,7 @@ impl Existing {
         for entry in entries {
             let parts: Vec<_> = entry.name.split('/').collect();
             if let Some((at, kind)) =
-                (0..parts.len()).find_map(|at| Some((at, table_format(&parts[at..])?)))
+                (0..parts.len()).find_map(|at| Some((at, TableFormat::of_entry(&parts[at..])?)))
             {
                 return refuse_table(target, kind, &target.location.join(&parts[..at].join("/"))?);
             }
@@ -161,8 +136,8 @@ impl Existing {
             )),
             Mode::Overwrite => match self.files.range(..new).nth(1) {
                 Some((other, files)) => refuse(format!(
-                    "beside its {format} files it holds {other} ones, such as {}, which would be \
-                     read in place of the new ones; move them away",
+                    "beside its {format} files it holds {other} ones, such as {}, which cannot \
+                     be read with the new ones; move them away",
                     files[0].name
                 )),
                 None => Ok(()),

@@ -31,6 +31,8 @@ pub struct Folder {
     /// Whether `CREATE EXTERNAL TABLE` gave its columns, so that DataFusion's reader must find
     /// them. It reads the files whose names end in this.
     pub declared_ending: Option<String>,
+    /// Set for a CSV table that DataFusion reads itself, which takes `""` for NULL.
+    pub loses_empty_text: bool,
 }
 
 /// What to do with the data that a folder holds.
@@ -112,6 +114,7 @@ impl Target {
             keeps_columns: keeps_columns.unwrap_or(config.execution.keep_partition_by_columns),
             extension: encoding.extension(),
             declared_ending: None,
+            loses_empty_text: false,
         });
         Ok(Self { location, encoding, folder })
     }

@@ -28,7 +28,6 @@ pub struct Partitioner {
     keys: Vec<(usize, String, DataType)>,
     /// Whether no type is on record, so that text must not look like anything else.
     marks_text: bool,
-    /// DataFusion's own reader takes `""` for NULL.
     loses_empty_text: bool,
     target: Location,
     converter: RowConverter,
@@ -102,7 +101,7 @@ impl Partitioner {
             )?,
             keys,
             marks_text: !is_declared && target.encoding.format() != Format::Parquet,
-            loses_empty_text: is_declared && target.encoding.format() == Format::Csv,
+            loses_empty_text: folder.is_some_and(|folder| folder.loses_empty_text),
             target: target.location.clone(),
             numbers: HashMap::new(),
         })
@@ -125,7 +124,7 @@ impl Partitioner {
                     .any(|(n, row)| n == 0 && column.is_valid(row))
             {
                 return Err(self.target.error(format!(
-                    "an external CSV table reads empty text as NULL, and {:?} has some; write \
+                    "DataFusion's CSV table reads empty text as NULL, and {:?} has some; write \
                      nullif(..., ''), or COPY to the folder and read it by its path",
                     field.name()
                 )));

@@ -8,12 +8,12 @@ use datafusion::common::{DataFusionError, Result, exec_datafusion_err, plan_err}
 use datafusion::datasource::listing::ListingTableUrl;
 use datafusion::execution::SessionState;
 use datafusion_fu_files::Location;
+use datafusion_fu_files::published::MARKER;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutPayload};
 
-/// Nothing is ever deleted from a folder that lacks this file.
-const MARKER: &str = "_fu_incremental";
+/// Nothing is ever deleted from a folder that lacks the marker.
 const MARKER_TEXT: &str = "datafusion-fu keeps incremental state here. cache/ may be deleted; \
     results/ and commits/ hold published results.\n";
 

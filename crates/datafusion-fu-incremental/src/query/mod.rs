@@ -57,7 +57,8 @@ pub(crate) async fn plan(
     for (source, table) in sources.iter().zip(tables) {
         overlay::put(&mut state, &source.name, Arc::new(table.clone()))?;
     }
-    let plan = state.statement_to_plan(statement).await?;
+    let plan = datafusion_fu_files::plan_in_any_case(&state, statement).await?;
+    datafusion_fu_files::check_order(&plan, datafusion_fu::ordered_by)?;
     if matches!(plan, LogicalPlan::Ddl(_) | LogicalPlan::Dml(_)) {
         return plan_err!("incremental: takes a query that writes nothing; pass its SELECT alone");
     }

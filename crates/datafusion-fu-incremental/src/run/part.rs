@@ -6,7 +6,7 @@ use datafusion::common::Result;
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::execute_stream;
-use futures::future::{ready, try_join_all};
+use futures::future::ready;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::common::lazy;
@@ -70,11 +70,6 @@ impl Part {
         let threads = state.config().target_partitions();
         let states = aggregation.reduced(aggregation.states_of(rows)?, threads)?;
         let states = execute_stream(states, state.task_ctx())?;
-        let checked = stream::once(async move {
-            try_join_all(tables.iter().map(|table| table.store.check_unchanged())).await?;
-            Ok(None)
-        });
-        let states = states.chain(checked.filter_map(|outcome| ready(outcome.transpose())));
         self.cache.write(node, states.boxed(), None).await
     }
 

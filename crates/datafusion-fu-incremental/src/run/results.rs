@@ -1,32 +1,24 @@
-//! Published results. This is a stored format, version 1:
-//!
-//! - `results/NUMBER-ID/result.parquet`, written by the run `ID` that meant to be commit `NUMBER`;
-//! - `commits/NUMBER.json`, created only if absent and never deleted, which names that file.
-//!
-//! The result is the one with the highest number, so it appears whole or not at all.
+//! Publishes results, in the format that [`datafusion_fu_files::published`] reads.
 
 use std::fs::File;
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_err};
+use datafusion::common::{Result, exec_err};
+use datafusion::datasource::table_schema::TableSchemaBuilder;
 use datafusion::execution::SessionState;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::prelude::{DataFrame, ParquetReadOptions, SessionContext};
-use datafusion_fu_files::write_file;
+use datafusion::prelude::{DataFrame, SessionContext};
+use datafusion_fu_files::published::{self, COMMITS, FILE, FORMAT, RESULTS, commit_name};
+use datafusion_fu_files::{Snapshot, parquet_files, write_file};
 use object_store::{Error, ObjectStoreExt, PutMode};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::common::folder::Folder;
-use crate::common::key::Key;
 use crate::common::lazy::Batches;
 use crate::run::plan::RunPlan;
 
-const FORMAT: u64 = 1;
-pub(crate) const COMMITS: &str = "commits";
-pub(crate) const RESULTS: &str = "results";
-pub(crate) const FILE: &str = "result.parquet";
 /// A local commit is written here first.
 pub(crate) const DRAFT: &str = "_commit.json";
 
@@ -37,55 +29,15 @@ pub async fn published(ctx: &SessionContext, location: &str) -> Result<DataFrame
 
 pub(crate) async fn newest(state: &SessionState, location: &str) -> Result<Arc<dyn TableProvider>> {
     let folder = Folder::open(state, location)?;
-    let Some(number) = last_number(&folder).await? else {
-        return plan_err!(
-            "incremental: nothing is published at {folder}; check the path, or publish a \
-             query's answer there first"
-        );
-    };
-    let run = run_of(&folder, number).await?;
-    let url = format!("{}{RESULTS}/{run}/{FILE}", folder.url.as_str());
-    folder.store.head(&folder.path([RESULTS, &run, FILE])).await.map_err(|cause| {
-        exec_datafusion_err!("incremental: result {number} is unreadable ({cause}); publish again")
-    })?;
-    let ctx = SessionContext::new_with_state(state.clone());
-    Ok(ctx.read_parquet(url, ParquetReadOptions::default()).await?.into_view())
-}
-
-pub(crate) fn commit_number(name: &str) -> Option<u64> {
-    name.strip_suffix(".json")?.parse().ok().filter(|number| commit_name(*number) == name)
-}
-
-/// The commit that a run's folder was meant for.
-pub(crate) fn run_number(name: &str) -> Option<u64> {
-    let (number, id) = name.split_once('-')?;
-    Key::parse(id).and(commit_number(&format!("{number}.json")))
-}
-
-fn commit_name(number: u64) -> String {
-    format!("{number:012}.json")
-}
-
-async fn last_number(folder: &Folder) -> Result<Option<u64>> {
-    let commits = folder.list(&[COMMITS]).await?;
-    Ok(commits.iter().filter_map(|commit| commit_number(commit.location.filename()?)).max())
+    let file = published::newest(&folder.store, folder.url.prefix(), &folder.to_string()).await?;
+    let files = parquet_files(state.clone(), &folder.location.join(&file)?.to_string()).await?;
+    let schema = TableSchemaBuilder::from(&files[0].0.schema).build();
+    Ok(Arc::new(Snapshot::of_parquet(schema, vec![(&files[0].0, Vec::new())])))
 }
 
 /// The name of the folder under `results/` that a commit names.
 pub(crate) async fn run_of(folder: &Folder, number: u64) -> Result<String> {
-    let path = folder.path([COMMITS, &commit_name(number)]);
-    let record = folder.store.get(&path).await?.bytes().await?;
-    let record: Value = serde_json::from_slice(&record).unwrap_or_default();
-    let file = record["file"].as_str().unwrap_or_default().split('/').collect::<Vec<_>>();
-    match (record["format"].as_u64(), &file[..]) {
-        (Some(FORMAT), [RESULTS, run, FILE]) if run_number(run) == Some(number) => {
-            Ok((*run).into())
-        }
-        (Some(format), _) if format > FORMAT => exec_err!(
-            "incremental: {path} has format {format}, and this release reads {FORMAT}; upgrade"
-        ),
-        _ => exec_err!("incremental: the commit {path} is damaged; publish again"),
-    }
+    published::run_of(&folder.store, folder.url.prefix(), number).await
 }
 
 pub(crate) struct Publisher {
@@ -95,7 +47,10 @@ pub(crate) struct Publisher {
 
 impl Publisher {
     pub async fn new(folder: Folder) -> Result<Self> {
-        let number = last_number(&folder).await?.unwrap_or(0).saturating_add(1);
+        let number = published::last_number(&folder.store, folder.url.prefix())
+            .await?
+            .unwrap_or(0)
+            .saturating_add(1);
         Ok(Self { folder, number })
     }
 

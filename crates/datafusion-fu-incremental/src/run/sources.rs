@@ -10,7 +10,7 @@ use datafusion::datasource::file_format::parquet::ParquetFormat;
 use datafusion::datasource::listing::{ListingTable, ListingTableUrl};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion_fu_files::{FileSchema, Location, list_objects};
+use datafusion_fu_files::{FileSchema, FolderListing, Location, as_listing};
 use itertools::Itertools;
 
 use crate::common::folder::Folder;
@@ -101,7 +101,7 @@ async fn open(
 ) -> Result<Option<Source>> {
     let location = location.map(str::to_owned).or_else(|| FileSchema::path_in(state, name));
     let table = if location.is_none() { session_table(name, state).await? } else { None };
-    let listing = table.as_ref().and_then(|table| table.downcast_ref::<ListingTable>());
+    let listing = table.as_ref().and_then(|table| as_listing(table.as_ref()));
     let (folder, extension) = match (&location, listing.map(|table| table.table_paths().as_slice()))
     {
         (Some(location), _) => (Folder::open(state, location)?, ""),
@@ -113,8 +113,8 @@ async fn open(
         },
         _ => return Ok(None),
     };
-    let objects = list_objects(state.runtime_env(), &folder.location, layout::SUCCESS).await?;
-    if !layout::has_days(&folder, &objects) {
+    let listed = FolderListing::of(&folder.location, layout::SUCCESS).await?;
+    if !layout::has_days(&folder, &listed.objects) {
         return Ok(None);
     }
     let mut options =
@@ -130,6 +130,7 @@ async fn open(
     // DataFusion asks for 512 KB, which for a day's file is a good part of it.
     options.global.metadata_size_hint = Some(32 << 10);
     let extensions = [extension, listing.map_or("", |table| &table.options().file_extension)];
+    let objects = listed.parquet_and(layout::SUCCESS, state.config()).await?;
     let (days, dayless) = layout::by_day(&folder, objects, &extensions, job.requires_marker)?;
     if let Some(file) = dayless.filter(|_| job.window == Window::default()) {
         return plan_err!(
@@ -140,7 +141,7 @@ async fn open(
     if days.is_empty() {
         return plan_err!(
             "incremental: no day of {name} at {folder} is ready; with require_marker, each needs \
-             a file _SUCCESS in its folder"
+             a file _SUCCESS in its folder, or in that of the source"
         );
     }
     // DataFusion finds no columns under `2026/01/31/`.

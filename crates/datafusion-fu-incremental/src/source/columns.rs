@@ -16,6 +16,17 @@ pub(crate) const DAY: &str = "day";
 pub(crate) const DATE: &str = "date";
 const IN_FOLDERS: &str = "fu.in_folders";
 const NOT_IN_EVERY_FILE: &str = "fu.not_in_every_file";
+const REPEATS_FOLDER: &str = "fu.repeats_folder";
+
+/// Whether each file that stores the column has only its day folder's value in it.
+pub(super) fn repeats_folder(field: &Field) -> bool {
+    field.metadata().contains_key(REPEATS_FOLDER)
+}
+
+pub(super) fn marked_as_repeat(mut field: Field, repeats_folder: bool) -> Field {
+    field.metadata_mut().extend(repeats_folder.then(|| (REPEATS_FOLDER.to_owned(), String::new())));
+    field
+}
 
 pub(super) fn is_in_every_file(field: &Field) -> bool {
     !field.metadata().contains_key(NOT_IN_EVERY_FILE)
@@ -53,14 +64,10 @@ pub(super) fn of(
     let mut partitions = Vec::new();
     for name in names {
         let has_folder = |file: &&&DayFile| file.partitions.iter().any(|own| own.column == *name);
-        // A stored date only repeats its folder, which also shows that a day has one value.
-        let is_date = |field: &Field| {
-            named_day.as_ref() == Some(name)
-                && (*field.data_type() == DataType::Date32 || field.data_type().is_string())
-        };
         let data_type = match (known.find(name), files.iter().find(|file| !has_folder(file))) {
-            (None, _) => type_of(source, name, &in_folders)?,
-            (Some((_, field)), _) if is_in_every_file(field) && !is_date(field) => continue,
+            (None, _) => type_of(source, name, &in_folders),
+            // The folder shows that a day has one value, so it stands in for a stored copy.
+            (Some((_, field)), _) if is_in_every_file(field) && !repeats_folder(field) => continue,
             (Some((_, field)), None) => field.data_type().clone(),
             (Some(_), Some(file)) => {
                 return plan_err!(
@@ -91,12 +98,12 @@ pub(super) fn of(
 }
 
 /// By all days, so that it holds while the window slides.
-fn type_of(source: &Source, name: &str, in_folders: &[FieldRef]) -> Result<DataType> {
+fn type_of(source: &Source, name: &str, in_folders: &[FieldRef]) -> DataType {
     let folders = source.days.values().flatten().flat_map(|file| &file.partitions);
     let folders = folders.filter(|folder| folder.column == name).dedup().map(Some).collect_vec();
     let declared =
         in_folders.iter().filter(|field| field.name() == name).map(|field| field.data_type());
-    Ok(partition_values(&folders, declared)?.swap_remove(0).data_type())
+    partition_values(&folders, declared).swap_remove(0).data_type()
 }
 
 /// The values of the columns that come from the folders of `file`.

@@ -5,16 +5,15 @@ use std::sync::Arc;
 
 use chrono::NaiveDate;
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::{Fields, Schema};
+use datafusion::arrow::datatypes::{Field, FieldRef, Fields, Schema};
 use datafusion::common::{Result, plan_datafusion_err};
-use datafusion::datasource::file_format::parquet::ParquetFormat;
 use datafusion::execution::SessionState;
 use datafusion_fu_files::{ParquetFile, merge_columns};
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
-use object_store::ObjectStore;
 
-use super::{Pinned, Source, columns};
+use super::layout::DayFile;
+use super::{Source, columns, counting};
 use crate::common::environment::environment;
 use crate::common::folder::Folder;
 use crate::common::key::Key;
@@ -105,19 +104,25 @@ async fn read(
     meter: &Arc<Meter>,
 ) -> Result<Fields> {
     let files = source.files_of(date);
-    let store: Arc<dyn ObjectStore> = Pinned::new(&source.folder.store, files, meter);
-    let format = ParquetFormat::new().with_options(source.options.clone());
     let mut fields = None;
-    for object in files.iter().map(|file| &file.object) {
+    for DayFile { object, partitions, day_column } in files {
         let path = format!("{}{}", source.folder, source.folder.parts(&object.location).join("/"));
+        let object = (source.folder.url.object_store(), object.clone());
         let file =
-            ParquetFile::read(state, &format, Arc::clone(&store), object.clone(), path.into())
+            ParquetFile::read(state, &source.options, object, path.into(), Some(counting(meter)))
                 .await?;
+        let day = partitions.iter().find(|folder| Some(&folder.column) == day_column.as_ref());
+        let mark = |field: &FieldRef| {
+            let value =
+                day.filter(|day| day.column == *field.name()).and_then(|day| day.value.as_ref());
+            let repeats = value.is_some_and(|value| file.has_only(field.name(), value));
+            Arc::new(columns::marked_as_repeat(Field::clone(field), repeats))
+        };
         let own = file
             .schema
             .fields()
             .iter()
-            .cloned()
+            .map(mark)
             .chain(file.partition_types.iter().map(columns::in_folders));
         fields = Some(merged(source, date, fields, &own.collect())?);
     }
@@ -141,6 +146,15 @@ fn merged(source: &Source, date: NaiveDate, old: Option<Fields>, new: &Fields) -
             |side: &Fields| side.find(name).is_some_and(|(_, f)| columns::is_in_every_file(f));
         has(&old) && has(&new)
     };
-    let all = all.iter().map(|field| columns::marked(field, is_in_every_file(field.name())).into());
+    let mark = |field: &FieldRef| {
+        let repeats = [&old, &new].iter().all(|side| {
+            side.find(field.name()).is_none_or(|(_, own)| columns::repeats_folder(own))
+        });
+        Arc::new(columns::marked_as_repeat(
+            columns::marked(field, is_in_every_file(field.name())),
+            repeats,
+        ))
+    };
+    let all = all.iter().map(mark);
     Ok(all.chain(old_types.into_iter().chain(new_types).unique()).collect())
 }

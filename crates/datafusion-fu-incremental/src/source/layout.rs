@@ -39,6 +39,10 @@ pub(crate) fn by_day(
     let (mut days, mut dayless) = (Days::new(), None);
     // A day has several folders under `region=eu/day=...`, and needs a marker in each.
     let mut is_marked = BTreeMap::<(NaiveDate, String), bool>::new();
+    let at_root = objects
+        .iter()
+        .find(|object| folder.parts(&object.location) == [SUCCESS])
+        .map(|marker| marker.last_modified);
     for object in objects {
         let parts = folder.parts(&object.location);
         let folders = folders_of(&parts);
@@ -68,8 +72,18 @@ pub(crate) fn by_day(
             files.push(DayFile { object, partitions, day_column });
         }
     }
+    // Spark marks only the root. Where days have markers too, that speaks for the files before it.
+    let days_have_markers = is_marked.values().any(|is_marked| *is_marked);
     for ((date, _), is_marked) in is_marked {
-        if requires_marker && !is_marked {
+        let is_covered = |marked_at| {
+            !days_have_markers
+                || days
+                    .get(&date)
+                    .into_iter()
+                    .flatten()
+                    .all(|file| file.object.last_modified <= marked_at)
+        };
+        if requires_marker && !is_marked && !at_root.is_some_and(is_covered) {
             days.remove(&date);
         }
     }

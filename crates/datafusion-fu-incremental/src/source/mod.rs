@@ -3,10 +3,10 @@
 pub mod columns;
 mod footers;
 pub mod layout;
-mod pinned;
 mod table;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use chrono::NaiveDate;
 use datafusion::arrow::datatypes::Fields;
@@ -15,12 +15,11 @@ use datafusion::common::{Result, TableReference};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::execution::SessionState;
-use datafusion_fu_files::Snapshot;
+use datafusion_fu_files::{OnRead, Snapshot};
 
 pub(crate) use columns::{DATE, DAY};
 pub(crate) use footers::Footers;
 use layout::{DayFile, Days};
-pub(crate) use pinned::Pinned;
 pub(crate) use table::SourceTable;
 
 use crate::common::folder::Folder;
@@ -87,19 +86,18 @@ impl Source {
         };
         let files: Vec<_> = dates.iter().flat_map(|date| self.files_of(*date)).collect();
         let (schema, day_column) = columns::of(self, &known, &files)?;
-        let store = Pinned::new(&self.folder.store, &[], meter);
-        let files = self.snapshot(&schema, Vec::new(), &store);
-        Ok(SourceTable { index, schema, day_column, store, files })
+        let files = self.snapshot(&schema, Vec::new(), meter);
+        Ok(SourceTable { index, schema, day_column, files })
     }
 
     fn snapshot(
         &self,
         schema: &TableSchema,
         files: Vec<PartitionedFile>,
-        store: &Arc<Pinned>,
+        meter: &Arc<Meter>,
     ) -> Snapshot {
-        let store = (self.folder.url.object_store(), Arc::clone(store) as _);
-        Snapshot::of_unopened_parquet(schema.clone(), files, store, self.options.clone())
+        let files = (self.folder.url.object_store(), files);
+        Snapshot::of_unopened_parquet(schema.clone(), files, self.options.clone(), counting(meter))
     }
 
     /// `table` with the files of `dates`.
@@ -109,17 +107,19 @@ impl Source {
         dates: &[NaiveDate],
         meter: &Arc<Meter>,
     ) -> Result<SourceTable> {
-        let (mut listed, mut files) = (Vec::new(), Vec::new());
+        let mut files = Vec::new();
         for &date in dates {
             for file in self.files_of(date) {
                 let values = columns::values(&table.schema, table.day_column.as_ref(), date, file)?;
                 let whole = PartitionedFile::new_from_meta(file.object.clone());
                 files.push(whole.with_partition_values(values));
-                listed.push(file.clone());
             }
         }
-        let store = Pinned::new(&self.folder.store, &listed, meter);
-        let files = self.snapshot(&table.schema, files, &store);
-        Ok(SourceTable { store, files, ..table.clone() })
+        Ok(SourceTable { files: self.snapshot(&table.schema, files, meter), ..table.clone() })
     }
+}
+
+fn counting(meter: &Arc<Meter>) -> OnRead {
+    let meter = Arc::clone(meter);
+    OnRead(Arc::new(move |bytes| _ = meter.bytes.fetch_add(bytes, Relaxed)))
 }

@@ -11,7 +11,6 @@ use datafusion::datasource::{TableType, source_as_provider};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableScan};
 use datafusion_fu_files::Snapshot;
 
-use super::Pinned;
 use crate::common::lazy::Plan;
 
 #[derive(Debug, Clone)]
@@ -21,7 +20,6 @@ pub(crate) struct SourceTable {
     pub schema: TableSchema,
     /// A column that has one value in each day.
     pub day_column: Option<String>,
-    pub store: Arc<Pinned>,
     pub files: Snapshot,
 }
 

@@ -116,7 +116,8 @@ async fn a_plan_writes_nothing_and_refreshes_when_executed() {
         report.days().map(|(_, status)| status).collect_vec(),
         [Cached, Changed, Missing, New]
     );
-    assert!(calls.lock().iter().all(|call| call.starts_with("get") || call.starts_with("list")));
+    let is_read = |call: &String| ["get", "head", "list"].iter().any(|verb| call.starts_with(verb));
+    assert!(calls.lock().iter().all(is_read), "{:?}", calls.lock());
     world.add(4, "a", 5).await;
     assert_eq!(lines(frame).await.unwrap(), world.expected(SUMS, 0..=4).await);
 }
@@ -211,11 +212,11 @@ async fn faults_in_the_source_are_named() {
         (
             "events/day=2026-01-28/b.csv",
             "k,x\na,1\n",
-            "events/day=2026-01-28/b.csv: the file is truncated, damaged or not Parquet",
+            "events/day=2026-01-28/b.csv is not named so",
         ),
         ("events/day=2026-1-29/a.parquet", "rows", "events/day=2026-1-29/a.parquet does not"),
         ("events/day=NULL/a.parquet", "rows", "day=NULL/a.parquet has a NULL day"),
-        ("events/_delta_log/0.json", "{}", "Delta or Hudi"),
+        ("events/_delta_log/0.json", "{}", "a Delta table"),
     ] {
         world.put(path, bytes).await;
         world.refuses(job(SUMS), message).await;

@@ -1,5 +1,6 @@
-//! Writes results as text while they arrive.
+//! Writes results while they arrive.
 
+mod arrow;
 mod printable;
 mod table;
 
@@ -24,6 +25,7 @@ pub enum Format {
     Json,
     #[cfg_attr(feature = "clap", value(alias = "jsonl"))]
     Ndjson,
+    Arrow,
 }
 
 /// One result in one format. Nothing is written before the first row or the end.
@@ -118,6 +120,7 @@ impl Printer {
                 let names = schema.fields().iter().map(|field| field.name().clone()).collect();
                 Box::new(table::Table::new(names, self.keeps_line_breaks))
             }
+            Format::Arrow => Box::new(arrow::Stream::new(&schema)?),
             Format::Csv => text(TextEncoder::csv(&schema)),
             Format::Json => text(TextEncoder::json(&schema, true)),
             Format::Ndjson => text(TextEncoder::json(&schema, false)),

@@ -156,7 +156,6 @@ async fn folders_give_columns_and_markers_are_skipped() {
     assert!(error.contains("day: expected NaiveDate, found the folder day=soon"), "{error}");
     std::fs::write(root.join("export.csv"), "n\n1\n2\n3\n4\n").unwrap();
     assert!(
-        message(ctx.read_typed::<Sale>(text(root)).await)
-            .contains("export.csv: the file is truncated, damaged or not Parquet")
+        message(ctx.read_typed::<Sale>(text(root)).await).contains("export.csv is not named so")
     );
 }

@@ -64,6 +64,7 @@ impl Encoding {
 
     /// `in_folders` are the columns that only the folders' names hold.
     pub fn start(&self, schema: &SchemaRef, in_folders: &Fields) -> Result<Encoder, String> {
+        let schema = &crate::text::without_doubts(schema);
         Ok(match self {
             Self::Parquet(options, order) => Encoder::Parquet(Box::new(parquet::Encoder::new(
                 schema, options, order, in_folders,

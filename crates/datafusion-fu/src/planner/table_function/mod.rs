@@ -20,6 +20,7 @@ pub(crate) use arguments::{Arguments, reads_other_rows, row_exprs};
 pub(crate) use columns::{GroupedKey, keys_beside, named_keys, unqualified, with_added};
 pub(crate) use expand::expand_table_arguments;
 pub(crate) use field::{field_at, struct_of, udf as field_udf};
+pub use node::ordered_by;
 pub(crate) use node::{Call, OperationNode, TableOperation, all_columns};
 pub(crate) use planner::TableFunctionPlanner;
 pub(crate) use rules::{LOWER_OPERATIONS, PIN_VOLATILE_FILTERS};

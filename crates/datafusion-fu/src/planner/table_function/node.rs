@@ -59,6 +59,13 @@ pub(crate) fn all_columns(plan: &LogicalPlan) -> Vec<Expr> {
     plan.schema().columns().into_iter().map(Expr::Column).collect()
 }
 
+/// What `plan` orders rows by, if it is the call of one of the pack's table functions.
+pub fn ordered_by(plan: &LogicalPlan) -> Vec<Expr> {
+    OperationNode::of(plan)
+        .map(|node| [node.call.exprs("order"), node.call.exprs("time")].concat())
+        .unwrap_or_default()
+}
+
 #[derive(Debug)]
 pub(crate) struct OperationNode {
     job: Arc<dyn TableOperation>,

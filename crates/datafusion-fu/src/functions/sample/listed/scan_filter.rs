@@ -6,10 +6,11 @@ use std::sync::{Arc, Weak};
 use datafusion::arrow::array::{Array, ArrayRef};
 use datafusion::arrow::compute::{SortOptions, cast, filter, is_not_null, sort};
 use datafusion::arrow::datatypes::{DataType, Schema};
+use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::TreeNodeRecursion::{Continue, Stop};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Result, ScalarValue};
-use datafusion::datasource::physical_plan::{FileScanConfigBuilder, ParquetSource};
+use datafusion::datasource::physical_plan::{FileScanConfig, FileScanConfigBuilder};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::logical_expr::{
     ColumnarValue, Operator, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility,
@@ -37,12 +38,19 @@ const MAX_SORTED: usize = 1 << 20;
 pub(super) fn filtering_while_decoding(plan: Plan) -> Result<Plan> {
     let plan = plan.transform_down(|node| {
         let scan = node.downcast_ref::<DataSourceExec>();
-        let Some((files, source)) = scan.and_then(|s| s.downcast_to_file_source::<ParquetSource>())
-        else {
+        let files = scan.and_then(|scan| scan.data_source().downcast_ref::<FileScanConfig>());
+        let Some(files) = files.filter(|files| files.file_source().file_type() == "parquet") else {
             let go_on = node.is::<ProjectionExec>();
             return Ok(Transformed::new(node, false, if go_on { Continue } else { Stop }));
         };
-        let source = Arc::new(source.clone().with_pushdown_filters(true));
+        // A source keeps this setting from any filter that it is given, whatever wraps it.
+        let mut options = ConfigOptions::new();
+        options.execution.parquet.pushdown_filters = true;
+        let Some(source) =
+            files.file_source().try_pushdown_filters(vec![lit(true)], &options)?.updated_node
+        else {
+            return Ok(Transformed::new(node, false, Stop));
+        };
         let files = FileScanConfigBuilder::from(files.clone()).with_source(source).build();
         Ok(Transformed::yes(DataSourceExec::from_data_source(files) as Plan))
     });

@@ -1,9 +1,7 @@
-//! Scans text files, a byte range at a time.
+//! The scan of files that are read from front to back: CSV, JSON and Arrow.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::internal_datafusion_err;
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -14,58 +12,56 @@ use datafusion::datasource::physical_plan::{
 use datafusion::datasource::projection::{ProjectionOpener, SplitProjection};
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::error::Result;
+use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion::physical_plan::{PhysicalExpr, apply_expression_roots};
 use futures::{FutureExt, StreamExt};
 use object_store::ObjectStore;
 
-use super::{Syntax, TextFile, csv_rows, json_rows, read_range};
 use crate::error::file_error;
+use crate::ipc;
+use crate::listing::{CHANGED, Listed};
+use crate::text::TextPiece;
 
-pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
-
-struct ByteRange {
-    file: Arc<TextFile>,
-    bytes: Range<u64>,
-}
-
-/// The parts of a file that can be read at the same time.
-pub fn pieces(file: &Arc<TextFile>) -> impl Iterator<Item = PartitionedFile> {
-    let starts = &file.inference.ranges.0;
-    let starts = if file.compression.is_compressed() { &starts[..1] } else { &starts[..] };
-    let ends = starts[1..].iter().copied().chain([u64::MAX]);
-    starts.iter().zip(ends).map(|(&start, end)| {
-        PartitionedFile::new(file.listed.path.to_string_lossy(), file.listed.stamp.size)
-            .with_extension(ByteRange { file: Arc::clone(file), bytes: start..end })
-    })
+/// As an extension of a `PartitionedFile`, what is to be read.
+#[derive(Debug)]
+pub struct Piece {
+    /// `None` in a plan from another process, where the `PartitionedFile` says which it is.
+    pub file: Option<Listed>,
+    /// `None` for a whole Arrow file.
+    pub text: Option<TextPiece>,
 }
 
 #[derive(Clone)]
-pub struct TextSource {
+pub struct RowSource {
     schema: TableSchema,
     projection: SplitProjection,
     batch_size: usize,
     metrics: ExecutionPlanMetricsSet,
+    /// Whether other processes see the files too.
+    pub is_shared: bool,
 }
 
-impl TextSource {
-    pub fn new(schema: TableSchema) -> Self {
-        let projection = SplitProjection::unprojected(&schema);
-        Self { schema, projection, batch_size: 8192, metrics: ExecutionPlanMetricsSet::new() }
+impl RowSource {
+    pub fn new(schema: TableSchema, is_shared: bool) -> Self {
+        let (projection, metrics) =
+            (SplitProjection::unprojected(&schema), ExecutionPlanMetricsSet::new());
+        Self { schema, projection, batch_size: 8192, metrics, is_shared }
     }
 }
 
-impl FileSource for TextSource {
+impl FileSource for RowSource {
     fn create_file_opener(
         &self,
-        _: Arc<dyn ObjectStore>,
-        _: &FileScanConfig,
+        store: Arc<dyn ObjectStore>,
+        scan: &FileScanConfig,
         _: usize,
     ) -> Result<Arc<dyn FileOpener>> {
         let stored = self.schema.file_schema();
         let columns = Arc::new(stored.project(&self.projection.file_indices)?);
-        let opener = Arc::new(Opener { columns, batch_size: self.batch_size });
+        let store = (scan.object_store_url.clone(), store);
+        let opener = Arc::new(Opener { store, columns, batch_size: self.batch_size });
         ProjectionOpener::try_new(self.projection.clone(), opener, stored)
     }
 
@@ -111,30 +107,33 @@ impl FileSource for TextSource {
 }
 
 struct Opener {
+    store: (ObjectStoreUrl, Arc<dyn ObjectStore>),
     columns: SchemaRef,
     batch_size: usize,
 }
 
 impl FileOpener for Opener {
     fn open(&self, piece: PartitionedFile) -> Result<FileOpenFuture> {
-        let ByteRange { file, bytes } =
-            piece.extension().ok_or_else(|| internal_datafusion_err!("not a text file"))?;
-        let path = file.listed.path.clone();
-        if file.listed.has_changed().map_err(|error| file_error(&path, error))? {
-            return Err(file_error(path, "the file changed while it was being read; try again"));
-        }
-        let bytes = read_range(&file.listed, file.compression, bytes.clone())
-            .map_err(|e| file_error(&path, e))?;
-        let columns = Arc::clone(&self.columns);
-        let batches = match &file.inference.syntax {
-            Syntax::Csv(layout) => {
-                csv_rows::read(bytes, layout, &file.inference.columns, columns, self.batch_size)
-            }
-            Syntax::Json { has_array } => {
-                json_rows::read(bytes, *has_array, columns, self.batch_size)?
-            }
+        let Piece { file, text } =
+            piece.extension().ok_or_else(|| internal_datafusion_err!("not a file of ours"))?;
+        let file = match file {
+            Some(file) => file.clone(),
+            None => Listed::of_object(&self.store.0, &self.store.1, &piece.object_meta)?,
         };
-        let batches = batches.map(move |batch| batch.map_err(|error| file_error(&path, error)));
+        let (columns, batch_size) = (Arc::clone(&self.columns), self.batch_size);
+        let unchanged = |file: &Listed| match file.has_changed() {
+            Ok(false) => Ok(()),
+            Ok(true) => Err(file_error(&file.path, CHANGED)),
+            Err(error) => Err(file_error(&file.path, error)),
+        };
+        let batches = match text {
+            Some(text) => text.read(&file, columns, batch_size),
+            None => ipc::read(&file, columns),
+        };
+        unchanged(&file)?;
+        let batches = batches.map_err(|error| file_error(&file.path, error))?;
+        let batches =
+            batches.map(move |batch| batch.map_err(|error| file_error(&file.path, error)));
         Ok(futures::future::ok(futures::stream::iter(batches).boxed()).boxed())
     }
 }

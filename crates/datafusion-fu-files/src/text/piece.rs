@@ -1,0 +1,77 @@
+//! A run of rows in a text file, with all that it takes to read them.
+
+use std::io::{self, Read};
+use std::ops::Range;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::SchemaRef;
+use serde::{Deserialize, Serialize};
+
+use super::input::Storage;
+use super::{Syntax, csv_rows, json_rows};
+use crate::conform::Batches;
+use crate::listing::Listed;
+use crate::values::{Rules, Spelling};
+
+/// How a table's values are written.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Spellings {
+    pub rules: Rules,
+    /// By the names that lead to a value. One that is not here needs no conversion of ours.
+    pub by_path: Vec<(Vec<String>, Spelling)>,
+}
+
+impl Spellings {
+    pub fn of(&self, path: &[&str]) -> Option<Spelling> {
+        let found = self
+            .by_path
+            .binary_search_by(|(own, _)| own.iter().map(String::as_str).cmp(path.iter().copied()));
+        found.ok().map(|position| self.by_path[position].1)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct TextPiece {
+    pub(super) storage: Storage,
+    pub(super) syntax: Syntax,
+    /// The table's name for each field of a CSV row.
+    pub(super) names: Arc<Vec<String>>,
+    pub(super) spellings: Arc<Spellings>,
+    pub(super) bytes: Range<u64>,
+    pub(super) is_first: bool,
+}
+
+impl TextPiece {
+    pub fn read(
+        &self,
+        file: &Listed,
+        columns: SchemaRef,
+        batch_size: usize,
+    ) -> io::Result<Batches> {
+        let (text, spellings) =
+            (self.storage.read(file, self.bytes.clone())?, Arc::clone(&self.spellings));
+        Ok(match self.syntax {
+            Syntax::Csv(layout) => {
+                // Every other piece starts with the line break before its first row.
+                let start = if self.is_first && !layout.has_header { "\n" } else { "" };
+                let text = Box::new(start.as_bytes().chain(text));
+                csv_rows::read(text, layout, &self.names, spellings, columns, batch_size)
+            }
+            Syntax::Json { has_array } => {
+                json_rows::read(text, has_array, spellings, columns, batch_size)?
+            }
+        })
+    }
+
+    /// For another process to read it. `None` if it is the whole of a file that cannot be split.
+    pub fn to_json(&self) -> Option<serde_json::Value> {
+        let parts = (self.syntax, &*self.names, &*self.spellings, &self.bytes, self.is_first);
+        serde_json::to_value(parts).ok().filter(|_| self.storage.is_plain())
+    }
+
+    pub fn from_json(json: serde_json::Value) -> serde_json::Result<Self> {
+        let (syntax, names, spellings, bytes, is_first) = serde_json::from_value(json)?;
+        let (names, spellings) = (Arc::new(names), Arc::new(spellings));
+        Ok(Self { storage: Storage::PLAIN, syntax, names, spellings, bytes, is_first })
+    }
+}
