@@ -134,7 +134,7 @@ fn is_same_number(a: &str, b: &str) -> bool {
     a == b || a.parse::<f64>().is_ok_and(|a| b.parse() == Ok(a))
 }
 
-/// A number keeps its text unless it prints back the same.
+/// A number keeps its text unless it prints back the same, but for a final `.0`.
 fn inferred(texts: &[Option<&str>], is_text: bool) -> Vec<ScalarValue> {
     let rules = Rules { nulls: Some(Vec::new()), ..Rules::default() };
     let mut seen = Seen::default();
@@ -142,7 +142,10 @@ fn inferred(texts: &[Option<&str>], is_text: bool) -> Vec<ScalarValue> {
     let typed = |data_type: DataType| -> Option<Vec<_>> {
         let value = |text: &Option<&str>| {
             let value = ScalarValue::from(*text).cast_to(&data_type).ok()?;
-            (!data_type.is_numeric() || spelled(&value).as_deref() == *text).then_some(value)
+            let own = spelled(&value);
+            let forms =
+                [own.as_deref(), own.as_deref().map(|own| own.strip_suffix(".0").unwrap_or(own))];
+            (!data_type.is_numeric() || forms.contains(text)).then_some(value)
         };
         texts.iter().map(value).collect()
     };

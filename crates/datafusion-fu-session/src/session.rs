@@ -9,7 +9,7 @@ use datafusion::execution::{DiskManager, SessionStateBuilder};
 use datafusion::logical_expr::{DdlStatement, LogicalPlan, LogicalPlanBuilder};
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
-use datafusion_fu::SessionStateBuilderExt;
+use datafusion_fu::{SessionStateBuilderExt, corrections};
 use datafusion_fu_files::{
     FileSchema, StandardInput, Stores, Warnings, check_has_files, looks_like_path,
 };
@@ -20,7 +20,7 @@ use crate::secrets::{self, Secrets};
 use crate::sql::{FlattenCoalesce, limits, refusals};
 use crate::tables;
 
-/// A DataFusion session with the pack, paths as tables, safe writes and a limit on memory.
+/// A DataFusion session with the pack and its corrections, paths as tables, safe writes and a limit on memory.
 #[derive(Clone)]
 pub struct Session {
     ctx: SessionContext,
@@ -76,9 +76,8 @@ impl Session {
             .with_runtime_env(runtime.build_arc()?)
             .with_default_features()
             .with_analyzer_rule(Arc::new(FlattenCoalesce))
-            .with_fu()
-            .build();
-        let ctx = SessionContext::new_with_state(state);
+            .with_fu();
+        let ctx = SessionContext::new_with_state(corrections::with_corrections(state).build());
         if let Some(remote) = &options.remote {
             (remote.connect)(&ctx, &remote.address)?;
         }
@@ -110,7 +109,7 @@ impl Session {
 
     /// Plans one statement without running it. `line` is where it starts in its script.
     pub async fn plan(&self, sql: &str, line: usize) -> Result<LogicalPlan> {
-        let state = self.ctx.state();
+        let mut state = self.ctx.state();
         self.secrets.remember_those_in(sql);
         self.check_length(sql)?;
         let mut statement: Statement = crate::sql::parse(&state, sql, line)?;
@@ -122,7 +121,10 @@ impl Session {
         let is_table =
             |name: &str| self.ctx.table_exist(TableReference::bare(name)).unwrap_or(false);
         refusals::check_names(&statement, &is_table)?;
-        let plan = datafusion_fu_files::statement_to_plan(&state, statement).await?;
+        corrections::prepare(&mut state, &mut statement)?;
+        let plan = datafusion_fu_files::statement_to_plan(&state, statement)
+            .await
+            .map_err(corrections::explain)?;
         refusals::check_setting(&plan)?;
         datafusion_fu_files::check_order(&plan, datafusion_fu::ordered_by)?;
         tables::plan_changes(plan)

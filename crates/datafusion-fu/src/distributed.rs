@@ -9,7 +9,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use crate::exec::matching::Match;
 use crate::planner::operators::{NODE_RULE, TABLE_RULE};
 use crate::planner::options::OPERATORS;
-pub use crate::register::rebuild;
+pub use crate::planner::rebuild::rebuild;
 
 /// The physical rules that put in operators which cannot be sent to another process.
 pub const OPERATOR_RULES: [&str; 3] = [TABLE_RULE, NODE_RULE, "fu_share_inputs"];

@@ -20,12 +20,15 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! [`DataFrameExt`] and [`expr_fn`] offer the same jobs without SQL text.
+//! [`DataFrameExt`] and [`expr_fn`] offer the same jobs without SQL text. [`corrections`] has
+//! DataFusion itself give right answers to plain SQL.
 
 #![warn(missing_docs)]
 
-// The layers are `common` < `udf` < `exec` < `planner` < `functions`: each imports only from below.
+// The layers are `common` < `udf` < `exec` < `planner` < `functions` < `corrections`: each imports
+// only from below.
 mod common;
+pub mod corrections;
 mod dataframe;
 pub mod distributed;
 mod exec;

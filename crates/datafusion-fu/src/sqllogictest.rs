@@ -38,11 +38,18 @@ impl Adapter {
         Self::with_planner(move |sql| {
             let ctx = ctx.clone();
             async move {
-                let state = ctx.state();
+                let mut state = ctx.state();
                 let dialect = &state.config_options().sql_parser.dialect;
                 let mut statement = state.sql_to_statement(&sql, dialect)?;
                 crate::register::expand_table_arguments(&mut statement);
-                ctx.execute_logical_plan(state.statement_to_plan(statement).await?).await
+                crate::corrections::prepare(&mut state, &mut statement)?;
+                let plan = state.statement_to_plan(statement).await;
+                let plan = if crate::corrections::are_on(&state) {
+                    plan.map_err(crate::corrections::explain)
+                } else {
+                    plan
+                };
+                ctx.execute_logical_plan(plan?).await
             }
         })
     }

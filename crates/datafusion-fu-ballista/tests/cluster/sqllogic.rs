@@ -21,9 +21,14 @@ async fn the_suite_passes_on_two_executors() {
     let cluster = Cluster::new(2);
     let mut failures = Vec::new();
     for file in files() {
-        let context = || cluster.context(partitions(4).with_batch_size(3));
+        let context = || {
+            let ctx = cluster.context(partitions(4).with_batch_size(3));
+            datafusion_fu::corrections::register(&ctx).unwrap();
+            ctx
+        };
         let mut runner = Runner::new(|| async { Ok(Adapter::new(context())) });
         runner.add_label("rewrites");
+        runner.add_label("corrections");
         if let Err(error) = runner.run_file_async(&file).await {
             failures.push(error.display(false).to_string());
         }

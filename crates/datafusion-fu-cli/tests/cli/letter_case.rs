@@ -19,6 +19,9 @@ fn an_unquoted_name_finds_a_column_in_any_case() {
             "SELECT lower(name) AS name FROM 'a.csv' WHERE name > 'B' ORDER BY name DESC",
             "name\ncy\nbo\n",
         ),
+        ("SELECT sum(ts) AS ts FROM 'a.csv' GROUP BY id HAVING sum(ts) > 2", "ts\n3\n"),
+        ("SELECT name FROM 'a.csv' NATURAL JOIN 'b.csv'", "Name\nCy\n"),
+        ("SELECT größe FROM 'a.csv' FULL JOIN 'b.csv' USING (id) WHERE id = 3", "Größe\n6\n"),
         ("SELECT id FROM 'b.csv' WHERE id IN (SELECT id FROM 'a.csv')", "id\n2\n"),
         (
             "SELECT a.name, b.GRÖßE FROM 'a.csv' a JOIN 'b.csv' b ON a.id = b.ID",

@@ -112,3 +112,48 @@ fn the_files_of_a_table_settle_a_spelling_together() {
     folder.file("t/a.csv", "ID,day\n1,02/03/2024\n").file("t/b.csv", "id,Day\n2,31/01/2024\n");
     folder.sql("SELECT * FROM 't/' ORDER BY day").prints("ID,day\n2,2024-01-31\n1,2024-03-02\n");
 }
+
+#[test]
+fn one_file_does_not_change_what_another_means() {
+    for (first, second) in [
+        ("id,x\n1,2.125\n", "id;x\n2;1,5\n"),
+        ("id;x\n1;2.125\n", "id;x\n2;1,5\n"),
+        ("id,x\n1,\"1,234\"\n", "id;x\n2;1,5\n"),
+        ("id,x\n1,01.02.2024\n", "id,x\n2,01/13/2024\n"),
+    ] {
+        let folder = Folder::new();
+        folder.file("t/a.csv", first).file("t/b.csv", second);
+        folder.sql("SELECT max(x) FROM 't/'").fails("is read as text");
+    }
+}
+
+#[test]
+fn dates_that_no_rule_reads_are_not_ordered_as_text() {
+    for values in [
+        ["31JAN2024", "01FEB2024"],
+        ["January 31st, 2024", "February 1st, 2024"],
+        ["Wed Jan 31 10:00:00 2024", "Thu Feb 1 10:00:00 2024"],
+        ["31/Jan/2024:10:00:00 +0100", "01/Feb/2024:10:00:00 +0100"],
+        ["31.01.2024 10:00 CET", "01.02.2024 10:00 CET"],
+    ] {
+        column(&values, "SELECT max(x) FROM 't.csv'").fails("set date_format");
+    }
+    column(&["May Road 12", "Jan Smith"], "SELECT max(x) AS x FROM 't.csv'")
+        .prints("x\nMay Road 12\n");
+}
+
+#[test]
+fn whole_numbers_in_folder_names_go_with_fractions() {
+    let folder = Folder::new();
+    folder.file("t/r=9.5/a.csv", "x\n1\n").file("t/r=11/a.csv", "x\n2\n");
+    folder.sql("SELECT max(r) AS r FROM 't/'").prints("r\n11.0\n");
+}
+
+#[test]
+fn what_could_be_misread_is_refused() {
+    let folder = Folder::new();
+    folder.file("t.csv", "Sales\nid;x\n1;2\n").file("l.csv", "id,x\n1,5\n");
+    folder.sql("SELECT * FROM 't.csv'").fails("set skip => 1");
+    folder.sql("SELECT * FROM read_csv('t.csv', skip => 1)").prints("id,x\n1,2\n");
+    folder.sql("SELECT * FROM read_csv('l.csv', types => {x: 'INT[]'})").fails("has plain values");
+}

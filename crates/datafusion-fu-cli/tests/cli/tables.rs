@@ -35,6 +35,9 @@ fn delete_and_update_change_the_rows_that_sql_says() {
         ("DELETE FROM t WHERE NOT EXISTS (SELECT 1 FROM u WHERE u.id = t.id)", "3:30"),
         ("DELETE FROM t WHERE x = (SELECT max(x) FROM t)", "1:10 2: 4:0"),
         ("DELETE FROM t WHERE id > 2 LIMIT 1", "1:10 2: 4:0"),
+        ("DELETE FROM t WHERE id = 1 OR id NOT IN (SELECT id FROM u)", "2: 3:30 4:0"),
+        ("DELETE FROM t WHERE id >= ALL (SELECT id FROM t)", "1:10 2: 3:30"),
+        ("DELETE FROM t WHERE x IN (SELECT count(*) FROM u WHERE u.id = t.id)", "1:10 2: 3:30"),
         ("DELETE FROM t", "none"),
         ("TRUNCATE t", "none"),
         ("EXPLAIN DELETE FROM t", ALL),
@@ -61,19 +64,6 @@ fn a_statement_that_fails_or_is_refused_changes_nothing() {
         ("DELETE FROM t WHERE 60 / x > 0", "Divide by zero"),
         ("CREATE OR REPLACE TABLE t AS SELECT id, 60 / x AS x FROM t", "Divide by zero"),
         ("INSERT OVERWRITE t SELECT id, 60 / x FROM t", "Divide by zero"),
-        (
-            "DELETE FROM t WHERE id = 9 OR id NOT IN (SELECT id FROM u)",
-            "could change the wrong rows",
-        ),
-        (
-            "DELETE FROM t WHERE id NOT IN (SELECT id FROM u WHERE y < x)",
-            "could change the wrong rows",
-        ),
-        ("DELETE FROM t WHERE id >= ALL (SELECT id FROM t)", "could change the wrong rows"),
-        (
-            "DELETE FROM t WHERE x IN (SELECT count(*) FROM u WHERE u.id = t.id)",
-            "could change the wrong rows",
-        ),
     ] {
         after(statement, error, ALL);
     }
@@ -128,17 +118,10 @@ fn nested_coalesce_is_planned_flat_or_refused() {
 }
 
 #[test]
-fn doubtful_assignments_and_grouped_subqueries_are_refused() {
-    let count = "SELECT count(*) FROM u WHERE u.id = t.id";
-    for (statement, message) in [
-        ("UPDATE t SET u.x = 0".to_owned(), "got u.x"),
-        ("UPDATE t SET x = 1, X = 2".to_owned(), "at most once"),
-        (
-            format!("DELETE FROM t WHERE ({count} HAVING count(*) > 1) IS NULL"),
-            "GROUP BY or HAVING",
-        ),
-        (format!("DELETE FROM t WHERE ({count} GROUP BY u.id) IS NULL"), "GROUP BY or HAVING"),
-    ] {
+fn doubtful_assignments_are_refused() {
+    for (statement, message) in
+        [("UPDATE t SET u.x = 0", "got u.x"), ("UPDATE t SET x = 1, X = 2", "at most once")]
+    {
         Folder::new().sql(&format!("{TABLES} {statement}")).fails(message);
     }
 }

@@ -66,7 +66,9 @@ impl Scan {
             let footer = match footer.fetch_metadata().await {
                 Ok(footer) => footer,
                 Err(error) => {
-                    return Err(explained(error, &all.path_of(object), store.as_ref(), object).await);
+                    return Err(
+                        explained(error, &all.path_of(object), store.as_ref(), object).await
+                    );
                 }
             };
             let plan = pruner.row_groups(&footer)?;

@@ -166,7 +166,11 @@ impl Binder<'_> {
             .find_map(|at| Some((at, self.relation(names[at - 1])?.columns.clone())));
         let (at, mut field) = match table {
             Some((at, columns)) => (at, self.find(names[at], &columns)?),
-            None => (0, self.column(names.first_mut()?)?),
+            None => match self.column(names.first_mut()?) {
+                Some(field) => (0, field),
+                // Its table is one that the planner makes, as for the merged column of a join.
+                None => (1, self.column(names.get_mut(1)?)?),
+            },
         };
         for name in &mut names[at + 1..] {
             field = self.find(name, children(&field))?;
@@ -253,11 +257,15 @@ impl Binder<'_> {
         if select.projection.is_empty() {
             columns = self.all_columns();
         }
-        self.scopes.push(vec![Relation { name: None, columns: columns.clone(), is_exact: true }]);
-        self.walk(&mut select.distinct, true, true);
+        // In these clauses a column of the input hides an alias.
+        let input = self.scopes.len() - 1;
+        self.scopes
+            .insert(input, vec![Relation { name: None, columns: columns.clone(), is_exact: true }]);
         self.walk(&mut select.group_by, true, true);
         self.walk(&mut select.having, true, true);
         self.walk(&mut select.qualify, true, true);
+        self.scopes.swap(input, input + 1);
+        self.walk(&mut select.distinct, true, true);
         columns
     }
 
@@ -337,6 +345,20 @@ impl Binder<'_> {
                     .iter_mut()
                     .filter_map(last)
                     .for_each(|name| self.using(name, &left, &mut join.relation));
+            } else if let Join(JoinConstraint::Natural)
+            | Inner(JoinConstraint::Natural)
+            | Left(JoinConstraint::Natural)
+            | LeftOuter(JoinConstraint::Natural)
+            | Right(JoinConstraint::Natural)
+            | RightOuter(JoinConstraint::Natural)
+            | FullOuter(JoinConstraint::Natural) = join.join_operator
+            {
+                // It names no column, so it raises no doubt.
+                let doubt = self.found.doubt.take();
+                left.iter().for_each(|field| {
+                    self.using(&mut Ident::new(field.name()), &left, &mut join.relation)
+                });
+                self.found.doubt = doubt;
             }
         }
     }

@@ -6,7 +6,8 @@ use datafusion::logical_expr::{BinaryExpr, Distinct, Expr, LogicalPlan, Operator
 
 use crate::text::{doubt_key, doubts};
 
-const ORDERING: [&str; 6] = ["min", "max", "greatest", "least", "array_min", "array_max"];
+const ORDERING: [&str; 9] =
+    ["min", "max", "min_n", "max_n", "array_sort", "greatest", "least", "array_min", "array_max"];
 /// Their result is the text of an argument, or that without its spaces.
 const PASSING: [&str; 15] = [
     "coalesce",

@@ -77,6 +77,15 @@ impl Sample {
         self.rows.iter().map(|row| row.iter().map(str::trim_ascii).collect()).collect()
     }
 
+    /// Whether a header and rows of its width follow the first row.
+    fn has_table_below(&self, rules: &Rules) -> bool {
+        let fields = self.fields();
+        let [_, header, rows @ ..] = &fields[..] else { return false };
+        header.len() > 1
+            && rows.iter().take(SAMPLE_ROWS / 2).all(|row| row.len() == header.len())
+            && judge(header, &columns_of(rows, header.len(), rules), rules) == Row::Header
+    }
+
     /// The first row that cannot be a title.
     fn first_full_row(&self) -> Option<usize> {
         let last_width = self.rows.last()?.len();
@@ -194,7 +203,17 @@ impl Layout {
             && (options.width == Some(1)
                 || plain.rows.first().is_some_and(|row| is_word(row[0].as_bytes())))
         {
-            return Ok(single);
+            let is_open =
+                options.header.is_none() && options.skip.is_none() && options.width.is_none();
+            let problem = |_| {
+                "this could be a title or the name of the only column; set skip => 1 if it is a title, and header => true if it is a name".to_owned()
+            };
+            return match is_open
+                && DELIMITERS.into_iter().any(|own| sample(own).has_table_below(&options.rules))
+            {
+                true => Err(Doubt(0, Box::new(problem))),
+                false => Ok(single),
+            };
         }
         let candidates = options.delimiter.map_or(DELIMITERS.to_vec(), |given| vec![given]);
         let mut fits: Vec<_> = candidates

@@ -193,6 +193,13 @@ impl<'a> TextTable<'a> {
                 return Ok(());
             }
             (Some(Shape::Scalar(seen)), _) if !wanted.is_nested() && !wanted.is_binary() => seen,
+            (Some(Shape::Scalar(seen)), _) if wanted.is_nested() && !seen.is_empty() => {
+                let problem = format!(
+                    "column \"{}\" has plain values, which cannot be read as {wanted}; read it as text, and split that with string_to_array",
+                    path.join(".")
+                );
+                return Err(file_error(self.request.name(), problem));
+            }
             _ => return Ok(()),
         };
         let spelling = seen.spelling(wanted).map_err(|why| {

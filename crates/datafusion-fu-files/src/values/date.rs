@@ -177,6 +177,38 @@ pub fn lacks_a_part(text: &str) -> bool {
     })
 }
 
+/// Such as `31JAN2024`, `January 31st, 2024`, `Wed Jan 31 10:00:00 2024` or `31/01/2024 10.30 CET`.
+pub fn is_unusual(text: &str) -> bool {
+    const LONGEST: usize = 48;
+    let runs = |is_part: fn(&char) -> bool| {
+        text.split(move |c| !is_part(&c)).filter(|run| !run.is_empty())
+    };
+    let is_year = |digits: &str| digits.len() == 4 && ["19", "20"].contains(&&digits[..2]);
+    // A zone, AM, PM or the ending of an ordinal.
+    let is_tag = |word: &str| {
+        word.len() <= 2 || (word.len() <= 4 && word.bytes().all(|byte| byte.is_ascii_uppercase()))
+    };
+    let (numbers, words) = (|| runs(char::is_ascii_digit), || runs(char::is_ascii_alphabetic));
+    if text.len() > LONGEST
+        || !text.is_ascii()
+        || !words().all(|word| {
+            is_tag(word) || month_named(word).is_some() || word.parse::<Weekday>().is_ok()
+        })
+    {
+        return false;
+    }
+    match words().any(|word| month_named(word).is_some()) {
+        true => {
+            numbers().count() >= 2
+                && numbers()
+                    .all(|digits| digits.len() <= 2 || is_year(digits) || text.contains([':', '.']))
+        }
+        false => parts(text).is_some_and(|([first, second, year], _, rest)| {
+            small(first).and(small(second)).is_some() && is_year(year) && rest.starts_with(' ')
+        }),
+    }
+}
+
 /// For a time of day alone: whether its text sorts as it does, which that of `9:30` does not.
 pub fn clock_sorts_as_text(text: &str) -> Option<bool> {
     let is_clock = text.as_bytes().get(1..3)?.contains(&b':') && time(text).is_some();

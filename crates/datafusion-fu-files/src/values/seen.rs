@@ -37,6 +37,8 @@ pub(super) mod fact {
         BEYOND_BIGINT
         /// Its decimal mark cannot be a point, or cannot be a comma.
         NO_DECIMAL_POINT NO_DECIMAL_COMMA
+        /// Its own file leaves the mark open, and gives no reason to trust another that has commas.
+        OPEN_MARK
         /// Its digits are grouped by spaces, as those of a phone number may be.
         SPACED
         /// Such as `192.168.100.200`, and a number with points that is not such.
@@ -171,7 +173,7 @@ impl Seen {
         let facts = match date::clock_sorts_as_text(text) {
             Some(true) => return self.facts |= TEXT,
             Some(false) => TEXT | ALMOST_DATE,
-            None if date::lacks_a_part(text) => TEXT | ALMOST_DATE,
+            None if date::lacks_a_part(text) || date::is_unusual(text) => TEXT | ALMOST_DATE,
             None if number::has_unit(text) => TEXT | ALMOST_NUMBER,
             // It has another decimal mark than the user's.
             None if rules.decimal.is_some() && self.number(text, &Rules::default()).is_some() => {
@@ -275,7 +277,17 @@ impl Seen {
         if any_has(COMMA, NO_DECIMAL_POINT, NO_DECIMAL_COMMA) {
             shared |= AMONG_DECIMAL_COMMAS;
         }
-        columns.iter_mut().for_each(|column| column.facts |= shared);
+        for column in columns {
+            column.facts |= shared;
+            // What the file would mean by itself, it means beside any other.
+            column.facts |= match column.decimal_mark() {
+                _ if !column.has(POINT | COMMA) => 0,
+                Some(b'.') => NO_DECIMAL_COMMA,
+                Some(_) => NO_DECIMAL_POINT,
+                None if column.has(POINT) || !has_semicolons => OPEN_MARK,
+                None => 0,
+            };
+        }
     }
 }
 

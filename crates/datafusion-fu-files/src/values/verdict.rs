@@ -74,11 +74,11 @@ impl Seen {
     }
 
     /// `None` if the values fit neither mark, or both with different results.
-    fn decimal_mark(&self) -> Option<u8> {
+    pub(super) fn decimal_mark(&self) -> Option<u8> {
         let (points, commas) = (self.has(AMONG_DECIMAL_POINTS), self.has(AMONG_DECIMAL_COMMAS));
         match (self.has(NO_DECIMAL_POINT), self.has(NO_DECIMAL_COMMA)) {
             (true, true) => None,
-            (true, false) => Some(b','),
+            (true, false) => (!self.has(OPEN_MARK)).then_some(b','),
             (false, true) => Some(b'.'),
             (false, false) => match (self.has(POINT), self.has(COMMA)) {
                 (false, false) => Some(b'.'),
@@ -94,6 +94,7 @@ impl Seen {
         match (self.has(NOT_DAY_FIRST), self.has(NOT_MONTH_FIRST)) {
             (true, true) => None,
             (false, false) => (!self.has(TWO_DATES)).then_some(true),
+            (true, false) if self.has(TWO_DOTTED_DATES) => None,
             (not_day_first, _) => Some(!not_day_first),
         }
     }

@@ -21,6 +21,7 @@ pub(crate) fn environment(state: &SessionState) -> Key {
         .and(env!("CARGO_PKG_VERSION"))
         .and(datafusion::arrow::ARROW_VERSION))
     .and(datafusion::DATAFUSION_VERSION)
+    .and(datafusion_fu::corrections::are_on(state))
     .and(std::env::consts::ARCH)
     .and_bytes(&1_usize.to_ne_bytes());
     let matters = |name: &str| {

@@ -53,7 +53,8 @@ pub(crate) async fn plan(
     tables: &[SourceTable],
     state: &SessionState,
 ) -> Result<LogicalPlan> {
-    let (statement, mut state) = (parse(sql, state)?, state.clone());
+    let (mut statement, mut state) = (parse(sql, state)?, state.clone());
+    datafusion_fu::corrections::prepare(&mut state, &mut statement)?;
     for (source, table) in sources.iter().zip(tables) {
         overlay::put(&mut state, &source.name, Arc::new(table.clone()))?;
     }

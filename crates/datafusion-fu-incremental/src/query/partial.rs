@@ -15,6 +15,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+use datafusion_fu::corrections;
 
 use super::{dimensions, fingerprint};
 use crate::common::environment::environment;
@@ -82,6 +83,8 @@ async fn plan_functions(
     let nothing = provider_as_source(Arc::new(EmptyTable::new(Arc::new(schema))));
     let input = LogicalPlanBuilder::scan("rows", nothing, None)?.build()?;
     let plan = LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(input), keys, calls)?);
+    let plan =
+        if corrections::are_on(state) { corrections::correct_aggregates(plan)? } else { plan };
     let plain = SessionStateBuilder::new()
         .with_config(state.config().clone())
         .with_runtime_env(Arc::clone(state.runtime_env()))

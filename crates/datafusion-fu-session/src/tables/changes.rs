@@ -24,7 +24,6 @@ use datafusion::logical_expr::{
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan};
 use futures::TryStreamExt;
 
-use super::subqueries;
 use super::table::MemoryTable;
 
 const NUMBER: &str = "__fu_row_number";
@@ -46,7 +45,6 @@ pub fn plan_changes(plan: LogicalPlan) -> Result<LogicalPlan> {
                  files, COPY the rows that you want over them, with OPTIONS (mode 'overwrite')"
             );
         };
-        subqueries::check(verb, input)?;
         let number = Arc::new(Field::new(NUMBER, DataType::UInt64, false));
         let fields = table.schema.fields().iter().cloned().chain([number]);
         let numbered = Arc::new(Schema::new(fields.collect::<Vec<_>>()));

@@ -2,7 +2,6 @@
 //! failed statement leaves half changed.
 
 mod changes;
-mod subqueries;
 mod table;
 
 use std::sync::Arc;

@@ -1,7 +1,9 @@
 //! How functions and operators get into a plan.
 
+pub mod hint;
 pub mod operators;
 pub mod options;
+pub mod rebuild;
 pub mod registry;
 pub mod rule;
 pub mod table_function;

@@ -1,4 +1,4 @@
-//! A function that gives its argument back, to change only what the optimizer may do with it.
+//! A function that gives its first argument back, to change only what the optimizer may do with it.
 
 use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::Result;
@@ -17,7 +17,7 @@ pub(crate) struct Identity {
 
 impl Identity {
     pub fn udf(name: &'static str, volatility: Volatility, serial: u64) -> ScalarUDF {
-        Self { name, signature: Signature::any(1, volatility), serial }.into()
+        Self { name, signature: Signature::variadic_any(volatility), serial }.into()
     }
 }
 

@@ -4,9 +4,10 @@ use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{Result, internal_err};
 use datafusion::logical_expr::{
-    ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
     Volatility,
 };
+use itertools::Itertools;
 
 use super::identified_by_name;
 
@@ -18,6 +19,8 @@ pub(crate) struct Internal {
     signature: Signature,
     returns: Returns,
     run: fn(ScalarFunctionArgs) -> Result<ArrayRef>,
+    /// Whether its column is called as that of its first argument, as a cast's is.
+    is_unnamed: bool,
 }
 
 identified_by_name!(Internal);
@@ -30,19 +33,47 @@ impl Internal {
         returns: Returns,
         run: fn(ScalarFunctionArgs) -> Result<ArrayRef>,
     ) -> ScalarUDF {
+        Self::new(name, count, returns, run).into()
+    }
+
+    /// As [`udf`](Self::udf), for one that stands for syntax, and so must not show in a column's name.
+    pub fn named_as_argument(
+        name: &'static str,
+        count: Option<usize>,
+        returns: Returns,
+        run: fn(ScalarFunctionArgs) -> Result<ArrayRef>,
+    ) -> ScalarUDF {
+        Self { is_unnamed: true, ..Self::new(name, count, returns, run) }.into()
+    }
+
+    fn new(
+        name: &'static str,
+        count: Option<usize>,
+        returns: Returns,
+        run: fn(ScalarFunctionArgs) -> Result<ArrayRef>,
+    ) -> Self {
         let signature = match count {
             // With no arguments, it would be a constant if it were not volatile.
             Some(0) => Signature::nullary(Volatility::Volatile),
             Some(count) => Signature::any(count, Volatility::Immutable),
             None => Signature::variadic_any(Volatility::Immutable),
         };
-        Self { name, signature, returns, run }.into()
+        Self { name, signature, returns, run, is_unnamed: false }
     }
 }
 
 impl ScalarUDFImpl for Internal {
     fn name(&self) -> &str {
         self.name
+    }
+
+    fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
+        let mut names = arguments.iter().map(|argument| argument.schema_name().to_string());
+        Ok(if self.is_unnamed {
+            names.next().unwrap_or_default()
+        } else {
+            format!("{}({})", self.name, names.join(","))
+        })
     }
 
     fn signature(&self) -> &Signature {

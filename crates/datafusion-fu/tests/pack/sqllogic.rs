@@ -1,7 +1,8 @@
 //! Runs every file of `sqllogic/` under each setup. `SLT=dedup` picks files by their path.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use datafusion_fu::corrections;
 use datafusion_fu::sqllogictest::{Adapter, Runner};
 
 use crate::support::{Setup, repository};
@@ -20,46 +21,73 @@ fn files() -> Vec<PathBuf> {
     files
 }
 
-async fn run_all(setup: Setup) {
+fn is_of_a_correction(file: &Path) -> bool {
+    file.parent().is_some_and(|folder| folder.ends_with("corrections"))
+}
+
+async fn run(file: &Path, setup: Setup, is_corrected: bool) -> Result<(), String> {
+    let mut runner = Runner::new(|| async {
+        let ctx = setup.context();
+        if is_corrected {
+            corrections::register(&ctx).unwrap();
+        }
+        // A file that expects an operator to decline turns this back on.
+        ctx.sql("SET fu.allow_fallback = false").await.unwrap();
+        Ok(Adapter::new(ctx))
+    });
+    runner.add_label(if setup.rewrites { "rewrites" } else { "no-rewrites" });
+    runner.add_label(if is_corrected { "corrections" } else { "no-corrections" });
+    runner.run_file_async(file).await.map_err(|error| error.display(false).to_string())
+}
+
+/// The pack's own functions must be right with or without the corrections.
+async fn run_all(setup: Setup, is_corrected: bool) {
     let mut failures = Vec::new();
     for file in files() {
-        let mut runner = Runner::new(|| async {
-            let ctx = setup.context();
-            // A file that expects an operator to decline turns this back on.
-            ctx.sql("SET fu.allow_fallback = false").await.unwrap();
-            Ok(Adapter::new(ctx))
-        });
-        runner.add_label(if setup.rewrites { "rewrites" } else { "no-rewrites" });
-        if let Err(error) = runner.run_file_async(&file).await {
-            failures.push(error.display(false).to_string());
-        }
+        failures.extend(run(&file, setup, is_corrected || is_of_a_correction(&file)).await.err());
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
 #[tokio::test]
+async fn every_correction_is_still_needed() {
+    let mut needless = Vec::new();
+    for file in files().into_iter().filter(|file| is_of_a_correction(file)) {
+        if run(&file, Setup { partitions: 2, ..Setup::default() }, false).await.is_ok() {
+            needless.push(file);
+        }
+    }
+    assert!(
+        needless.is_empty(),
+        "DataFusion passes these by itself, so delete their corrections: {needless:?}"
+    );
+}
+
+#[tokio::test]
+async fn several_partitions_with_corrections() {
+    run_all(Setup { partitions: 4, batch_size: 3, ..Setup::default() }, true).await;
+}
+
+#[tokio::test]
 async fn one_partition() {
-    run_all(Setup::default()).await;
+    run_all(Setup::default(), false).await;
 }
 
 #[tokio::test]
 async fn several_partitions() {
-    run_all(Setup { partitions: 4, batch_size: 3, ..Setup::default() }).await;
+    run_all(Setup { partitions: 4, batch_size: 3, ..Setup::default() }, false).await;
 }
 
 #[tokio::test]
 async fn one_partition_without_rewrites_or_operators() {
-    run_all(Setup { rewrites: false, operators: false, ..Setup::default() }).await;
+    run_all(Setup { rewrites: false, operators: false, ..Setup::default() }, false).await;
 }
 
 #[tokio::test]
 async fn several_partitions_without_rewrites_or_operators() {
-    run_all(Setup {
-        partitions: 4,
-        batch_size: 3,
-        rewrites: false,
-        operators: false,
-        memory: None,
-    })
+    run_all(
+        Setup { partitions: 4, batch_size: 3, rewrites: false, operators: false, memory: None },
+        false,
+    )
     .await;
 }

@@ -55,13 +55,21 @@ fn start(call: Call, kept: Vec<DataType>) -> Result<AggregateSpec> {
         }
         _ => ps::of(&call)?,
     };
+    Ok(all_keys(kept, move |kept| answer(&call, kept, &ps)))
+}
+
+/// Keeps each value that is not NULL, as a key that sorts as it does.
+pub(super) fn all_keys(
+    kept: Vec<DataType>,
+    answer: impl Fn(&Kept) -> Result<ArrayRef> + Send + Sync + 'static,
+) -> AggregateSpec {
     let prepare = |arguments: &[ArrayRef]| {
         let keys = doubles(&arguments[0])?.unary::<_, Int64Type>(Floats::key);
         let nulls = keys.nulls().cloned();
         Rows::without(vec![Arc::new(keys)], nulls)
     };
     let buffer = AllRows::new(kept, 2 * size_of::<i64>());
-    Ok(AggregateSpec::new(prepare, buffer, move |kept| answer(&call, kept, &ps)))
+    AggregateSpec::new(prepare, buffer, answer)
 }
 
 fn answer(call: &Call, kept: &Kept, ps: &[Probability]) -> Result<ArrayRef> {
@@ -87,7 +95,7 @@ fn answer(call: &Call, kept: &Kept, ps: &[Probability]) -> Result<ArrayRef> {
 }
 
 /// Puts the right key at each of the ascending `places`. `keys` begins at the place `start`.
-fn select(keys: &mut [i64], start: usize, places: &[usize]) {
+pub(super) fn select(keys: &mut [i64], start: usize, places: &[usize]) {
     let middle = places.len() / 2;
     if let Some(place) = places.get(middle) {
         let (lower, _, higher) = keys.select_nth_unstable(place - start);

@@ -14,7 +14,7 @@ use crate::common::types::item_of;
 use crate::common::units::nanos_per_tick;
 use crate::udf::{Accumulators, Aggregate, Call, Constant, Doc, FunctionSpec, Row};
 
-pub(super) static QUANTILE: Aggregate = Aggregate::with_accumulators(
+pub(crate) static QUANTILE: Aggregate = Aggregate::with_accumulators(
     FunctionSpec {
         name: "streaming_quantile",
         usage: "streaming_quantile(x, 0.95)",

@@ -8,6 +8,7 @@ mod exact;
 mod function;
 mod groups;
 mod histogram;
+mod interpolated;
 mod key;
 mod ps;
 mod sketch;
@@ -16,7 +17,9 @@ mod stored;
 use datafusion::prelude::Expr;
 
 use crate::planner::registry::Registry;
-use function::{BOUNDS, MEDIAN, QUANTILE, SKETCH};
+pub(crate) use function::QUANTILE;
+use function::{BOUNDS, MEDIAN, SKETCH};
+pub(crate) use interpolated::INTERPOLATED;
 
 /// The aggregate `streaming_quantile(x, p)`. `p` is a constant from 0 to 1, or a list of them.
 pub fn streaming_quantile(x: Expr, p: Expr) -> Expr {
@@ -35,6 +38,7 @@ pub fn streaming_quantile_bounds(x: Expr, p: Expr) -> Expr {
 
 pub(crate) fn add_to(registry: &mut Registry) {
     registry.add(&exact::QUANTILES);
+    registry.add(&INTERPOLATED);
     stored::add_to(registry);
     for function in [&QUANTILE, &SKETCH, &MEDIAN, &BOUNDS] {
         registry.add(function);

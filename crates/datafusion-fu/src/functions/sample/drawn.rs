@@ -20,6 +20,7 @@ use crate::common::random::{Candidate, SeededRng, draw, mixed, seeds};
 use crate::planner::registry::Registry;
 use crate::udf::accumulators::{AggregateSpec, Kept, Rows, TopRows, ValueCounts};
 use crate::udf::{Aggregate, Call, Constant, Doc, FunctionSpec, Row, Types};
+use datafusion::logical_expr::Expr;
 
 static RESERVOIR: Aggregate = Aggregate::new(
     FunctionSpec {
@@ -203,4 +204,10 @@ impl Kind {
         }
         lists_with(lengths, picked(values, drawn)?, None)
     }
+}
+
+/// `reservoir_sample(x, n [, seed])`, as a draw of its own.
+pub(crate) fn some_values(x: Expr, n: Expr, seed: Option<Expr>) -> Expr {
+    let x = if seed.is_none() { super::unseeded::udf(0).call(vec![x]) } else { x };
+    RESERVOIR.udaf().call([x, n].into_iter().chain(seed).collect())
 }

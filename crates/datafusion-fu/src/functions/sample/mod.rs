@@ -11,6 +11,8 @@ mod unseeded;
 use datafusion::prelude::Expr;
 
 use crate::planner::registry::Registry;
+pub(crate) use drawn::some_values;
+pub(crate) use exact::exact_share;
 
 /// Whether `key` is in the sample that keeps the share `rate` of all keys.
 ///

@@ -27,6 +27,7 @@ pub(super) fn plan_table(
             );
         }
     };
+    let plan = plan.transform_up_with_subqueries(crate::planner::hint::removed)?.data;
     if let Some(outer) = free_outer_column(&plan) {
         return plan_err!(
             "{function}: a table argument cannot read the outer query's column {outer}; \

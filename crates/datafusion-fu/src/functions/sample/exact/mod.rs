@@ -76,12 +76,20 @@ fn arguments(call: &Call, row: Expr, identity: [Expr; 2]) -> Vec<Expr> {
     [row, call.expr("rate").clone()].into_iter().chain(seeded.into_iter().flatten()).collect()
 }
 
-fn plan_sql(tables: Vec<LogicalPlan>, given: &mut Arguments<'_>) -> Result<LogicalPlan> {
+fn plan_sql(mut tables: Vec<LogicalPlan>, given: &mut Arguments<'_>) -> Result<LogicalPlan> {
     let rate = given.expr("rate", tables[0].schema())?;
     let seed = given.expr("seed", tables[0].schema())?;
-    let arguments =
-        vec![("rate", vec![given.required("rate", rate)?]), ("seed", Vec::from_iter(seed))];
-    OperationNode::plan(SampleJob, Call { tables, arguments })
+    exact_share(tables.swap_remove(0), given.required("rate", rate)?, seed)
+}
+
+/// `sample_exact` of `table`.
+pub(crate) fn exact_share(
+    table: LogicalPlan,
+    rate: Expr,
+    seed: Option<Expr>,
+) -> Result<LogicalPlan> {
+    let arguments = vec![("rate", vec![rate]), ("seed", Vec::from_iter(seed))];
+    OperationNode::plan(SampleJob, Call { tables: vec![table], arguments })
 }
 
 pub(super) fn add_to(registry: &mut Registry) {

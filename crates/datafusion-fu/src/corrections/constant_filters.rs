@@ -1,0 +1,32 @@
+//! A condition that reads no column, such as one on a subquery's value, is moved below an aggregate,
+//! which has a row for its total even if it is given none.
+
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
+use datafusion::logical_expr::{Expr, LogicalPlan, lit};
+
+use super::walk::{add_column, has_node, is_call, over_wider_input, pinned};
+use crate::planner::rule::Rewritten;
+
+pub(super) fn kept_above(node: LogicalPlan) -> Rewritten {
+    let has_total = |node: &LogicalPlan| matches!(node, LogicalPlan::Aggregate(own) if matches!(own.group_expr[..], [] | [Expr::GroupingSet(_)]));
+    let LogicalPlan::Filter(filter) = &node else { return Ok(Transformed::no(node)) };
+    let is_open = |part: &Expr| Ok(matches!(part, Expr::ScalarSubquery(_) | Expr::Placeholder(_)));
+    if !filter.predicate.exists(is_open)? || !has_node(&filter.input, has_total) {
+        return Ok(Transformed::no(node));
+    }
+    over_wider_input(node, |test, input| {
+        let (mut terms, mut has_changed) = (split_conjunction_owned(test), false);
+        for term in &mut terms {
+            if !term.any_column_refs()
+                && !term.contains_outer()
+                && term.exists(is_open)?
+                && !is_call(term, "fu_pinned")
+            {
+                (*term, has_changed) =
+                    (add_column(input, pinned().call(vec![term.clone()]))?, true);
+            }
+        }
+        Ok(Transformed::new_transformed(conjunction(terms).unwrap_or(lit(true)), has_changed))
+    })
+}

@@ -1,0 +1,127 @@
+//! A sort is left out, or moved too far, because of what is thought to be known of its input.
+//!
+//! - A constant stays one on the side that an outer join pads, and in a grouping set that leaves it out.
+//!   <https://github.com/apache/datafusion/issues/16965>
+//! - A join is taken to keep the order of its build side too. <https://github.com/apache/datafusion/issues/25052>
+//! - A sort goes below an inner `OFFSET`, or takes the place of the one under an inner `LIMIT`.
+//!
+//! So the columns in question pass through a function of which nothing is known.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::{JoinType, Result, ScalarValue};
+use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
+use datafusion::physical_optimizer::output_requirements::OutputRequirementExec;
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode};
+use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
+use datafusion::physical_plan::limit::GlobalLimitExec;
+use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::{ExecutionPlanProperties, replace_children_if_necessary};
+
+use super::guard::{Guard, PhysicalGuard};
+use super::walk::pinned;
+use crate::exec::Plan;
+
+/// Once joins have chosen their sides.
+pub(super) const GUARD: PhysicalGuard = Guard("join_selection", |plan, rule, config| {
+    corrected(rule.optimize(plan, config)?, false, config)
+});
+
+/// `is_sorted` says that something above `node` asks for an order.
+#[recursive::recursive]
+fn corrected(node: Plan, is_sorted: bool, config: &ConfigOptions) -> Result<Plan> {
+    let is_limit =
+        node.is::<GlobalLimitExec>() || (node.is::<SortExec>() && node.fetch().is_some());
+    let sorts = node.is::<SortExec>()
+        || (!node.is::<OutputRequirementExec>()
+            && node.required_input_ordering().iter().any(Option::is_some));
+    let is_sorted_below = sorts || (is_sorted && !is_limit);
+    let child = |(position, child): (usize, &Plan)| {
+        let child = corrected(Arc::clone(child), is_sorted_below, config)?;
+        hidden(misleading(&node, position, &child, is_sorted), child, config)
+    };
+    let children = node.children().into_iter().enumerate().map(child).collect::<Result<_>>()?;
+    let node = replace_children_if_necessary(Arc::clone(&node), children)?;
+    hidden(
+        (0..node.schema().fields().len()).filter(|_| is_limit && is_sorted).collect(),
+        node,
+        config,
+    )
+}
+
+/// The columns of `child`, which is at `position` below `node`, about which that would say too much.
+fn misleading(node: &Plan, position: usize, child: &Plan, is_sorted: bool) -> HashSet<usize> {
+    let columns = |expr: &Arc<dyn PhysicalExpr>| {
+        collect_columns(expr).into_iter().map(|column| column.index())
+    };
+    if let Some(groups) = node.downcast_ref::<AggregateExec>() {
+        let has_sets = groups.group_expr().has_grouping_set()
+            && groups.mode().input_mode() == AggregateInputMode::Raw;
+        return groups
+            .group_expr()
+            .expr()
+            .iter()
+            .filter(|_| has_sets)
+            .flat_map(|(key, _)| columns(key))
+            .collect();
+    }
+    let built = node
+        .downcast_ref::<HashJoinExec>()
+        .map(|join| join.join_type)
+        .or(node.downcast_ref::<NestedLoopJoinExec>().map(|join| *join.join_type()));
+    let Some(kind) =
+        built.or(node.downcast_ref::<SortMergeJoinExec>().map(SortMergeJoinExec::join_type))
+    else {
+        return HashSet::new();
+    };
+    let (known, mut found) = (child.equivalence_properties(), HashSet::new());
+    if kind == JoinType::Full || kind == [JoinType::Right, JoinType::Left][position] {
+        found.extend(known.constants().iter().flat_map(|constant| columns(&constant.expr)));
+    }
+    if is_sorted
+        && built.is_some()
+        && position == 0
+        && matches!(kind, JoinType::Inner | JoinType::Right)
+    {
+        found.extend(known.oeq_class().iter().flatten().flat_map(|key| columns(&key.expr)));
+    }
+    found
+}
+
+fn hidden(columns: HashSet<usize>, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+    if columns.is_empty() {
+        return Ok(plan);
+    }
+    let (schema, config) = (plan.schema(), Arc::new(config.clone()));
+    let call = |function: ScalarUDF, arguments| -> Result<Arc<dyn PhysicalExpr>> {
+        Ok(Arc::new(ScalarFunctionExpr::try_new(
+            Arc::new(function),
+            arguments,
+            &schema,
+            Arc::clone(&config),
+        )?))
+    };
+    let column = |position: usize| {
+        let name = schema.field(position).name();
+        let mut value: Arc<dyn PhysicalExpr> = Arc::new(Column::new(name, position));
+        if columns.contains(&position) {
+            value = call(pinned(), vec![value, call(unknown(), Vec::new())?])?;
+        }
+        Ok(ProjectionExpr::new(value, name))
+    };
+    let exprs = (0..schema.fields().len()).map(column).collect::<Result<Vec<_>>>()?;
+    Ok(Arc::new(ProjectionExec::try_new(exprs, plan)?))
+}
+
+/// Even a volatile call counts as a constant if all its arguments are. One with none does not.
+pub(super) fn unknown() -> ScalarUDF {
+    let value = Arc::new(|_: &[ColumnarValue]| Ok(ColumnarValue::Scalar(ScalarValue::Null)));
+    create_udf("fu_unknown", Vec::new(), DataType::Null, Volatility::Volatile, value)
+}

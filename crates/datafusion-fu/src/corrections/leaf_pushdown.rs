@@ -1,0 +1,33 @@
+//! When the read of a struct's field is pushed through `SELECT f(x) AS x`, the computed `x` is
+//! replaced by its input. <https://github.com/apache/datafusion/issues/25414>
+
+use datafusion::common::tree_node::Transformed;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::optimizer::OptimizerConfig;
+
+use super::guard::{self, Guard, Logical, LogicalGuard};
+use super::walk::has_node;
+use crate::planner::rule::Rewritten;
+
+pub(super) const GUARDS: [LogicalGuard; 2] = [
+    Guard("extract_leaf_expressions", unless_reused),
+    Guard("push_down_leaf_projections", unless_reused),
+];
+
+fn unless_reused(plan: LogicalPlan, rule: &Logical, config: &dyn OptimizerConfig) -> Rewritten {
+    match has_node(&plan, reuses_a_name) {
+        true => Ok(Transformed::no(plan)),
+        false => guard::run(plan, rule, config, |_| false),
+    }
+}
+
+fn reuses_a_name(node: &LogicalPlan) -> bool {
+    let LogicalPlan::Projection(projection) = node else { return false };
+    projection.expr.iter().any(|expr| match expr {
+        Expr::Alias(alias) => {
+            projection.input.schema().has_column_with_unqualified_name(&alias.name)
+                && alias.expr.try_as_col().is_none_or(|column| column.name != alias.name)
+        }
+        _ => false,
+    })
+}

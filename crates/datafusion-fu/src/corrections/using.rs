@@ -1,0 +1,285 @@
+//! In an outer join, a column of `USING` is taken from one side, even where that side has no row.
+//! In `WHERE`, and after two such joins, it is ambiguous. <https://github.com/apache/datafusion/issues/22881>
+//!
+//! So the join gets the merged column as one of its own. DataFusion takes a bare name, and `*`, from
+//! the first of the columns that some join in the plan has paired by `USING`, and a hint pairs them.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use datafusion::common::{Column, NullEquality, Result, TableReference, plan_err};
+use datafusion::functions::core::expr_fn::coalesce;
+use datafusion::logical_expr::expr_rewriter::normalize_col;
+use datafusion::logical_expr::planner::{
+    PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
+};
+use datafusion::logical_expr::utils::conjunction;
+use datafusion::logical_expr::{
+    EmptyRelation, Expr, Join, JoinConstraint, JoinType, LogicalPlan, LogicalPlanBuilder,
+};
+use datafusion::sql::planner::IdentNormalizer;
+use datafusion::sql::sqlparser::ast::{
+    self, JoinOperator, TableFactor, TableWithJoins, VisitMut, VisitorMut,
+};
+use itertools::Itertools;
+
+use super::walk::{Syntax, project};
+use crate::planner::hint::with_hint;
+use crate::planner::rule::Rewritten;
+use datafusion::common::tree_node::Transformed;
+
+/// Starts the table name of a merged column, so that it sorts before the others.
+const MERGED: &str = " ";
+
+/// Puts each such join in parentheses, since a relation planner sees no other.
+pub(super) const SYNTAX: Syntax = Syntax::Select(|select| {
+    for table in &mut select.from {
+        qualify(table, &mut select.selection);
+        nest(table);
+    }
+    Ok(())
+});
+
+/// `WHERE` and `ON` ignore the hint, so there a bare name of `USING` gets the merged column's table.
+/// Its join is marked `GLOBAL`, which means nothing to DataFusion.
+fn qualify(table: &mut TableWithJoins, filter: &mut Option<ast::Expr>) {
+    for position in (0..table.joins.len()).rev() {
+        let (before, later) = table.joins.split_at_mut(position + 1);
+        let Some((_, Some(names))) = by_name(&before[position]) else { continue };
+        let mut bare = BareNames { names, depth: 0, found: false };
+        let _ = (
+            filter.visit(&mut bare),
+            later.iter_mut().try_for_each(|join| join.join_operator.visit(&mut bare)),
+        );
+        before[position].global = bare.found;
+    }
+    if let TableFactor::NestedJoin { table_with_joins, alias: None } = &mut table.relation {
+        qualify(table_with_joins, filter);
+    }
+}
+
+struct BareNames<'a> {
+    names: &'a [ast::ObjectName],
+    /// Of subqueries, which have columns of their own.
+    depth: usize,
+    found: bool,
+}
+
+impl VisitorMut for BareNames<'_> {
+    type Break = ();
+
+    fn pre_visit_query(&mut self, _: &mut ast::Query) -> ControlFlow<()> {
+        self.depth += 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &mut ast::Query) -> ControlFlow<()> {
+        self.depth -= 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<()> {
+        let plain = |name: &ast::Ident| IdentNormalizer::new(true).normalize(name.clone());
+        if let ast::Expr::Identifier(name) = expr
+            && self.depth == 0
+            && self
+                .names
+                .iter()
+                .filter_map(|key| key.0[0].as_ident())
+                .any(|key| plain(key) == plain(name))
+        {
+            *expr = ast::Expr::CompoundIdentifier(vec![
+                ast::Ident::with_quote('"', MERGED),
+                name.clone(),
+            ]);
+            self.found = true;
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+fn nest(table: &mut TableWithJoins) {
+    for factor in std::iter::once(&mut table.relation)
+        .chain(table.joins.iter_mut().map(|join| &mut join.relation))
+    {
+        if let TableFactor::NestedJoin { table_with_joins, .. } = factor {
+            nest(table_with_joins);
+        }
+    }
+    for join in std::mem::take(&mut table.joins) {
+        if by_name(&join).is_none() {
+            table.joins.push(join);
+            continue;
+        }
+        let nested =
+            |table| TableFactor::NestedJoin { table_with_joins: Box::new(table), alias: None };
+        let left =
+            if table.joins.is_empty() { table.relation.clone() } else { nested(table.clone()) };
+        *table = TableWithJoins {
+            relation: nested(TableWithJoins { relation: left, joins: vec![join] }),
+            joins: Vec::new(),
+        };
+    }
+}
+
+/// The kind of a join whose columns are paired by name, and its names unless it is natural.
+fn by_name(join: &ast::Join) -> Option<(JoinType, Option<&[ast::ObjectName]>)> {
+    let (kind, constraint) = match &join.join_operator {
+        JoinOperator::Join(own) | JoinOperator::Inner(own) => (JoinType::Inner, own),
+        JoinOperator::Left(own) | JoinOperator::LeftOuter(own) => (JoinType::Left, own),
+        JoinOperator::Right(own) | JoinOperator::RightOuter(own) => (JoinType::Right, own),
+        JoinOperator::FullOuter(own) => (JoinType::Full, own),
+        _ => return None,
+    };
+    match (constraint, &join.relation) {
+        (
+            _,
+            TableFactor::Derived { lateral: true, .. }
+            | TableFactor::Function { .. }
+            | TableFactor::UNNEST { .. },
+        ) => None,
+        (ast::JoinConstraint::Using(names), _) if names.iter().all(|name| name.0.len() == 1) => {
+            Some((kind, Some(names)))
+        }
+        (ast::JoinConstraint::Natural, _) => Some((kind, None)),
+        _ => None,
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Planner;
+
+impl RelationPlanner for Planner {
+    fn plan_relation(
+        &self,
+        relation: TableFactor,
+        context: &mut dyn RelationPlannerContext,
+    ) -> Result<RelationPlanning> {
+        let TableFactor::NestedJoin { table_with_joins: table, alias } = &relation else {
+            return Ok(RelationPlanning::Original(Box::new(relation)));
+        };
+        let Some((join, (kind, names))) =
+            table.joins.iter().exactly_one().ok().and_then(|join| Some((join, by_name(join)?)))
+        else {
+            return Ok(RelationPlanning::Original(Box::new(relation)));
+        };
+        let (left, right) =
+            (context.plan(table.relation.clone())?, context.plan(join.relation.clone())?);
+        let names: Vec<String> = match names {
+            Some(names) => names
+                .iter()
+                .filter_map(|name| name.0[0].as_ident())
+                .map(|name| context.normalize_ident(name.clone()))
+                .collect(),
+            None => {
+                let all = right.schema().fields().iter().map(|field| field.name().clone());
+                all.filter(|name| left.schema().has_column_with_unqualified_name(name))
+                    .unique()
+                    .collect()
+            }
+        };
+        Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(
+            joined(left, right, kind, &names, join.global)?,
+            alias.clone(),
+        ))))
+    }
+}
+
+fn joined(
+    left: LogicalPlan,
+    right: LogicalPlan,
+    kind: JoinType,
+    names: &[String],
+    is_named: bool,
+) -> Result<LogicalPlan> {
+    let key = |name: &String, side: &LogicalPlan| match normalize_col(
+        Column::from_name(name).into(),
+        side,
+    )? {
+        Expr::Column(column) => Ok(column),
+        other => plan_err!("USING takes columns, got {other}"),
+    };
+    let keys: Vec<_> = names
+        .iter()
+        .map(|name| Ok((key(name, &left)?, key(name, &right)?)))
+        .collect::<Result<_>>()?;
+    let is_once = |name: &String| {
+        [&left, &right]
+            .iter()
+            .all(|side| side.schema().columns_with_unqualified_name(name).len() == 1)
+    };
+    let takes_left = kind == JoinType::Left && keys.iter().all(|(left, right)| left < right);
+    let builder = LogicalPlanBuilder::from(left.clone());
+    if names.is_empty() {
+        return builder.join_on(right, kind, [datafusion::logical_expr::lit(true)])?.build();
+    }
+    if !is_named && names.iter().all(is_once) && (kind == JoinType::Inner || takes_left) {
+        return builder
+            .join_using(right, kind, names.iter().map(Column::from_name).collect())?
+            .build();
+    }
+    let equal = keys.iter().map(|(left, right)| Expr::from(left.clone()).eq(right.clone().into()));
+    let join = builder.join_on(right, kind, conjunction(equal))?.build()?;
+    let is_merged = |column: &Column| {
+        column.relation.as_ref().is_some_and(|table| table.table().starts_with(MERGED))
+    };
+    let mut columns = Vec::new();
+    for column in join.schema().columns() {
+        if let Some((left, right)) = keys.iter().find(|(left, _)| *left == column) {
+            let value = match kind {
+                JoinType::Full => coalesce(vec![left.clone().into(), right.clone().into()]),
+                JoinType::Right => right.clone().into(),
+                _ => left.clone().into(),
+            };
+            let table = left
+                .relation
+                .as_ref()
+                .filter(|_| !is_named)
+                .map_or("", |table| table.table().trim_start_matches(MERGED));
+            columns.push(value.alias_qualified(
+                Some(TableReference::bare(format!("{MERGED}{table}"))),
+                &left.name,
+            ));
+        }
+        // A side with no name has no other way to its column than the bare name.
+        let is_replaced =
+            names.contains(&column.name) && (is_merged(&column) || column.relation.is_none());
+        columns.extend((!is_replaced).then(|| column.into()));
+    }
+    let rows = project(join, columns)?;
+    let paired = names
+        .iter()
+        .flat_map(|name| rows.schema().columns_with_unqualified_name(name))
+        .map(Expr::from);
+    let nothing = || {
+        Arc::new(LogicalPlan::EmptyRelation(EmptyRelation {
+            produce_one_row: false,
+            schema: Arc::clone(rows.schema()),
+        }))
+    };
+    let on = paired.map(|column| (column.clone(), column)).collect();
+    let hint = Join::try_new(
+        nothing(),
+        nothing(),
+        on,
+        None,
+        JoinType::LeftSemi,
+        JoinConstraint::Using,
+        NullEquality::NullEqualsNothing,
+        false,
+    )?;
+    Ok(with_hint(rows, LogicalPlan::Join(hint)))
+}
+
+/// Once names are resolved, `USING` only forbids a key to become an expression.
+pub(super) fn forgotten(node: LogicalPlan) -> Rewritten {
+    Ok(match node {
+        LogicalPlan::Join(join) if join.join_constraint == JoinConstraint::Using => {
+            Transformed::yes(LogicalPlan::Join(Join {
+                join_constraint: JoinConstraint::On,
+                ..join
+            }))
+        }
+        other => Transformed::no(other),
+    })
+}
