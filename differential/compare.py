@@ -88,7 +88,7 @@ def compare(dfu: Path, seed: int, folder: Path, shows_refusals: bool) -> Counter
         if want is None:
             outcome = "refused by DuckDB"
         elif isinstance(got, str):
-            outcome = "crashed" if re.search("panic|exit status", got) else "refused"
+            outcome = "crashed" if re.search("please report it|exit status", got) else "refused"
         elif got == want:
             outcome = "equal"
         else:

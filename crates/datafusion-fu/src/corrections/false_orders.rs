@@ -10,10 +10,11 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::array::NullArray;
+use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::{JoinType, Result, ScalarValue};
-use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
+use datafusion::common::{JoinType, Result};
+use datafusion::logical_expr::ScalarUDF;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
@@ -28,6 +29,7 @@ use datafusion::physical_plan::{ExecutionPlanProperties, replace_children_if_nec
 use super::guard::{Guard, PhysicalGuard};
 use super::walk::pinned;
 use crate::exec::Plan;
+use crate::udf::Internal;
 
 /// Once joins have chosen their sides.
 pub(super) const GUARD: PhysicalGuard = Guard("join_selection", |plan, rule, config| {
@@ -122,6 +124,10 @@ fn hidden(columns: HashSet<usize>, plan: Plan, config: &ConfigOptions) -> Result
 
 /// Even a volatile call counts as a constant if all its arguments are. One with none does not.
 pub(super) fn unknown() -> ScalarUDF {
-    let value = Arc::new(|_: &[ColumnarValue]| Ok(ColumnarValue::Scalar(ScalarValue::Null)));
-    create_udf("fu_unknown", Vec::new(), DataType::Null, Volatility::Volatile, value)
+    Internal::udf(
+        "fu_unknown",
+        Some(0),
+        |_| Ok(Field::new("", DataType::Null, true)),
+        |call| Ok(Arc::new(NullArray::new(call.number_rows))),
+    )
 }

@@ -17,7 +17,7 @@ use crate::exec::WrapRule;
 use crate::planner::registry::Registry;
 use crate::planner::rule::Rule;
 
-const SYNTAX: [Syntax; 13] = [
+const SYNTAX: [Syntax; 15] = [
     ignored_syntax::IN_SELECT,
     ignored_syntax::IN_EXPR,
     false_keys::SYNTAX,
@@ -25,6 +25,8 @@ const SYNTAX: [Syntax; 13] = [
     row_comparisons::SYNTAX,
     bare_from::SYNTAX,
     named_windows::SYNTAX,
+    using_names::IN_SELECT,
+    using_names::IN_EXPR,
     using::SYNTAX,
     set_operations::SYNTAX,
     distinct_from::SYNTAX,
@@ -43,7 +45,8 @@ const AS_WRITTEN: [ExprRule; 8] = [
     similar_to::as_regex,
     to_char::check,
 ];
-const COERCED: [ExprRule; 7] = [
+const COERCED: [ExprRule; 8] = [
+    subqueries::nullable,
     time_units::exact,
     zones::without_gaps,
     lossy_casts::hidden,
@@ -92,6 +95,9 @@ pub fn with_corrections(mut builder: SessionStateBuilder) -> SessionStateBuilder
 
     let logical = &mut builder.optimizer().get_or_insert_default().rules;
     leaf_pushdown::GUARDS.iter().chain(&join_keys::GUARDS).for_each(|guard| guard.put_on(logical));
+    logical.push(Arc::new(Rule("fu_correct_offsets", Some(ApplyOrder::TopDown), |node, _| {
+        offsets::lowered(node)
+    })));
     // Last, since DataFusion's own rules know its aggregates by their names.
     logical.push(Arc::new(Rule("fu_correct_aggregates", Some(ApplyOrder::BottomUp), |node, _| {
         aggregates::replace(node)

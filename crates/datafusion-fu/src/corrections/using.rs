@@ -1,10 +1,9 @@
 //! In an outer join, a column of `USING` is taken from one side, even where that side has no row.
-//! In `WHERE`, and after two such joins, it is ambiguous. <https://github.com/apache/datafusion/issues/22881>
+//! After two such joins it is ambiguous. <https://github.com/apache/datafusion/issues/22881>
 //!
 //! So the join gets the merged column as one of its own. DataFusion takes a bare name, and `*`, from
 //! the first of the columns that some join in the plan has paired by `USING`, and a hint pairs them.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::common::{Column, NullEquality, Result, TableReference, plan_err};
@@ -17,10 +16,7 @@ use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{
     EmptyRelation, Expr, Join, JoinConstraint, JoinType, LogicalPlan, LogicalPlanBuilder,
 };
-use datafusion::sql::planner::IdentNormalizer;
-use datafusion::sql::sqlparser::ast::{
-    self, JoinOperator, TableFactor, TableWithJoins, VisitMut, VisitorMut,
-};
+use datafusion::sql::sqlparser::ast::{self, JoinOperator, TableFactor, TableWithJoins};
 use itertools::Itertools;
 
 use super::walk::{Syntax, project};
@@ -29,74 +25,13 @@ use crate::planner::rule::Rewritten;
 use datafusion::common::tree_node::Transformed;
 
 /// Starts the table name of a merged column, so that it sorts before the others.
-const MERGED: &str = " ";
+pub(super) const MERGED: &str = " ";
 
 /// Puts each such join in parentheses, since a relation planner sees no other.
 pub(super) const SYNTAX: Syntax = Syntax::Select(|select| {
-    for table in &mut select.from {
-        qualify(table, &mut select.selection);
-        nest(table);
-    }
+    select.from.iter_mut().for_each(nest);
     Ok(())
 });
-
-/// `WHERE` and `ON` ignore the hint, so there a bare name of `USING` gets the merged column's table.
-/// Its join is marked `GLOBAL`, which means nothing to DataFusion.
-fn qualify(table: &mut TableWithJoins, filter: &mut Option<ast::Expr>) {
-    for position in (0..table.joins.len()).rev() {
-        let (before, later) = table.joins.split_at_mut(position + 1);
-        let Some((_, Some(names))) = by_name(&before[position]) else { continue };
-        let mut bare = BareNames { names, depth: 0, found: false };
-        let _ = (
-            filter.visit(&mut bare),
-            later.iter_mut().try_for_each(|join| join.join_operator.visit(&mut bare)),
-        );
-        before[position].global = bare.found;
-    }
-    if let TableFactor::NestedJoin { table_with_joins, alias: None } = &mut table.relation {
-        qualify(table_with_joins, filter);
-    }
-}
-
-struct BareNames<'a> {
-    names: &'a [ast::ObjectName],
-    /// Of subqueries, which have columns of their own.
-    depth: usize,
-    found: bool,
-}
-
-impl VisitorMut for BareNames<'_> {
-    type Break = ();
-
-    fn pre_visit_query(&mut self, _: &mut ast::Query) -> ControlFlow<()> {
-        self.depth += 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_query(&mut self, _: &mut ast::Query) -> ControlFlow<()> {
-        self.depth -= 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<()> {
-        let plain = |name: &ast::Ident| IdentNormalizer::new(true).normalize(name.clone());
-        if let ast::Expr::Identifier(name) = expr
-            && self.depth == 0
-            && self
-                .names
-                .iter()
-                .filter_map(|key| key.0[0].as_ident())
-                .any(|key| plain(key) == plain(name))
-        {
-            *expr = ast::Expr::CompoundIdentifier(vec![
-                ast::Ident::with_quote('"', MERGED),
-                name.clone(),
-            ]);
-            self.found = true;
-        }
-        ControlFlow::Continue(())
-    }
-}
 
 fn nest(table: &mut TableWithJoins) {
     for factor in std::iter::once(&mut table.relation)
@@ -123,7 +58,7 @@ fn nest(table: &mut TableWithJoins) {
 }
 
 /// The kind of a join whose columns are paired by name, and its names unless it is natural.
-fn by_name(join: &ast::Join) -> Option<(JoinType, Option<&[ast::ObjectName]>)> {
+pub(super) fn by_name(join: &ast::Join) -> Option<(JoinType, Option<&[ast::ObjectName]>)> {
     let (kind, constraint) = match &join.join_operator {
         JoinOperator::Join(own) | JoinOperator::Inner(own) => (JoinType::Inner, own),
         JoinOperator::Left(own) | JoinOperator::LeftOuter(own) => (JoinType::Left, own),

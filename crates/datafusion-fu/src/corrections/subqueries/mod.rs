@@ -3,6 +3,7 @@
 //! - `IN`, `NOT IN`, `ANY` and `ALL` lose their NULLs. <https://github.com/apache/datafusion/issues/25336>,
 //!   <https://github.com/apache/datafusion/issues/25340>, <https://github.com/apache/datafusion/issues/25347>
 //! - An aggregate of no rows is lost, and its `count` of 0. <https://github.com/apache/datafusion/issues/24960>
+//! - The value of one with no row is taken not to be NULL.
 //! - `LIMIT` and `OFFSET` are dropped. <https://github.com/apache/datafusion/issues/25283>
 //! - A column of the outer query is mistaken for the subquery's own of the same name.
 //!
@@ -28,7 +29,8 @@ use datafusion::logical_expr::{
 use domain::{Domain, Keyed};
 
 use super::walk::{
-    Changed, add_column, binary, fresh_name, has_part, over_wider_input, project, with_only,
+    Changed, Context, add_column, binary, fresh_name, has_part, over_wider_input, project,
+    with_only,
 };
 use crate::planner::rule::Rewritten;
 use crate::planner::table_function::all_columns;
@@ -62,6 +64,18 @@ pub(super) fn as_joins(node: LogicalPlan) -> Rewritten {
         }
         _ => Ok(Transformed::no(node)),
     }
+}
+
+/// A subquery that stands for a value is NULL if it has no row, whatever its column may hold.
+pub(super) fn nullable(expr: Expr, _: &Context) -> Changed {
+    let Expr::ScalarSubquery(own) = &expr else { return Ok(Transformed::no(expr)) };
+    let is_total = matches!(own.subquery.as_ref(), LogicalPlan::Projection(values)
+        if matches!(values.input.as_ref(), LogicalPlan::Aggregate(groups) if groups.group_expr.is_empty()));
+    Ok(if is_total {
+        Transformed::no(expr)
+    } else {
+        Transformed::yes(udf().call(vec![expr, lit(1_i64)]))
+    })
 }
 
 /// The rows for which subqueries are run.

@@ -90,8 +90,12 @@ fn is_semi_join(term: &Expr, outer: &DFSchema) -> bool {
     let LogicalPlan::Projection(projection) = subquery else { return is_closed(subquery) };
     let is_closed_value =
         !has_part(subquery, |part| matches!(part, Expr::OuterReferenceColumn(..)));
+    let hides_a_column = |item: &Expr| matches!(item, Expr::Alias(alias) if projection.input.schema().has_column_with_unqualified_name(&alias.name));
     is_closed(subquery)
-        || (value.is_none() && is_closed_value && correlations(&projection.input, outer).is_some())
+        || (value.is_none()
+            && is_closed_value
+            && !projection.expr.iter().any(hides_a_column)
+            && correlations(&projection.input, outer).is_some())
 }
 
 /// `side`'s subquery, if it looks up by equal keys an aggregate that is NULL for no rows.
