@@ -63,7 +63,9 @@ def run_dfu(dfu: Path, folder: Path, setup: str, queries: list[Query]) -> list[R
             [dfu, "--format=json"], input=script, cwd=folder, capture_output=True, text=True, timeout=600, check=False
         )
         results = [result + "]" for result in done.stdout.split("]\n")[:-1]]
-        answers += [comparable([row.values() for row in json.loads(result)], query) for result, query in zip(results, rest)]
+        answers += [
+            comparable([row.values() for row in json.loads(result)], query) for result, query in zip(results, rest)
+        ]
         if len(results) < len(rest):
             answers.append(done.stderr.strip() or f"exit status {done.returncode}")
     return answers

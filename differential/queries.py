@@ -17,7 +17,7 @@ from expressions import (
     order,
     window,
 )
-from tables import COLUMNS, NAMES
+from tables import COLUMNS, NAMES, TYPES, literal
 
 STEMS = {kind: name for name, kind in COLUMNS.items()}
 
@@ -104,6 +104,10 @@ class Generator:
         shape, extra = rng.random(), []
         if shape < 0.3:
             keys = list(dict.fromkeys(rng.sample(scope, min(len(scope), rng.choice([0, 1, 1, 2])))))
+            if keys and rng.random() < 0.3:
+                sql, kind = keys[0]
+                form = f"(- {sql})" if kind in TYPES[:4] else f"coalesce({sql}, {literal(rng, kind, 0)})"
+                keys[0] = Column(form, kind)
             listed = ", ".join(key.sql for key in keys)
             sets = [listed, listed, f"ROLLUP ({listed})", f"CUBE ({listed})", f"GROUPING SETS (({listed}), ())"]
             extra = [aggregate(rng, scope, is_window=False) for _ in range(2)]

@@ -276,16 +276,23 @@ fn grouped(node: LogicalPlan) -> Rewritten {
     };
     let input = Arc::clone(input);
     if let [Expr::GroupingSet(sets)] = &keys[..] {
-        let Some(input) =
-            with_key_columns(&input, |column| sets.distinct_expr().contains(&column))?
-        else {
-            return Ok(Transformed::no(node));
-        };
-        return Ok(Transformed::yes(LogicalPlan::Aggregate(Aggregate::try_new(
-            input.into(),
-            keys.clone(),
-            calls.clone(),
-        )?)));
+        // A column's key is computed below, since grouping() finds a column by its name.
+        let wider = with_key_columns(&input, |column| sets.distinct_expr().contains(&column))?;
+        let (has_changed, rows) = (wider.is_some(), wider.map_or(Arc::clone(&input), Arc::new));
+        let (keys, calls) = (keys.clone(), calls.clone());
+        let node = each_expr(
+            LogicalPlan::Aggregate(Aggregate::try_new(rows, keys, calls.clone())?),
+            |expr| {
+                let mut value = expr.clone().unalias();
+                let is_computed_key = !calls.contains(&expr) && value.try_as_col().is_none();
+                Ok(if is_computed_key && to_keys([&mut value], input.schema()) {
+                    Transformed::yes(value)
+                } else {
+                    Transformed::no(expr)
+                })
+            },
+        )?;
+        return Ok(Transformed::new_transformed(node.data, has_changed || node.transformed));
     }
     // An interval's key is equal to it, but a month is not 30 days once it is added to a date.
     let (mut columns, mut calls, mut keys) = (all_columns(&node), calls.clone(), keys.clone());

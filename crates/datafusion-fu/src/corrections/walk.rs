@@ -130,7 +130,7 @@ pub(super) fn plan(
 pub(super) fn each_expr(node: LogicalPlan, mut change: impl FnMut(Expr) -> Changed) -> Rewritten {
     let names = (!matches!(node, LogicalPlan::Sort(_) | LogicalPlan::Values(_)))
         .then(|| NamePreserver::new(&node));
-    node.map_expressions(|expr| {
+    let mut keeping_name = |expr: Expr| {
         let name = names.as_ref().map(|names| names.save(&expr));
         let mut changed = change(expr)?;
         if let Some(name) = name.filter(|_| changed.transformed) {
@@ -138,6 +138,11 @@ pub(super) fn each_expr(node: LogicalPlan, mut change: impl FnMut(Expr) -> Chang
         }
         changed.tnr = TreeNodeRecursion::Continue;
         Ok(changed)
+    };
+    node.map_expressions(|expr| match expr {
+        // Each of its keys is a column.
+        Expr::GroupingSet(_) => expr.map_children(&mut keeping_name),
+        other => keeping_name(other),
     })
 }
 

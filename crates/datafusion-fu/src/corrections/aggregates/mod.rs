@@ -136,7 +136,7 @@ fn percentile(
     order: &mut Vec<SortExpr>,
     result: &DataType,
 ) -> Option<AggregateUDF> {
-    let code = function.inner();
+    let code = Some(function.inner()).filter(|_| !result.is_null())?;
     let is_exact =
         code.is::<PercentileCont>() && matches!(result, DataType::Float32 | DataType::Float64);
     let p = match arguments

@@ -58,12 +58,34 @@ pub(super) fn as_joins(node: LogicalPlan) -> Rewritten {
         | LogicalPlan::Distinct(_)
             if has_part(&node, |part| subquery_of(part).is_some()) =>
         {
+            let node = after_plain_terms(node)?;
             let (outer, left) = (node.inputs()[0].clone(), simple::in_node(&node));
             let mut outer = Outer::new(outer);
             over_wider_input(node, |expr, rows| outer.without_subqueries(expr, rows, &left))
         }
         _ => Ok(Transformed::no(node)),
     }
+}
+
+/// The terms of a filter that have no subquery come first. They make joins of `FROM a, b`, of which
+/// the domain would otherwise be the product.
+fn after_plain_terms(node: LogicalPlan) -> Result<LogicalPlan> {
+    let left = simple::in_node(&node);
+    let needs_domain = |part: &Expr| {
+        !left.contains(part)
+            && subquery_of(part).is_some_and(|own| !domain::outer_columns(&own.subquery).is_empty())
+    };
+    let (true, LogicalPlan::Filter(filter)) = (has_part(&node, needs_domain), &node) else {
+        return Ok(node);
+    };
+    let (plain, nested): (Vec<_>, Vec<_>) = split_conjunction_owned(filter.predicate.clone())
+        .into_iter()
+        .partition(|term| simple::is_plain(term) && !term.contains_outer());
+    let (Some(plain), Some(nested)) = (conjunction(plain), conjunction(nested)) else {
+        return Ok(node);
+    };
+    let rows = LogicalPlan::Filter(Filter::try_new(plain, Arc::clone(&filter.input))?);
+    Filter::try_new(nested, rows.into()).map(LogicalPlan::Filter)
 }
 
 /// A subquery that stands for a value is NULL if it has no row, whatever its column may hold.

@@ -45,7 +45,7 @@ pub(super) fn in_node(node: &LogicalPlan) -> Vec<Expr> {
     left
 }
 
-fn is_plain(expr: &Expr) -> bool {
+pub(super) fn is_plain(expr: &Expr) -> bool {
     !expr.is_volatile() && !expr.exists(|part| Ok(subquery_of(part).is_some())).unwrap_or(true)
 }
 
@@ -61,8 +61,7 @@ fn correlations<'a>(plan: &'a LogicalPlan, outer: &DFSchema) -> Option<Vec<&'a E
     };
     // DataFusion brings the inner columns up under their bare names.
     let inner = || terms.iter().flat_map(|term| term.column_refs());
-    let are_apart =
-        inner().all(|a| inner().all(|b| a == b || a.name != b.name) && !outer.has_column(a));
+    let are_apart = inner().all(|a| inner().all(|b| a == b || a.name != b.name));
     (is_closed(&filter.input)
         && outer_columns(plan).iter().all(is_own)
         && are_apart
