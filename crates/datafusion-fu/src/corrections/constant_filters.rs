@@ -5,8 +5,10 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 
+use super::guard::{self, Guard, LogicalGuard};
 use super::walk::{add_column, has_node, is_call, over_wider_input, pinned};
 use crate::planner::rule::Rewritten;
+use datafusion::logical_expr::utils::split_conjunction;
 
 pub(super) fn kept_above(node: LogicalPlan) -> Rewritten {
     let has_total = |node: &LogicalPlan| matches!(node, LogicalPlan::Aggregate(own) if matches!(own.group_expr[..], [] | [Expr::GroupingSet(_)]));
@@ -29,4 +31,20 @@ pub(super) fn kept_above(node: LogicalPlan) -> Rewritten {
         }
         Ok(Transformed::new_transformed(conjunction(terms).unwrap_or(lit(true)), has_changed))
     })
+}
+
+/// A condition can also become such as the plan is optimized.
+pub(super) const GUARD: LogicalGuard = Guard("push_down_filter", |plan, rule, config| {
+    guard::run(plan, rule, config, is_above_a_total)
+});
+
+fn is_above_a_total(mut node: &LogicalPlan) -> bool {
+    let mut is_constant = false;
+    while let LogicalPlan::Filter(filter) = node {
+        is_constant |=
+            split_conjunction(&filter.predicate).iter().any(|term| !term.any_column_refs());
+        node = &filter.input;
+    }
+    is_constant
+        && matches!(node, LogicalPlan::Aggregate(groups) if matches!(groups.group_expr[..], [] | [Expr::GroupingSet(_)]))
 }

@@ -94,7 +94,11 @@ pub fn with_corrections(mut builder: SessionStateBuilder) -> SessionStateBuilder
     );
 
     let logical = &mut builder.optimizer().get_or_insert_default().rules;
-    leaf_pushdown::GUARDS.iter().chain(&join_keys::GUARDS).for_each(|guard| guard.put_on(logical));
+    leaf_pushdown::GUARDS
+        .iter()
+        .chain(&join_keys::GUARDS)
+        .chain([&constant_filters::GUARD])
+        .for_each(|guard| guard.put_on(logical));
     logical.push(Arc::new(Rule("fu_correct_offsets", Some(ApplyOrder::TopDown), |node, _| {
         offsets::lowered(node)
     })));

@@ -19,7 +19,7 @@ use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, TryFutureExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
-use super::walk::{has_node, has_part, project};
+use super::walk::{fresh_name, has_node, has_part, project};
 use crate::exec::Plan;
 
 type Rows = Arc<(Vec<RecordBatch>, MemoryReservation)>;
@@ -36,7 +36,8 @@ pub(super) fn can_be_shared(plan: &LogicalPlan) -> bool {
 /// A plan with the columns of `plan`, whose copies all give the rows of one run of that.
 pub(super) fn run_once(plan: LogicalPlan) -> Result<LogicalPlan> {
     let columns = plan.schema().columns();
-    let name = |position: usize| format!("c{position}");
+    let stem = fresh_name();
+    let name = |position: usize| format!("{stem}_{position}");
     let field =
         |(at, own): (usize, &Arc<Field>)| Field::clone(own).with_name(name(at)).with_nullable(true);
     let schema = Arc::new(Schema::new(

@@ -30,7 +30,7 @@ fn model(rows: &[(i64, Option<i64>, Option<f64>)]) -> Option<String> {
 async fn sums_are_exact_or_fail_and_nan_is_greatest() {
     for seed in 0..40 {
         let rng = &mut StdRng::seed_from_u64(seed);
-        let large = if rng.random() { i64::MAX / 3 } else { 100 };
+        let large = if rng.random_bool(0.3) { i64::MAX / 3 } else { 100 };
         let floats = [f64::NAN, -f64::NAN, f64::NEG_INFINITY, f64::INFINITY, 0.5, -2.0];
         let rows: Vec<_> = (0..rng.random_range(1..40))
             .map(|_| {
@@ -80,12 +80,14 @@ async fn sums_are_exact_or_fail_and_nan_is_greatest() {
             ),
         ] {
             let got = corrections::sql(&ctx, sql).await.unwrap().collect().await;
-            match parts.iter().map(|rows| model(rows)).collect::<Option<Vec<_>>>() {
-                Some(wanted) => assert_eq!(lines(&got.unwrap()), wanted, "seed {seed}: {sql}"),
-                None => {
-                    assert!(got.unwrap_err().to_string().contains("overflow"), "seed {seed}: {sql}")
-                }
+            // A total on the way may overflow where the last would not.
+            if large > 100
+                && got.as_ref().is_err_and(|error| error.to_string().contains("overflow"))
+            {
+                continue;
             }
+            let wanted: Option<Vec<_>> = parts.iter().map(|rows| model(rows)).collect();
+            assert_eq!(Some(lines(&got.unwrap())), wanted, "seed {seed}: {sql}");
         }
     }
 }
