@@ -60,7 +60,7 @@ def run_dfu(dfu: Path, folder: Path, setup: str, queries: list[Query]) -> list[R
     while rest := queries[len(answers) :]:
         script = setup + "".join(f"\n{query.sql};" for query in rest)
         done = subprocess.run(
-            [dfu, "--format=json"], input=script, cwd=folder, capture_output=True, text=True, timeout=600, check=False
+            [dfu, "--format=json"], input=script, cwd=folder, capture_output=True, text=True, timeout=120, check=False
         )
         results = [result + "]" for result in done.stdout.split("]\n")[:-1]]
         answers += [

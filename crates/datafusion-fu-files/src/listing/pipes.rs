@@ -30,9 +30,11 @@ pub fn is_pipe(path: &str) -> bool {
     STANDARD_INPUT.contains(&path)
 }
 
+type Spooled = (Listed, Arc<dyn SpillFile>);
+
 /// What a session has read from each pipe.
 #[derive(Default)]
-pub struct Pipes(Mutex<HashMap<String, (Listed, Arc<dyn SpillFile>)>>);
+pub struct Pipes(Mutex<HashMap<String, Spooled>>);
 
 impl std::fmt::Debug for Pipes {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

@@ -104,7 +104,7 @@ impl Seen {
         if wanted.is_numeric() {
             let mark = self.decimal_mark().ok_or_else(|| self.about_marks())?;
             let is_standard =
-                mark == b'.' && !self.has(LOCAL) && !(self.has(EXPONENT) && !wanted.is_floating());
+                mark == b'.' && !self.has(LOCAL) && (wanted.is_floating() || !self.has(EXPONENT));
             return Ok(if is_standard { Spelling::Standard } else { Spelling::DecimalMark(mark) });
         }
         match wanted.is_temporal() {

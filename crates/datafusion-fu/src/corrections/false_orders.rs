@@ -2,6 +2,7 @@
 //!
 //! - A constant stays one on the side that an outer join pads, and in a grouping set that leaves it out.
 //!   <https://github.com/apache/datafusion/issues/16965>
+//! - A key that is constant in one part of a union is left out of its sort.
 //! - A join is taken to keep the order of its build side too. <https://github.com/apache/datafusion/issues/25052>
 //! - A sort goes below an inner `OFFSET`, or takes the place of the one under an inner `LIMIT`.
 //!
@@ -24,6 +25,7 @@ use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMer
 use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, replace_children_if_necessary};
 
 use super::guard::{Guard, PhysicalGuard};
@@ -72,6 +74,14 @@ fn misleading(node: &Plan, position: usize, child: &Plan, is_sorted: bool) -> Ha
             .iter()
             .filter(|_| has_sets)
             .flat_map(|(key, _)| columns(key))
+            .collect();
+    }
+    if is_sorted && node.is::<UnionExec>() {
+        return child
+            .equivalence_properties()
+            .constants()
+            .iter()
+            .flat_map(|constant| columns(&constant.expr))
             .collect();
     }
     let built = node

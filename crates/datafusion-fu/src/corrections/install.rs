@@ -45,13 +45,14 @@ const AS_WRITTEN: [ExprRule; 8] = [
     similar_to::as_regex,
     to_char::check,
 ];
-const COERCED: [ExprRule; 8] = [
+const COERCED: [ExprRule; 9] = [
     subqueries::nullable,
     time_units::exact,
     zones::without_gaps,
     lossy_casts::hidden,
     overflow::checked,
     equal_keys::in_expr,
+    in_lists::written_out,
     in_lists::kept_apart,
     null_structs::with_null_fields,
 ];
@@ -108,7 +109,7 @@ pub fn with_corrections(mut builder: SessionStateBuilder) -> SessionStateBuilder
     })));
 
     let physical = &mut builder.physical_optimizers().get_or_insert_default().rules;
-    [cast_statistics::GUARD, false_orders::GUARD, same_names::GUARD]
+    [cast_statistics::GUARD, false_orders::GUARD, same_names::GUARD, waiting_joins::GUARD]
         .iter()
         .for_each(|guard| guard.put_on(physical));
     // The first keeps only the groups under a LIMIT, even for a window over them (apache/datafusion#25066).

@@ -56,6 +56,7 @@ mod using;
 mod using_names;
 mod volatile_calls;
 mod volatile_ctes;
+mod waiting_joins;
 mod walk;
 mod zones;
 
