@@ -35,6 +35,7 @@ mod guard;
 mod ignored_syntax;
 mod in_lists;
 mod install;
+mod join_filters;
 mod join_keys;
 mod leaf_pushdown;
 mod lossy_casts;
@@ -56,7 +57,6 @@ mod using;
 mod using_names;
 mod volatile_calls;
 mod volatile_ctes;
-mod waiting_joins;
 mod walk;
 mod zones;
 

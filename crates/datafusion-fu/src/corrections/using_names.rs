@@ -1,5 +1,5 @@
-//! The bare name of a `USING` column is ambiguous in `WHERE` and `ON`. Anywhere in a subquery, it is
-//! taken for the outer query's column of that name.
+//! The bare name of a `USING` column is ambiguous in `WHERE` and `ON`, and an alias hides it in `HAVING`.
+//! Anywhere in a subquery, it is taken for the outer query's column of that name.
 //!
 //! So there it gets the table name of the merged column. Its join is marked `GLOBAL`, which means
 //! nothing to DataFusion, and makes `using` give the column that table name.
@@ -19,7 +19,10 @@ use super::walk::Syntax;
 
 pub(super) const IN_SELECT: Syntax = Syntax::Select(|select| {
     for table in &mut select.from {
-        qualify(table, &mut |names| names.in_clause(&mut select.selection));
+        qualify(table, &mut |names| {
+            names.in_clause(&mut select.selection);
+            names.in_clause(&mut select.having);
+        });
         for join in &mut table.joins {
             if let TableFactor::Derived { lateral: true, subquery, .. } = &mut join.relation {
                 in_subquery(subquery)?;

@@ -1,7 +1,10 @@
-//! A hash join that filters its probe side's scan waits until all its partitions are read. A partitioned
-//! join above it does not read those for which it has no rows itself, so the query hangs.
+//! A hash join filters its probe side by the keys that it has built.
 //!
-//! A hang cannot be an `.slt` file, so `differential/` holds the case, as seed 181.
+//! - That filter loses rows if a key is nested.
+//! - The join waits until all its partitions are read. A partitioned join above it does not read those
+//!   for which it has no rows itself, so the query hangs.
+//!
+//! Both depend on the shape of a large plan, so their tests are seeds 241 and 181 of `differential/`.
 
 use std::sync::Arc;
 
@@ -21,6 +24,11 @@ pub(super) const GUARD: PhysicalGuard = Guard("FilterPushdown(Post)", |plan, rul
 #[recursive::recursive]
 fn corrected(node: Plan, may_be_skipped: bool) -> Result<Plan> {
     let mode = node.downcast_ref::<HashJoinExec>().map(|join| *join.partition_mode());
+    let has_nested_key = node.downcast_ref::<HashJoinExec>().is_some_and(|join| {
+        join.on()
+            .iter()
+            .any(|(key, _)| key.data_type(&join.left().schema()).is_ok_and(|own| own.is_nested()))
+    });
     let passes_on = may_be_skipped
         && !node.is::<RepartitionExec>()
         && node.output_partitioning().partition_count() > 1;
@@ -33,5 +41,5 @@ fn corrected(node: Plan, may_be_skipped: bool) -> Result<Plan> {
     let children = node.children().into_iter().enumerate().map(child).collect::<Result<_>>()?;
     let node = replace_children_if_necessary(Arc::clone(&node), children)?;
     // The scan keeps its filter, which stays `true`.
-    if passes_on && mode.is_some() { node.reset_state() } else { Ok(node) }
+    if has_nested_key || (passes_on && mode.is_some()) { node.reset_state() } else { Ok(node) }
 }
