@@ -18,9 +18,19 @@ use super::using::{MERGED, by_name};
 use super::walk::Syntax;
 
 pub(super) const IN_SELECT: Syntax = Syntax::Select(|select| {
+    let computed = |item: &SelectItem| match item {
+        SelectItem::ExprWithAlias {
+            expr: Expr::Identifier(_) | Expr::CompoundIdentifier(_),
+            ..
+        } => None,
+        SelectItem::ExprWithAlias { alias, .. } => Some(plain(alias)),
+        _ => None,
+    };
+    let hidden: Vec<_> = select.projection.iter().filter_map(computed).collect();
     for table in &mut select.from {
         qualify(table, &mut |names| {
             names.in_clause(&mut select.selection);
+            names.keys.iter_mut().for_each(|keys| keys.retain(|key| hidden.contains(key)));
             names.in_clause(&mut select.having);
         });
         for join in &mut table.joins {
