@@ -6,10 +6,10 @@ use datafusion::arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
-use datafusion::logical_expr::{Expr, ExprSchemable, WindowFrameBound, WindowFrameUnits, cast};
+use datafusion::logical_expr::{Expr, WindowFrameBound, WindowFrameUnits, cast};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator};
 
-use super::walk::{Changed, Context, Syntax, replace, taken};
+use super::walk::{Changed, Context, Syntax, replace, taken, type_as_written};
 
 pub(super) const SYNTAX: Syntax = Syntax::Expr(|expr| {
     if let ast::Expr::UnaryOp { op: ast::UnaryOperator::Minus, expr: inner } = expr
@@ -72,13 +72,13 @@ impl ExprPlanner for Planner {
 /// Casts `time` to a type that can hold it once `interval` is added.
 fn widen(time: &mut Expr, interval: &Expr, schema: &DFSchema) {
     if !matches!(
-        interval.get_type(schema),
+        type_as_written(interval, schema),
         Ok(DataType::Interval(IntervalUnit::DayTime | IntervalUnit::MonthDayNano))
     ) {
         return;
     }
     let nanoseconds = nanoseconds_in(interval);
-    let (fits, zone) = match time.get_type(schema) {
+    let (fits, zone) = match type_as_written(time, schema) {
         Ok(DataType::Date32 | DataType::Date64) => (nanoseconds == Some(0), None),
         Ok(DataType::Timestamp(unit, zone)) => {
             let step = 1000_i64.pow(TimeUnit::Nanosecond as u32 - unit as u32);

@@ -4,6 +4,8 @@
 //!   <https://github.com/apache/datafusion/issues/16965>
 //! - A key that is constant in one part of a union is left out of its sort.
 //! - A join is taken to keep the order of its build side too. <https://github.com/apache/datafusion/issues/25052>
+//! - A `count`, `min` or `max` over a window is taken to ascend, even where its frame slides, its
+//!   partitions start anew, or it begins with NULL.
 //! - A sort goes below an inner `OFFSET`, or takes the place of the one under an inner `LIMIT`.
 //!
 //! So the columns in question pass through a function of which nothing is known.
@@ -15,9 +17,12 @@ use datafusion::arrow::array::NullArray;
 use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::{JoinType, Result};
-use datafusion::logical_expr::ScalarUDF;
+use datafusion::logical_expr::{ScalarUDF, SetMonotonicity};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr::window::{
+    PlainAggregateWindowExpr, SlidingAggregateWindowExpr, WindowExpr,
+};
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use datafusion::physical_optimizer::output_requirements::OutputRequirementExec;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode};
@@ -26,7 +31,9 @@ use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::union::UnionExec;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlanProperties, replace_children_if_necessary};
+use itertools::Itertools;
 
 use super::guard::{Guard, PhysicalGuard};
 use super::walk::pinned;
@@ -53,11 +60,26 @@ fn corrected(node: Plan, is_sorted: bool, config: &ConfigOptions) -> Result<Plan
     };
     let children = node.children().into_iter().enumerate().map(child).collect::<Result<_>>()?;
     let node = replace_children_if_necessary(Arc::clone(&node), children)?;
-    hidden(
-        (0..node.schema().fields().len()).filter(|_| is_limit && is_sorted).collect(),
-        node,
-        config,
-    )
+    let all = (0..node.schema().fields().len()).filter(|_| is_limit && is_sorted);
+    hidden(all.chain(thought_monotonic(&node)).collect(), node, config)
+}
+
+/// The results of `node`, if it is a window, that DataFusion would take to be in order.
+fn thought_monotonic(node: &Plan) -> Vec<usize> {
+    let bounded = node.downcast_ref().map(BoundedWindowAggExec::window_expr);
+    let calls = bounded.or(node.downcast_ref().map(WindowAggExec::window_expr)).unwrap_or_default();
+    let is_monotonic = |call: &Arc<dyn WindowExpr>| {
+        let plain = call.as_any().downcast_ref().map(PlainAggregateWindowExpr::get_aggregate_expr);
+        let sliding =
+            call.as_any().downcast_ref().map(SlidingAggregateWindowExpr::get_aggregate_expr);
+        let frame = call.get_window_frame();
+        !(frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded())
+            && plain
+                .or(sliding)
+                .is_some_and(|own| own.set_monotonicity() != SetMonotonicity::NotMonotonic)
+    };
+    let first = node.schema().fields().len() - calls.len();
+    calls.iter().positions(is_monotonic).map(|position| first + position).collect()
 }
 
 /// The columns of `child`, which is at `position` below `node`, about which that would say too much.

@@ -124,10 +124,14 @@ pub fn with_corrections(mut builder: SessionStateBuilder) -> SessionStateBuilder
     options.execution.skip_physical_aggregate_schema_check = true;
     // Otherwise a LIMIT over a sorted view takes any rows.
     options.sql_parser.enable_subquery_sort_elimination = false;
-    builder
-        .expr_planners()
-        .get_or_insert_default()
-        .splice(0..0, [Arc::new(date_arithmetic::Planner) as _, Arc::new(overflow::Planner) as _]);
+    builder.expr_planners().get_or_insert_default().splice(
+        0..0,
+        [
+            Arc::new(ambiguous_names::Planner) as _,
+            Arc::new(date_arithmetic::Planner) as _,
+            Arc::new(overflow::Planner) as _,
+        ],
+    );
     builder
         .relation_planners()
         .get_or_insert_default()

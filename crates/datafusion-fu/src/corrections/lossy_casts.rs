@@ -1,6 +1,6 @@
 //! A cast in a comparison is moved to the constant even where it changes values, so
-//! `CAST(price AS INT) = 1` misses 1.20, and a time is cut to the column's unit. A cast to a time of day
-//! is also taken to keep the order of timestamps.
+//! `CAST(price AS INT) = 1` misses 1.20, a time is cut to the column's unit, and the NULLs of a `TRY_CAST`
+//! are lost. A cast to a time of day is also taken to keep the order of timestamps.
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::Transformed;
@@ -19,7 +19,8 @@ pub(super) fn hidden(expr: Expr, context: &Context) -> Changed {
     let is_exact = |own: &DataType| own.is_integer() || own.is_decimal();
     let is_unsound = match (&from, to) {
         _ if from == *to => false,
-        _ if is_exact(&from) && is_exact(to) => may_fail || scale(to) < scale(&from),
+        _ if may_fail => true,
+        _ if is_exact(&from) && is_exact(to) => scale(to) < scale(&from),
         (DataType::Timestamp(own, _), DataType::Timestamp(other, _)) => own != other,
         (DataType::Timestamp(..), DataType::Time32(_) | DataType::Time64(_))
         | (DataType::Date32 | DataType::Date64, DataType::Timestamp(..)) => true,

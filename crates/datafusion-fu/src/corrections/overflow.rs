@@ -9,12 +9,12 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result, exec_datafusion_err};
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
 use datafusion::logical_expr::{
-    BinaryExpr, Expr, ExprSchemable, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, cast,
+    BinaryExpr, Expr, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, cast,
 };
 use datafusion::physical_expr_common::datum::apply;
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
-use super::walk::{Changed, Context, binary};
+use super::walk::{Changed, Context, binary, type_as_written};
 use crate::udf::Internal;
 
 pub(super) fn checked(expr: Expr, context: &Context) -> Changed {
@@ -91,8 +91,8 @@ impl ExprPlanner for Planner {
             BinaryOperator::Modulo => Operator::Modulo,
             _ => return Ok(PlannerResult::Original(expr)),
         };
-        let [left, right] =
-            [&expr.left, &expr.right].map(|side| side.get_type(schema).unwrap_or(DataType::Null));
+        let [left, right] = [&expr.left, &expr.right]
+            .map(|side| type_as_written(side, schema).unwrap_or(DataType::Null));
         let is_signed = match (left.is_unsigned_integer(), right.is_unsigned_integer()) {
             (true, true) => operator == Operator::Minus,
             _ => {

@@ -19,7 +19,7 @@ use datafusion::logical_expr::{
 use datafusion::sql::sqlparser::ast::{self, JoinOperator, TableFactor, TableWithJoins};
 use itertools::Itertools;
 
-use super::walk::{Syntax, project};
+use super::walk::{Syntax, factors, project};
 use crate::planner::hint::with_hint;
 use crate::planner::rule::Rewritten;
 use datafusion::common::tree_node::Transformed;
@@ -34,9 +34,7 @@ pub(super) const SYNTAX: Syntax = Syntax::Select(|select| {
 });
 
 fn nest(table: &mut TableWithJoins) {
-    for factor in std::iter::once(&mut table.relation)
-        .chain(table.joins.iter_mut().map(|join| &mut join.relation))
-    {
+    for factor in factors(table) {
         if let TableFactor::NestedJoin { table_with_joins, .. } = factor {
             nest(table_with_joins);
         }

@@ -8,38 +8,26 @@ use std::convert::Infallible;
 use std::ops::ControlFlow;
 
 use datafusion::common::{DataFusionError, Result, plan_err};
-use datafusion::sql::planner::IdentNormalizer;
 use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, Query, Select, SelectItem, SetExpr, TableFactor, TableWithJoins, VisitMut,
-    VisitorMut,
+    Expr, Ident, Query, Select, SetExpr, TableFactor, TableWithJoins, VisitMut, VisitorMut,
 };
 
 use super::using::{MERGED, by_name};
-use super::walk::Syntax;
+use super::walk::{Syntax, aliases, factors, plain};
 
 pub(super) const IN_SELECT: Syntax = Syntax::Select(|select| {
-    let computed = |item: &SelectItem| match item {
-        SelectItem::ExprWithAlias {
-            expr: Expr::Identifier(_) | Expr::CompoundIdentifier(_),
-            ..
-        } => None,
-        SelectItem::ExprWithAlias { alias, .. } => Some(plain(alias)),
-        _ => None,
-    };
-    let hidden: Vec<_> = select.projection.iter().filter_map(computed).collect();
+    let hidden =
+        aliases(select, |expr| !matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_)));
     for table in &mut select.from {
         qualify(table, &mut |names| {
             names.in_clause(&mut select.selection);
             names.keys.iter_mut().for_each(|keys| keys.retain(|key| hidden.contains(key)));
             names.in_clause(&mut select.having);
         });
-        for join in &mut table.joins {
-            if let TableFactor::Derived { lateral: true, subquery, .. } = &mut join.relation {
+        for factor in factors(table) {
+            if let TableFactor::Derived { lateral: true, subquery, .. } = factor {
                 in_subquery(subquery)?;
             }
-        }
-        if let TableFactor::Derived { lateral: true, subquery, .. } = &mut table.relation {
-            in_subquery(subquery)?;
         }
     }
     Ok(())
@@ -64,17 +52,11 @@ fn qualify(table: &mut TableWithJoins, clauses: &mut dyn FnMut(&mut Names)) {
         clauses(&mut names);
         before[position].global |= names.is_found && names.keys.is_some();
     }
-    for factor in std::iter::once(&mut table.relation)
-        .chain(table.joins.iter_mut().map(|join| &mut join.relation))
-    {
+    for factor in factors(table) {
         if let TableFactor::NestedJoin { table_with_joins, alias: None } = factor {
             qualify(table_with_joins, clauses);
         }
     }
-}
-
-fn plain(name: &Ident) -> String {
-    IdentNormalizer::new(true).normalize(name.clone())
 }
 
 struct Names {
@@ -136,11 +118,7 @@ impl VisitorMut for EveryClause {
     /// In `ORDER BY`, an alias hides a column.
     fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<DataFusionError> {
         let SetExpr::Select(select) = query.body.as_mut() else { return ControlFlow::Continue(()) };
-        let alias = |item: &SelectItem| match item {
-            SelectItem::ExprWithAlias { alias, .. } => Some(plain(alias)),
-            _ => None,
-        };
-        let aliases: Vec<_> = select.projection.iter().filter_map(alias).collect();
+        let aliases = aliases(select, |_| true);
         for table in &mut select.from {
             qualify(table, &mut |names| {
                 names.keys.iter_mut().for_each(|keys| keys.retain(|key| !aliases.contains(key)));
@@ -164,6 +142,7 @@ fn in_every_clause(select: &mut Select) -> Result<()> {
             is_open |= names.is_found && names.keys.is_none();
         });
     }
+    super::ambiguous_names::check_in(select);
     match is_open {
         true => plan_err!(
             "a subquery with a NATURAL JOIN cannot name a column without its table; write JOIN ... USING (...)"

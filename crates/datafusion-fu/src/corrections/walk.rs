@@ -16,6 +16,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::sql::parser::{CopyToSource, Statement};
+use datafusion::sql::planner::IdentNormalizer;
 use datafusion::sql::sqlparser::ast::{self, VisitMut, VisitorMut};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -74,6 +75,28 @@ pub(super) fn template(sql: &'static str) -> Result<Parser<'static>> {
     Ok(Parser::new(&GenericDialect).try_with_sql(sql)?)
 }
 
+/// The tables that one item of `FROM` joins.
+pub(super) fn factors(
+    table: &mut ast::TableWithJoins,
+) -> impl Iterator<Item = &mut ast::TableFactor> {
+    std::iter::once(&mut table.relation)
+        .chain(table.joins.iter_mut().map(|join| &mut join.relation))
+}
+
+/// A name as the planner reads it.
+pub(super) fn plain(name: &ast::Ident) -> String {
+    IdentNormalizer::new(true).normalize(name.clone())
+}
+
+/// The aliases in the select list of those expressions that pass `test`.
+pub(super) fn aliases(select: &ast::Select, test: fn(&ast::Expr) -> bool) -> Vec<String> {
+    let alias = |item: &ast::SelectItem| match item {
+        ast::SelectItem::ExprWithAlias { expr, alias } if test(expr) => Some(plain(alias)),
+        _ => None,
+    };
+    select.projection.iter().filter_map(alias).collect()
+}
+
 /// Takes `expr` out of its place in the syntax tree.
 pub(super) fn taken(expr: &mut ast::Expr) -> ast::Expr {
     std::mem::replace(expr, ast::Expr::value(ast::Value::Null))
@@ -89,6 +112,18 @@ impl Context<'_> {
     pub fn type_of(&self, expr: &Expr) -> DataType {
         expr.get_type(self.schema).unwrap_or(DataType::Null)
     }
+}
+
+/// The type of `expr` while it is being planned, when the bare name of a `USING` column is not
+/// yet known to mean the first column of that name.
+pub(super) fn type_as_written(expr: &Expr, schema: &DFSchema) -> Result<DataType> {
+    let resolved = |part: Expr| {
+        let bare = part.try_as_col().filter(|column| column.relation.is_none());
+        let first =
+            bare.and_then(|own| schema.columns_with_unqualified_name(&own.name).into_iter().min());
+        Ok(first.map_or(Transformed::no(part), |column| Transformed::yes(column.into())))
+    };
+    expr.get_type(schema).or_else(|_| expr.clone().transform_up(resolved)?.data.get_type(schema))
 }
 
 pub(super) type Changed = Result<Transformed<Expr>>;

@@ -50,7 +50,12 @@ pub(super) fn is_plain(expr: &Expr) -> bool {
 }
 
 /// The terms that read the `outer` row, if they are all in the one `WHERE` at the top of `plan`.
-fn correlations<'a>(plan: &'a LogicalPlan, outer: &DFSchema) -> Option<Vec<&'a Expr>> {
+/// `given` is what the subquery selects.
+fn correlations<'a>(
+    plan: &'a LogicalPlan,
+    outer: &DFSchema,
+    given: &DFSchema,
+) -> Option<Vec<&'a Expr>> {
     let LogicalPlan::Filter(filter) = plan else { return is_closed(plan).then(Vec::new) };
     let terms: Vec<_> = split_conjunction(&filter.predicate)
         .into_iter()
@@ -61,7 +66,8 @@ fn correlations<'a>(plan: &'a LogicalPlan, outer: &DFSchema) -> Option<Vec<&'a E
     };
     // DataFusion brings the inner columns up under their bare names.
     let inner = || terms.iter().flat_map(|term| term.column_refs());
-    let are_apart = inner().all(|a| inner().all(|b| a == b || a.name != b.name));
+    let given = given.columns();
+    let are_apart = inner().all(|a| inner().chain(&given).all(|b| a == b || a.name != b.name));
     (is_closed(&filter.input)
         && outer_columns(plan).iter().all(is_own)
         && are_apart
@@ -94,7 +100,7 @@ fn is_semi_join(term: &Expr, outer: &DFSchema) -> bool {
         || (value.is_none()
             && is_closed_value
             && !projection.expr.iter().any(hides_a_column)
-            && correlations(&projection.input, outer).is_some())
+            && correlations(&projection.input, outer, &projection.schema).is_some())
 }
 
 /// `side`'s subquery, if it looks up by equal keys an aggregate that is NULL for no rows.
@@ -132,6 +138,6 @@ fn lookup_in(side: &Expr, outer: &DFSchema) -> Option<Expr> {
         && !has_part(&subquery.subquery, |part| !keeps_null(part))
         && groups.group_expr.is_empty()
         && groups.aggr_expr.iter().all(is_null_for_none)
-        && correlations(&groups.input, outer)?.iter().all(is_key);
+        && correlations(&groups.input, outer, &projection.schema)?.iter().all(is_key);
     is_lookup.then(|| side.clone())
 }
