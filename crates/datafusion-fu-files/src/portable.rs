@@ -13,9 +13,10 @@ use datafusion::datasource::physical_plan::{
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion_fu_parquet::ScanSource;
 use serde::{Deserialize, Serialize};
 
-use crate::parquet::SoundSource;
+use crate::parquet::SoundReading;
 use crate::source::{Piece, RowSource};
 use crate::text::TextPiece;
 
@@ -53,9 +54,8 @@ fn with_projection_of(
 pub fn scan_for_sending(plan: &Plan) -> Option<Plan> {
     let scan = scan_of(plan)?;
     let source = scan.file_source();
-    let stand_in = match (source.downcast_ref::<SoundSource>(), source.downcast_ref::<RowSource>())
-    {
-        (Some(parquet), _) => Arc::clone(&parquet.inner),
+    let stand_in = match (source.downcast_ref::<ScanSource>(), source.downcast_ref::<RowSource>()) {
+        (Some(parquet), _) => Arc::clone(parquet.inner()),
         (_, Some(rows)) if rows.is_shared => {
             with_projection_of(rows, Arc::new(ParquetSource::new(rows.table_schema().clone())))?
         }
@@ -112,10 +112,7 @@ pub fn scan_on_arrival(plan: &Plan) -> Result<Option<Plan>> {
             source.as_ref(),
             Arc::new(RowSource::new(source.table_schema().clone(), true)),
         ),
-        false => {
-            Some(Arc::new(SoundSource { inner: Arc::clone(source), cache: None, on_read: None })
-                as _)
-        }
+        false => source.downcast_ref().cloned().map(|own| SoundReading::default().source(own)),
     };
     let (source, groups) = source
         .zip(groups)

@@ -10,9 +10,10 @@ use crate::exec::matching::Match;
 use crate::planner::operators::{NODE_RULE, TABLE_RULE};
 use crate::planner::options::OPERATORS;
 pub use crate::planner::rebuild::rebuild;
+use crate::planner::scan::SCAN_RULE;
 
 /// The physical rules that put in operators which cannot be sent to another process.
-pub const OPERATOR_RULES: [&str; 3] = [TABLE_RULE, NODE_RULE, "fu_share_inputs"];
+pub const OPERATOR_RULES: [&str; 4] = [TABLE_RULE, NODE_RULE, "fu_share_inputs", SCAN_RULE];
 
 /// As an extension of a session's config: its plans hold state, and must run in this process.
 #[derive(Debug)]

@@ -91,7 +91,7 @@ impl ParquetFile {
                 schema,
             })
         };
-        match read.await {
+        match datafusion_fu_parquet::without_panic(read).await {
             Err(error) => Err(explained(error, &path, store.as_ref(), &object).await),
             file => file,
         }

@@ -16,4 +16,4 @@ mod units;
 pub use file::ParquetFile;
 pub use pinned::OnRead;
 pub(crate) use scan::Scan;
-pub(crate) use source::SoundSource;
+pub(crate) use source::SoundReading;

@@ -22,7 +22,7 @@ use super::file::for_reading;
 use super::pinned::{Files, OnRead};
 use super::prune::Pruner;
 use super::reader::explained;
-use super::source::SoundSource;
+use super::source::SoundReading;
 
 #[derive(Debug, Clone, Default)]
 pub struct Scan {
@@ -43,8 +43,8 @@ impl Scan {
         );
         let hint = options.global.metadata_size_hint;
         let source = ParquetSource::new(schema).with_table_parquet_options(options);
-        let inner = Arc::new(hint.into_iter().fold(source, ParquetSource::with_metadata_size_hint));
-        Arc::new(SoundSource { inner, cache: self.cache(state), on_read: self.on_read.clone() })
+        let source = hint.into_iter().fold(source, ParquetSource::with_metadata_size_hint);
+        SoundReading { cache: self.cache(state), on_read: self.on_read.clone() }.source(source)
     }
 
     /// `files`, each with the row groups whose floats and nested fields may pass `filters`.

@@ -23,9 +23,11 @@ use datafusion::physical_plan::{
     ChildStats, DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
     PlanProperties, StatisticsArgs,
 };
+use datafusion_fu_parquet::RowGroups;
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use super::once::SharedOnce;
+use super::scan::files_of;
 use super::{Batches, OperatorContext, Plan, estimated};
 
 /// What one kind of [`BuildProbeExec`] does. It displays as its arguments in EXPLAIN.
@@ -65,6 +67,15 @@ pub(crate) trait BuildSide: Debug + Display + Send + Sync {
 pub(crate) trait Probe: Send + Sync {
     fn probe(self: Arc<Self>, input: SendableRecordBatchStream) -> Batches;
 
+    /// One partition's output, if it reads the row groups of a scan with `schema` itself.
+    fn probe_row_groups(
+        self: Arc<Self>,
+        _groups: Arc<RowGroups>,
+        _schema: SchemaRef,
+    ) -> Option<Batches> {
+        None
+    }
+
     /// What one partition gives once all have been probed to their end.
     fn unmatched_rows(self: Arc<Self>) -> Batches {
         stream::empty().boxed()
@@ -77,8 +88,15 @@ pub(crate) struct BuildProbeExec {
     inputs: Vec<Plan>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
-    /// With the number of partitions that have yet to end.
-    shared: SharedOnce<(Arc<dyn Probe>, Arc<AtomicUsize>)>,
+    shared: SharedOnce<Arc<Execution>>,
+}
+
+struct Execution {
+    built: Arc<dyn Probe>,
+    /// Of the streamed input, if that is our scan.
+    row_groups: Option<Arc<RowGroups>>,
+    /// The partitions that have yet to end.
+    running: AtomicUsize,
 }
 
 impl BuildProbeExec {
@@ -178,16 +196,22 @@ impl ExecutionPlan for BuildProbeExec {
             let (name, can_spill) = (self.operator.name(), self.operator.can_spill());
             let env = OperatorContext::new(name, can_spill, self.schema(), &self.metrics, &context);
             let built = Arc::clone(&self.operator).build(self.inputs[1..].to_vec(), env);
-            Ok(built.map_ok(move |built| (built, Arc::new(partitions.into()))).boxed())
+            let row_groups =
+                files_of(&self.inputs[0]).map(|files| RowGroups::of(files, &context, None));
+            let (row_groups, running) = (row_groups.transpose()?.flatten(), partitions.into());
+            Ok(built.map_ok(|built| Arc::new(Execution { built, row_groups, running })).boxed())
         })?;
         // Nothing polls the input, and so no file is opened, until the scan's filter is known.
         let input = self.inputs[0].execute(partition, context)?;
         let metrics = BaselineMetrics::new(&self.metrics, partition);
-        let probe = |(built, running): (Arc<dyn Probe>, Arc<AtomicUsize>)| {
-            let own = Arc::clone(&built).probe(input);
-            let is_last = move || running.fetch_sub(1, Ordering::AcqRel) == 1;
-            let rest =
-                async move { stream::iter(is_last().then(|| built.unmatched_rows())).flatten() };
+        let probe = |run: Arc<Execution>| {
+            let by_code = |groups| Arc::clone(&run.built).probe_row_groups(groups, input.schema());
+            let own = run.row_groups.clone().and_then(by_code);
+            let own = own.unwrap_or_else(|| Arc::clone(&run.built).probe(input));
+            let rest = async move {
+                let is_last = run.running.fetch_sub(1, Ordering::AcqRel) == 1;
+                stream::iter(is_last.then(|| Arc::clone(&run.built).unmatched_rows())).flatten()
+            };
             own.chain(rest.flatten_stream())
         };
         let batches = built.map_ok(probe).try_flatten_stream();

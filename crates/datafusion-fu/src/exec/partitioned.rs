@@ -50,7 +50,12 @@ pub(crate) trait Operator: Debug + Display + Send + Sync {
 
 /// One execution of an [`Operator`], shared by all of its partitions.
 #[async_trait]
-pub(crate) trait OperatorState: Send + Sync {
+pub(crate) trait OperatorState: Send + Sync + 'static {
+    /// Takes in all of `input`.
+    async fn drain(self: Arc<Self>, input: Plan, context: Arc<TaskContext>) -> Result<()> {
+        consume_all(self, &input, &context).await
+    }
+
     /// Takes in one partition of the input. Calls run in parallel.
     async fn consume(&self, input: SendableRecordBatchStream) -> Result<()>;
 
@@ -60,6 +65,20 @@ pub(crate) trait OperatorState: Send + Sync {
     /// One part's output, or `None` for a part of several buckets that should be halved first.
     /// Calls run in parallel.
     fn produce(self: Arc<Self>, part: BucketRange) -> Result<Option<Batches>>;
+}
+
+/// Has `state` consume all partitions of `input` at once.
+pub(crate) async fn consume_all<S: OperatorState + ?Sized>(
+    state: Arc<S>,
+    input: &Plan,
+    context: &Arc<TaskContext>,
+) -> Result<()> {
+    let mut tasks = Vec::new();
+    for partition in 0..input.output_partitioning().partition_count() {
+        let (rows, state) = (input.execute(partition, Arc::clone(context))?, Arc::clone(&state));
+        tasks.push(async move { state.consume(rows).await });
+    }
+    in_parallel(tasks).await.map(drop)
 }
 
 struct Output {
@@ -104,13 +123,7 @@ impl PartitionedExec {
         let env = OperatorContext::new(operator.name(), true, schema, &self.metrics, &context);
         let (run, input) = (operator.start(env)?, Arc::clone(&self.input));
         let drain_inputs = async move {
-            let mut tasks = Vec::new();
-            for partition in 0..input.output_partitioning().partition_count() {
-                let (rows, run) =
-                    (input.execute(partition, Arc::clone(&context))?, Arc::clone(&run));
-                tasks.push(async move { run.consume(rows).await });
-            }
-            in_parallel(tasks).await?;
+            Arc::clone(&run).drain(input, context).await?;
             Ok(Arc::new(Output { unclaimed: Mutex::new(run.parts().await?.into()), run }))
         };
         Ok(drain_inputs.boxed())

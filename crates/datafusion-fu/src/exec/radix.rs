@@ -22,6 +22,14 @@ const SEED: RandomState = RandomState::with_seed(0x6675_5f73_706c_6974);
 /// Keeps a run's text within 32-bit offsets, and a thread's wait for the next yield short.
 const MAX_RUN_BYTES: usize = 128 << 20;
 
+/// Appends the bucket of each row of `keys`.
+pub(super) fn buckets_of(keys: &[ArrayRef], buckets: &mut Vec<u8>) -> Result<()> {
+    with_hashes(&keys.iter().map(canonical).collect::<Result<Vec<_>>>()?, &SEED, |hashes| {
+        buckets.extend(hashes.iter().map(|hash| (hash >> 56) as u8));
+        Ok(())
+    })
+}
+
 /// Rows in order of their bucket.
 #[derive(Debug)]
 pub(super) struct Chunk {
@@ -57,14 +65,16 @@ impl RadixPartitioner {
     }
 
     pub fn push(&mut self, batch: RecordBatch, keys: &[ArrayRef]) -> Result<()> {
-        let keys = keys.iter().map(canonical);
-        with_hashes(&keys.collect::<Result<Vec<_>>>()?, &SEED, |hashes| {
-            self.buckets.extend(hashes.iter().map(|hash| (hash >> 56) as u8));
-            Ok(())
-        })?;
+        buckets_of(keys, &mut self.buckets)?;
+        self.push_split(batch, []);
+        Ok(())
+    }
+
+    /// For rows whose buckets are known.
+    pub fn push_split(&mut self, batch: RecordBatch, buckets: impl IntoIterator<Item = u8>) {
+        self.buckets.extend(buckets);
         self.counter.count_batch(&batch);
         self.batches.push(batch);
-        Ok(())
     }
 
     /// What [`Self::finish`] needs: the batches, their copy, and a bucket and a place for each row.

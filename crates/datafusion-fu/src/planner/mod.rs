@@ -6,5 +6,6 @@ pub mod options;
 pub mod rebuild;
 pub mod registry;
 pub mod rule;
+pub mod scan;
 pub mod table_function;
 pub mod unbounded;

@@ -8,6 +8,7 @@ use datafusion::optimizer::OptimizerRule;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 
 use super::operators::{Matcher, NODE_RULE, TABLE_RULE, UseOperators};
+use super::scan::UseScan;
 use super::table_function;
 use super::table_function::TableFunction;
 use crate::exec::{Choose, ShareInputs, WrapRule};
@@ -78,6 +79,8 @@ impl Registry {
         // need.
         self.physical_rules.push((Place::Before("EnsureRequirements"), Arc::new(rule)));
         self.physical_rules.push((Place::Last, Arc::new(ShareInputs)));
+        self.physical_rules
+            .push((Place::Last, Arc::new(UseScan { scalars: self.scalars.clone() })));
         self
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, make_array, new_null_array};
 use datafusion::arrow::compute::SortOptions;
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
@@ -13,9 +13,10 @@ use datafusion::logical_expr::{
     GroupsAccumulator, Signature, Volatility,
 };
 use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::udaf::AggregateFunctionExpr;
 use itertools::Itertools;
 
-use super::accumulators::{AggregateSpec, ManyGroups, OneGroup, state_type};
+use super::accumulators::{AggregateSpec, ManyGroups, OneGroup, Screen, state_type};
 use super::doc::FunctionKind;
 use super::{Call, FunctionSpec, any_arguments, constant, identified_by_name};
 use crate::common::types::decoded;
@@ -29,6 +30,7 @@ pub(crate) struct Types {
 
 /// Gets the types of the kept columns too.
 type Start = fn(Call, Vec<DataType>) -> Result<AggregateSpec>;
+type MakeScreen = fn(&Call) -> Result<Option<Screen>>;
 type Make<A> = fn(&Call, AccumulatorArgs) -> Result<Box<A>>;
 
 /// An aggregate's own accumulators, which get their arguments as they are encoded.
@@ -55,6 +57,7 @@ pub(crate) struct Aggregate {
     is_ordered: bool,
     starts_empty: bool,
     ignores_duplicates: bool,
+    screen: Option<MakeScreen>,
 }
 
 impl Aggregate {
@@ -68,7 +71,14 @@ impl Aggregate {
     }
 
     const fn of(spec: FunctionSpec, body: Body) -> Self {
-        Self { spec, body, is_ordered: false, starts_empty: false, ignores_duplicates: false }
+        Self {
+            spec,
+            body,
+            is_ordered: false,
+            starts_empty: false,
+            ignores_duplicates: false,
+            screen: None,
+        }
     }
 
     /// A repeated value changes nothing, so `DISTINCT` is allowed.
@@ -84,6 +94,21 @@ impl Aggregate {
     /// Reads its own `ORDER BY`, whose columns follow the arguments. It needs no sorted input.
     pub const fn ordered(self) -> Self {
         Self { is_ordered: true, ..self }
+    }
+
+    /// It can tell which rows no longer matter to a group.
+    pub const fn screened(self, screen: MakeScreen) -> Self {
+        Self { screen: Some(screen), ..self }
+    }
+
+    pub fn screen_of(call: &AggregateFunctionExpr, input: &Schema) -> Result<Option<Screen>> {
+        let ours = call.fun().inner().downcast_ref::<Udaf>().map(|own| own.function);
+        let Some((ours, screen)) = ours.and_then(|ours| Some((ours, ours.screen?))) else {
+            return Ok(None);
+        };
+        let arguments = call.expressions();
+        let types: Vec<_> = arguments.iter().map(|own| own.data_type(input)).try_collect()?;
+        screen(&ours.physical_call(&arguments, &types)?)
     }
 
     pub fn udaf(&'static self) -> AggregateUDF {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, Int32Array, RecordBatch};
+use datafusion::arrow::compute::take;
 use datafusion::prelude::{col, lit};
 use datafusion_fu::{DataFrameExt, Diff};
 use itertools::{EitherOrBoth, Itertools};
@@ -45,6 +46,17 @@ fn table(rng: &mut StdRng, [k, a]: [&Ranked; 2], spread: usize) -> (RecordBatch,
     (with_ids(&[("k", &k.values), ("j", &j), ("a", &a.values), ("b", &b)]), rows)
 }
 
+/// Most rows of `table` once, some twice and some not at all.
+fn near_copy(rng: &mut StdRng, table: &RecordBatch, rows: &[Row]) -> (RecordBatch, Vec<Row>) {
+    let copies = |row| std::iter::repeat_n(row, *[0, 1, 1, 1, 1, 1, 2].choose(rng).unwrap());
+    let rows = rows.iter().flat_map(copies).collect_vec();
+    let places = Int32Array::from_iter_values(rows.iter().map(|row| row.id as i32));
+    let columns =
+        ["k", "j", "a", "b"].map(|name| (name, take(&table[name], &places, None).unwrap()));
+    let rows = rows.into_iter().enumerate().map(|(id, row)| Row { id, ..*row }).collect();
+    (with_ids(&columns.each_ref().map(|(name, column)| (*name, column))), rows)
+}
+
 /// The pairs that are left once equal rows have cancelled.
 fn model(old: &[Row], new: &[Row], is_keyed: bool) -> Vec<EitherOrBoth<Row>> {
     let (mut old_left, mut new_left) = (Vec::new(), new.iter().copied().sorted().collect_vec());
@@ -70,8 +82,11 @@ async fn matches_a_naive_model() {
         let rng = &mut StdRng::seed_from_u64(seed);
         let columns = [&pools[seed as usize % pools.len()], pools.choose(rng).unwrap()];
         let spread = *[1, 8].choose(rng).unwrap();
-        let ((old_table, old), (new_table, new)) =
-            (table(rng, columns, spread), table(rng, columns, spread));
+        let (old_table, old) = table(rng, columns, spread);
+        let (new_table, new) = match rng.random() {
+            true => table(rng, columns, spread),
+            false => near_copy(rng, &old_table, &old),
+        };
         let setup = Setup::random(rng);
         let ctx = setup.context();
         setup.register(&ctx, "before", &old_table);
@@ -128,6 +143,21 @@ async fn matches_a_naive_model() {
         let got =
             sorted_rows(&ctx, &sql).await.iter().map(|row| row.replace("a.s", "a")).collect_vec();
         assert_eq!(got, expected, "{context}");
+        // With every column compared, the old table is held and the new one streams.
+        let [before, after] =
+            ["before", "after"].map(|name| format!("(SELECT * EXCLUDE id FROM {name})"));
+        let sides = arguments.replace("before, after, ignore => id", &format!("{before}, {after}"));
+        let contents = "SELECT change, old.k, old.j, old.a, old.b, new.k, new.j, new.a, new.b";
+        let [held, stored] =
+            [sides, arguments.clone()].map(|own| format!("{contents} FROM table_diff({own})"));
+        let unsigned = |rows: Vec<String>| {
+            rows.iter().map(|row| row.replace("-0.0", "0.0")).sorted().collect_vec()
+        };
+        assert_eq!(
+            unsigned(sorted_rows(&ctx, &held).await),
+            unsigned(sorted_rows(&ctx, &stored).await),
+            "{context}"
+        );
         let sql = format!(
             "SELECT split_part(coalesce(field, change), '.', 1), sum(count) FROM diff_summary({arguments}) \
              WHERE count > 0 GROUP BY 1"

@@ -11,6 +11,7 @@ mod host;
 mod lists;
 mod operators;
 mod pagerank;
+mod parquet_scan;
 mod quantile;
 mod range_join;
 mod reference;

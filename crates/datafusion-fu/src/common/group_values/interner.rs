@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, Hash};
 
 use foldhash::fast::RandomState;
 
-use crate::common::kernels::warm;
+use crate::common::kernels::{fetch, warm};
 
 const EMPTY: u32 = u32::MAX;
 const STEP: usize = 1024;
@@ -39,8 +39,11 @@ impl<K: Copy + Eq + Hash> Interner<K> {
     fn intern_step(&mut self, keys: &[K], numbers: &mut Vec<usize>) {
         let (slots, known, hasher) = (self.slots.as_mut_slice(), &mut self.keys, &self.hasher);
         let (mask, start) = (slots.len() - 1, numbers.len());
-        numbers.extend(keys.iter().map(|key| slots[hasher.hash_one(key) as usize & mask] as usize));
+        numbers.extend(keys.iter().map(|key| hasher.hash_one(key) as usize & mask));
         let numbers = &mut numbers[start..];
+        fetch(slots, numbers);
+        numbers.iter_mut().for_each(|number| *number = slots[*number] as usize);
+        fetch(known, numbers);
 
         let (mut open, mut count) = ([0_u16; STEP], 0);
         let (last, candidates) = match known.len().checked_sub(1) {

@@ -4,6 +4,7 @@ mod by_group;
 mod key_index;
 mod nested;
 mod normalized_keys;
+mod packed;
 mod plain;
 mod prefetch;
 mod scatter;
@@ -20,8 +21,9 @@ pub(crate) use nested::{
 pub(crate) use normalized_keys::{
     is_word, key_words, native_values, normalized_keys, words_are_exact,
 };
+pub(crate) use packed::{PackedRows, RowFormat};
 pub(crate) use plain::{doubles, joined, longs, picked, strict_cast, texts, unpacked};
-pub(crate) use prefetch::{warm, warm_text};
+pub(crate) use prefetch::{fetch, prefetch, warm, warm_groups, warm_text};
 pub(crate) use scatter::Scatter;
 pub(crate) use sort_bytes::sort_bytes;
 pub(crate) use take::take_or_null;

@@ -29,6 +29,21 @@ pub(crate) fn warm<T>(table: &[T], reads: usize) {
     }
 }
 
+/// Pulls in the `width` items that each of `groups` has in `table`, in the cheaper way.
+pub(crate) fn warm_groups<T>(table: &[T], width: usize, groups: &[usize]) {
+    match size_of_val(table) / LINE <= groups.len() {
+        true => warm(table, groups.len()),
+        false => groups.iter().for_each(|group| prefetch(table, group * width)),
+    }
+}
+
+/// Pulls in the items at a few thousand `indices`, unless `table` is small enough to be there.
+pub(crate) fn fetch<T>(table: &[T], indices: &[usize]) {
+    if size_of_val(table) > 16 << 10 {
+        indices.iter().for_each(|index| prefetch(table, table.len().min(*index)));
+    }
+}
+
 /// The items of `table` at `indices`.
 pub(crate) fn gather<T: Copy>(table: &[T], indices: &[u32]) -> Vec<T> {
     let mut ahead = indices.iter().skip(AHEAD);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{
     Array, ArrayData, ArrayRef, AsArray, GenericByteViewArray, MAX_INLINE_VIEW_LEN, make_array,
+    new_null_array,
 };
 use datafusion::arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use datafusion::arrow::compute::interleave;
@@ -40,6 +41,7 @@ impl Scatter {
     pub fn apply(&self, arrays: &[&dyn Array]) -> Result<ArrayRef, ArrowError> {
         let data_type = arrays[0].data_type();
         let values = match (data_type, data_type.primitive_width()) {
+            (DataType::Null, _) => return Ok(new_null_array(data_type, self.places.len())),
             (DataType::Utf8View, _) => return Ok(self.views::<StringViewType>(arrays)),
             (DataType::BinaryView, _) => return Ok(self.views::<BinaryViewType>(arrays)),
             (_, Some(1)) => self.natives::<u8>(arrays),

@@ -9,6 +9,7 @@ use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use itertools::Itertools;
 
 use super::layout::{Argument, Layout};
+use crate::udf::accumulators::{BarRequest, Screen};
 
 /// What one thread reuses from call to call.
 #[derive(Default)]
@@ -60,6 +61,11 @@ impl Accumulators {
             accumulator.update_batch(&values, &scratch.groups, filter, count)?;
         }
         Ok(())
+    }
+
+    /// `screen` is that of the only aggregate.
+    pub fn read_bars(&mut self, screen: Screen, request: BarRequest) {
+        (screen.read_bars)(self.each[0].as_mut(), request);
     }
 
     /// Adds what [`Self::states`] gave.

@@ -101,6 +101,17 @@ impl Layout {
         self.key_schema.fields().len()
     }
 
+    pub fn carried(&self) -> &[Arc<dyn PhysicalExpr>] {
+        &self.carried
+    }
+
+    /// Whether an aggregate reads the carried column at `index`.
+    pub fn is_argument(&self, index: usize) -> bool {
+        let is_it = |own: &Argument| matches!(own, Argument::Column(column) if *column == index);
+        let reads = |own: &Aggregate| own.filter == Some(index) || own.arguments.iter().any(is_it);
+        index >= self.key_count() || self.aggregates.iter().any(reads)
+    }
+
     pub fn carried_columns(&self, input: &RecordBatch) -> Result<RecordBatch> {
         let evaluate = |expr: &Arc<dyn PhysicalExpr>| -> Result<ArrayRef> {
             expr.evaluate(input)?.into_array(input.num_rows())

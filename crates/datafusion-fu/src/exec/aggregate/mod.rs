@@ -1,11 +1,14 @@
 //! GROUP BY for queries that use the pack, in one stage where DataFusion has two and a shuffle.
 
 mod accumulators;
+mod entries;
 mod layout;
+mod row_groups;
 mod run;
 mod streaming;
 mod table;
 mod unnest;
+mod worker;
 
 use std::sync::Arc;
 

@@ -1,8 +1,6 @@
-//! One execution of the aggregation.
+//! One execution of the aggregation: the tables that all threads share, and their output.
 //!
-//! Each thread starts with a table of its own. If that outgrows the cache, the thread turns to
-//! splitting runs of rows by hash and feeding each bucket to a table that all threads share. Every
-//! group lives in one shared table, so there is no final merge.
+//! Every group ends in the shared table of its bucket, so there is no final merge.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -10,44 +8,35 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
-use datafusion::common::Result;
-use datafusion::execution::SendableRecordBatchStream;
+use datafusion::common::{Result, internal_datafusion_err};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::ExecutionPlanProperties;
+use datafusion_fu_parquet::{Piece, RowGroups};
 use futures::{StreamExt, TryStreamExt, stream};
-use parking_lot::Mutex;
+use tokio::sync::Mutex;
 
-use super::accumulators::Scratch;
 use super::layout::Layout;
+use super::row_groups::Reading;
 use super::table::GroupTable;
 use super::unnest::unnest;
+use super::worker::Worker;
 use crate::common::group_values::GroupIndexer;
-use crate::exec::in_batches;
 use crate::exec::radix::{BUCKETS, RadixPartitioner};
+use crate::exec::scan::files_of;
 use crate::exec::spill::Spill;
-use crate::exec::{Batches, BucketRange, OperatorContext, OperatorState, parts_of};
-
-/// Up to this many groups, splitting costs more than the cache misses that it saves.
-const MAX_LOCAL_GROUPS: usize = 1 << 17;
-/// A run pulls every table through the cache once, so it should have about a row per group.
-const RUN_ROWS: std::ops::RangeInclusive<usize> = 1 << 18..=1 << 20;
-
-/// Rows per group from which a thread's own table pays, as with sorted input or a hot key.
-const GOOD_REDUCTION: usize = 8;
-
-/// Where the rest of a thread's input goes.
-enum Next {
-    OwnTable,
-    Runs,
-    End,
-}
-
-type Feed = fn(&mut GroupTable, &RecordBatch, &mut Scratch) -> Result<()>;
+use crate::exec::{
+    Batches, BucketRange, OperatorContext, OperatorState, Plan, consume_all, in_batches,
+    in_parallel, parts_of,
+};
 
 pub(super) struct AggregateState {
-    layout: Arc<Layout>,
-    env: Arc<OperatorContext>,
+    pub layout: Arc<Layout>,
+    pub env: Arc<OperatorContext>,
     tables: Vec<Mutex<Option<GroupTable>>>,
     /// In all of `tables`.
     group_count: AtomicUsize,
+    /// Counts the visits and the tables that there have been.
+    ticket: AtomicUsize,
     spill: Spill,
 }
 
@@ -56,115 +45,94 @@ impl AggregateState {
         Self {
             tables: (0..BUCKETS).map(|_| Mutex::new(None)).collect(),
             group_count: AtomicUsize::new(0),
+            ticket: AtomicUsize::new(0),
             spill: Spill::new(Arc::clone(&env)),
             layout,
             env,
         }
     }
 
-    async fn next_rows(
-        &self,
-        input: &mut SendableRecordBatchStream,
-    ) -> Result<Option<RecordBatch>> {
-        input.try_next().await?.map(|batch| self.layout.carried_columns(&batch)).transpose()
+    pub fn group_count(&self) -> usize {
+        self.group_count.load(Relaxed)
     }
 
-    fn stage(&self, rows: RecordBatch, partitioner: &mut RadixPartitioner) -> Result<()> {
-        let _timer = self.env.compute.timer();
-        let keys = rows.columns()[..self.layout.key_count()].to_vec();
-        partitioner.push(rows, &keys)
-    }
-
-    /// Fills one table of the thread's own, and hands its groups on.
-    async fn consume_locally(
-        &self,
-        input: &mut SendableRecordBatchStream,
-        scratch: &mut Scratch,
-    ) -> Result<Next> {
-        let indexer = GroupIndexer::for_scanned(&self.layout.key_schema)?;
-        let mut table = GroupTable::new(&self.layout, indexer, self.env.budget.claim())?;
-        let mut seen = 0;
-        let next = loop {
-            let Some(rows) = self.next_rows(input).await? else { break Next::End };
-            let _timer = self.env.compute.timer();
-            table.update(&rows, scratch)?;
-            seen += rows.num_rows();
-            let groups = table.group_count();
-            // Keys that have hardly repeated by now will overflow the table.
-            let will_overflow = groups > MAX_LOCAL_GROUPS / 4 && seen < groups + groups / 8;
-            if !table.try_reserve() || will_overflow {
-                break Next::Runs;
-            }
-            if groups > MAX_LOCAL_GROUPS {
-                break if seen >= GOOD_REDUCTION * groups { Next::OwnTable } else { Next::Runs };
-            }
-        };
-        let mut partitioner = RadixPartitioner::new(&self.env.budget);
-        for states in table.into_states()? {
-            self.stage(states?, &mut partitioner)?;
-            self.distribute(&mut partitioner, GroupTable::merge, scratch).await?;
+    /// Whether `run` may be held. Tables that leave room only for short runs must go.
+    pub async fn make_room(&self, run: &mut RadixPartitioner) -> Result<bool> {
+        if !run.try_reserve() && run.bytes() < self.env.budget.used() / 8 {
+            self.spill_tables().await?;
         }
-        Ok(next)
+        Ok(run.try_reserve())
     }
 
-    async fn consume_in_runs(
+    /// Empties `run`, and shows `feed` each of its buckets with that bucket's table and rows.
+    pub async fn distribute(
         &self,
-        input: &mut SendableRecordBatchStream,
-        scratch: &mut Scratch,
-    ) -> Result<()> {
-        let mut partitioner = RadixPartitioner::new(&self.env.budget);
-        while let Some(rows) = self.next_rows(input).await? {
-            self.stage(rows, &mut partitioner)?;
-            let mut fits = partitioner.try_reserve();
-            // Tables that leave room only for short runs must go.
-            if !fits && partitioner.bytes() < self.env.budget.used() / 8 {
-                self.spill_tables().await?;
-                fits = partitioner.try_reserve();
-            }
-            let run_rows = self.group_count.load(Relaxed).clamp(*RUN_ROWS.start(), *RUN_ROWS.end());
-            if !fits || partitioner.has_reached(run_rows) {
-                self.distribute(&mut partitioner, GroupTable::update, scratch).await?;
-            }
-        }
-        self.distribute(&mut partitioner, GroupTable::update, scratch).await
-    }
-
-    /// Feeds each bucket of the run to its table, leaving for later those that are in use.
-    async fn distribute(
-        &self,
-        partitioner: &mut RadixPartitioner,
-        feed: Feed,
-        scratch: &mut Scratch,
+        run: &mut RadixPartitioner,
+        mut feed: impl FnMut(usize, &mut GroupTable, &RecordBatch) -> Result<()>,
     ) -> Result<()> {
         let timer = self.env.compute.timer();
-        let Some(chunk) = partitioner.finish(&self.env.budget)? else { return Ok(()) };
+        let Some(chunk) = run.finish(&self.env.budget)? else { return Ok(()) };
         drop(timer);
-        let buckets = (0..BUCKETS).filter_map(|b| Some((b, chunk.slice(&(b..b + 1))?, false)));
-        let mut waiting: VecDeque<_> = buckets.collect();
-        while let Some((bucket, rows, is_second_try)) = waiting.pop_front() {
+        let buckets = (0..BUCKETS).filter(|bucket| chunk.len_of(&(*bucket..bucket + 1)) > 0);
+        let feed = |bucket: usize, table: &mut GroupTable| {
+            chunk.slice(&(bucket..bucket + 1)).map_or(Ok(()), |rows| feed(bucket, table, &rows))
+        };
+        self.visit(buckets.collect(), feed).await
+    }
+
+    /// Shows `change` the table of each of `buckets`, leaving for later those that are in use.
+    pub async fn visit(
+        &self,
+        mut buckets: VecDeque<usize>,
+        mut change: impl FnMut(usize, &mut GroupTable) -> Result<()>,
+    ) -> Result<()> {
+        // Threads that started at one bucket would queue behind each other all the way.
+        let mut untried = buckets.len();
+        buckets.rotate_left(self.ticket.fetch_add(1, Relaxed) * 97 % untried.max(1));
+        while let Some(bucket) = buckets.pop_front() {
             tokio::task::consume_budget().await;
-            let slot = &self.tables[bucket];
-            let Some(mut slot) = (if is_second_try { Some(slot.lock()) } else { slot.try_lock() })
-            else {
-                waiting.push_back((bucket, rows, true));
-                continue;
+            let is_first_try = untried > 0;
+            untried = untried.saturating_sub(1);
+            let mut slot = match self.tables[bucket].try_lock() {
+                Ok(slot) => slot,
+                Err(_) if is_first_try => {
+                    buckets.push_back(bucket);
+                    continue;
+                }
+                Err(_) => self.tables[bucket].lock().await,
             };
             let _timer = self.env.compute.timer();
             let table = match &mut *slot {
                 Some(table) => table,
                 None => {
                     let indexer = GroupIndexer::new(&self.layout.key_schema)?;
-                    slot.insert(GroupTable::new(&self.layout, indexer, self.env.budget.claim())?)
+                    let table = GroupTable::new(&self.layout, indexer, self.env.budget.claim())?;
+                    slot.insert(table.with_id(self.ticket.fetch_add(1, Relaxed)))
                 }
             };
             let before = table.group_count();
-            feed(table, &rows, scratch)?;
+            change(bucket, table)?;
             self.group_count.fetch_add(table.group_count() - before, Relaxed);
             if !table.try_reserve() {
                 self.spill_table(bucket, slot.take())?;
             }
         }
         Ok(())
+    }
+
+    async fn read(self: Arc<Self>, reading: Arc<Reading>, groups: Arc<RowGroups>) -> Result<()> {
+        let (mut worker, mut pieces) = (Worker::new(&self)?, groups.pieces());
+        while let Some(piece) = pieces.try_next().await? {
+            match piece {
+                Piece::Decoded(rows) => worker.push(&rows).await?,
+                Piece::Encoded(mut group) => {
+                    if let Err(error) = worker.read(&reading, &mut group).await {
+                        return Err(group.explain(error).await);
+                    }
+                }
+            }
+        }
+        worker.finish().await
     }
 
     fn spill_table(&self, bucket: usize, table: Option<GroupTable>) -> Result<()> {
@@ -176,8 +144,8 @@ impl AggregateState {
     async fn spill_tables(&self) -> Result<()> {
         for (bucket, slot) in self.tables.iter().enumerate() {
             tokio::task::consume_budget().await;
+            let table = slot.lock().await.take();
             let _timer = self.env.compute.timer();
-            let table = slot.lock().take();
             self.spill_table(bucket, table)?;
         }
         Ok(())
@@ -191,7 +159,9 @@ impl AggregateState {
     }
 
     fn results_of(&self, bucket: usize) -> Result<Batches> {
-        let Some(table) = self.tables[bucket].lock().take() else {
+        // Once all input is in, nothing else holds the lock.
+        let slot = self.tables[bucket].try_lock();
+        let Some(table) = slot.map_err(|error| internal_datafusion_err!("{error}"))?.take() else {
             return Ok(stream::empty().boxed());
         };
         let _timer = self.env.compute.timer();
@@ -206,15 +176,25 @@ impl AggregateState {
 
 #[async_trait]
 impl OperatorState for AggregateState {
-    async fn consume(&self, mut input: SendableRecordBatchStream) -> Result<()> {
-        let mut scratch = Scratch::default();
-        loop {
-            match self.consume_locally(&mut input, &mut scratch).await? {
-                Next::OwnTable => {}
-                Next::Runs => return self.consume_in_runs(&mut input, &mut scratch).await,
-                Next::End => return Ok(()),
-            }
+    async fn drain(self: Arc<Self>, input: Plan, context: Arc<TaskContext>) -> Result<()> {
+        if let Some(files) = files_of(&input)
+            && let Some(reading) = Reading::new(&self.layout, files)?.map(Arc::new)
+            && let Some(groups) = RowGroups::of(files, &context, reading.best_first())?
+        {
+            let read = |_| Arc::clone(&self).read(Arc::clone(&reading), Arc::clone(&groups));
+            let threads: Vec<_> =
+                (0..input.output_partitioning().partition_count()).map(read).collect();
+            return in_parallel(threads).await.map(drop);
         }
+        consume_all(self, &input, &context).await
+    }
+
+    async fn consume(&self, mut input: SendableRecordBatchStream) -> Result<()> {
+        let mut worker = Worker::new(self)?;
+        while let Some(rows) = input.try_next().await? {
+            worker.push(&rows).await?;
+        }
+        worker.finish().await
     }
 
     async fn parts(&self) -> Result<Vec<BucketRange>> {
@@ -222,8 +202,11 @@ impl OperatorState for AggregateState {
             self.spill_tables().await?;
             return Ok(parts_of(|part| self.spill.size_of(part).0));
         }
-        let filled = (0..BUCKETS).filter(|bucket| self.tables[*bucket].lock().is_some());
-        Ok(filled.map(|bucket| bucket..bucket + 1).collect())
+        let mut parts = Vec::new();
+        for (bucket, slot) in self.tables.iter().enumerate() {
+            parts.extend(slot.lock().await.as_ref().map(|_| bucket..bucket + 1));
+        }
+        Ok(parts)
     }
 
     fn produce(self: Arc<Self>, part: BucketRange) -> Result<Option<Batches>> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::logical_expr::EmitTo;
@@ -11,6 +11,7 @@ use super::accumulators::{Accumulators, Scratch};
 use super::layout::Layout;
 use crate::common::group_values::GroupIndexer;
 use crate::exec::Reservation;
+use crate::udf::accumulators::{BarRequest, Bars, Screen};
 
 /// Rows per call of an accumulator: their group numbers stay in the cache.
 const STEP: usize = 16_384;
@@ -23,12 +24,22 @@ pub(super) struct GroupTable {
     indexer: GroupIndexer,
     accumulators: Accumulators,
     claim: Reservation,
+    id: usize,
 }
 
 impl GroupTable {
     pub fn new(layout: &Arc<Layout>, indexer: GroupIndexer, claim: Reservation) -> Result<Self> {
         let accumulators = Accumulators::new(layout)?;
-        Ok(Self { layout: Arc::clone(layout), indexer, accumulators, claim })
+        Ok(Self { layout: Arc::clone(layout), indexer, accumulators, claim, id: 0 })
+    }
+
+    /// Tells a table from the one that it replaces.
+    pub fn with_id(self, id: usize) -> Self {
+        Self { id, ..self }
+    }
+
+    pub fn id(&self) -> usize {
+        self.id
     }
 
     pub fn group_count(&self) -> usize {
@@ -52,6 +63,23 @@ impl GroupTable {
         Ok(())
     }
 
+    /// Sets `groups` to the group of each of `keys`. A new group must next get a row, or have its
+    /// bar read.
+    pub fn assign(&mut self, keys: &[ArrayRef], groups: &mut Vec<usize>) -> Result<()> {
+        self.indexer.assign(keys, groups)
+    }
+
+    /// As [`Self::update`], for rows whose groups are in `scratch`.
+    pub fn update_assigned(&mut self, rows: &RecordBatch, scratch: &mut Scratch) -> Result<()> {
+        self.accumulators.update(rows, self.indexer.group_count(), scratch)
+    }
+
+    /// Copies the bar of each of `groups` to its place in `bars`.
+    pub fn read_bars(&mut self, screen: Screen, groups: &[usize], bars: &mut Bars, places: &[u32]) {
+        let group_count = self.group_count();
+        self.accumulators.read_bars(screen, BarRequest { groups, group_count, bars, places });
+    }
+
     /// Adds what [`Self::into_states`] gave.
     pub fn merge(&mut self, states: &RecordBatch, scratch: &mut Scratch) -> Result<()> {
         let (keys, states) = states.columns().split_at(self.layout.key_count());
@@ -61,7 +89,8 @@ impl GroupTable {
 
     /// Large states come in pieces, so that they are never held twice.
     pub fn into_states(self) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
-        let (count, Self { layout, indexer, mut accumulators, claim }) = (self.group_count(), self);
+        let (count, Self { layout, indexer, mut accumulators, claim, .. }) =
+            (self.group_count(), self);
         let keys = indexer.into_keys()?;
         let pieces = (accumulators.size() / PIECE_BYTES).clamp(1, MAX_PIECES);
         let step = count.div_ceil(pieces).max(1);

@@ -11,7 +11,7 @@ use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use datafusion::common::{Result, ScalarValue};
 
 use crate::udf::accumulators::{
-    AggregateSpec, Kept, ManyGroups, OneGroup, Rows, TopRows, state_type,
+    AggregateSpec, Kept, ManyGroups, OneGroup, Rows, Screen, TopRows, state_type,
 };
 use crate::udf::{Accumulators, Aggregate, Call, Constant, FunctionSpec, Row, constant};
 
@@ -31,7 +31,8 @@ pub(super) static TOP_ROWS: Aggregate = Aggregate::with_accumulators(
         one_group: Some(|call, _| Ok(Box::new(OneGroup::new(groups(call)?)))),
         many_groups: Some(|call, _| Ok(Box::new(groups(call)?))),
     },
-);
+)
+.screened(screen);
 
 /// Ascending or descending, in capitals if NULLs come first.
 const LETTERS: [(char, SortOptions); 4] = [
@@ -65,19 +66,30 @@ fn kept_types(arguments: &[FieldRef]) -> Vec<DataType> {
     arguments.iter().skip(CONSTANTS).map(|field| field.data_type().clone()).collect()
 }
 
-fn groups(call: &Call) -> Result<ManyGroups> {
+/// How many rows to keep, and in which order.
+fn ranking(call: &Call) -> Result<(usize, Vec<SortOptions>)> {
     let n = constant::at_least_one("dedup", "n", call.required(0)?)?;
+    let columns = call.types().len() - CONSTANTS;
+    let read = |letters| read_directions(letters).filter(|all| all.len() <= columns);
+    let directions = call.constant(1, "have a letter for each order column", read)?;
+    Ok((usize::try_from(n).unwrap_or(usize::MAX), directions.unwrap_or_default()))
+}
+
+fn screen(call: &Call) -> Result<Option<Screen>> {
+    let ((n, directions), read_bars) = (ranking(call)?, ManyGroups::read_bars);
+    Ok(directions.first().map(|first| Screen { order: Some((CONSTANTS, *first)), n, read_bars }))
+}
+
+fn groups(call: &Call) -> Result<ManyGroups> {
+    let (n, directions) = ranking(call)?;
     let (fields, types) = (row_fields(&call.fields), kept_types(&call.fields));
-    let read = |letters| read_directions(letters).filter(|all| all.len() <= types.len());
-    let directions =
-        call.constant(1, "have a letter for each order column", read)?.unwrap_or_default();
     let numbered = move |kept: &Kept| {
         let numbers = kept.offsets.lengths().flat_map(|n| 1..n as u64 + 1);
         let numbers: ArrayRef = Arc::new(UInt64Array::from_iter_values(numbers));
         let columns = [numbers].into_iter().chain(kept.columns.iter().cloned()).collect();
         kept.lists(Arc::new(StructArray::try_new(fields.clone(), columns, None)?))
     };
-    let top = TopRows::new(usize::try_from(n).unwrap_or(usize::MAX), directions, types.clone());
+    let top = TopRows::new(n, directions, types.clone());
     let rows = |arguments: &[ArrayRef]| Ok(Rows::all(arguments[CONSTANTS..].to_vec()));
     Ok(ManyGroups::new(AggregateSpec::new(rows, top, numbered), &types))
 }

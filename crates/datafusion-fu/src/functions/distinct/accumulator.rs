@@ -1,6 +1,7 @@
 //! The counter as DataFusion's accumulators. A group's state is its values, each after its
 //! length, or NULL once it has reached the cap.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
@@ -16,6 +17,7 @@ use super::counter::Counter;
 use crate::common::canonical::{canonical, canonical_type};
 use crate::common::kernels::{normalized_keys, words_are_exact};
 use crate::udf::accumulators::rules::for_each_selected_row;
+use crate::udf::accumulators::{BarRequest, UNORDERED};
 
 #[derive(Debug)]
 pub(super) struct CappedCount {
@@ -28,6 +30,16 @@ impl CappedCount {
     pub fn new(cap: u64, value_type: &DataType) -> Self {
         let value_type = canonical_type(value_type);
         Self { cap, counter: Counter::new(cap, words_are_exact(&value_type)), value_type }
+    }
+
+    /// A full group takes no more rows.
+    pub fn read_bars(accumulator: &mut dyn Any, request: BarRequest) {
+        let Some(Self { counter, .. }) = accumulator.downcast_mut() else { return };
+        counter.grow_to(request.group_count);
+        counter.warm_counts(request.groups);
+        for (group, place) in request.groups.iter().zip(request.places) {
+            request.bars.set(*place as usize, UNORDERED - u64::from(counter.is_full(*group)));
+        }
     }
 
     fn add(
@@ -118,7 +130,7 @@ impl GroupsAccumulator for CappedCount {
         group_count: usize,
     ) -> Result<()> {
         self.counter.grow_to(group_count);
-        self.counter.warm(groups.len());
+        self.counter.warm(groups);
         self.add(&values[0], groups, filter)
     }
 

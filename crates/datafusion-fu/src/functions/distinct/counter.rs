@@ -1,7 +1,7 @@
 //! Counts the distinct byte strings of many groups, up to a cap.
 
 use super::pairs::Pairs;
-use crate::common::kernels::{ByGroup, warm};
+use crate::common::kernels::{ByGroup, warm_groups};
 
 /// Up to this cap, a row of slots per group beats a hash set. The value that reaches it needs none.
 const MAX_SLOTTED_CAP: u64 = 9;
@@ -42,11 +42,16 @@ impl Counter {
         }
     }
 
-    /// Readies the cache for this many rows.
-    pub fn warm(&self, rows: usize) {
-        warm(&self.counts, rows);
+    /// Readies the cache for reading the counts of `groups`.
+    pub fn warm_counts(&self, groups: &[usize]) {
+        warm_groups(&self.counts, 1, groups);
+    }
+
+    /// Readies the cache for adding values to `groups`.
+    pub fn warm(&self, groups: &[usize]) {
+        self.warm_counts(groups);
         if let Seen::Slots(slots) = &self.seen {
-            warm(slots, rows);
+            warm_groups(slots, self.cap as usize - 1, groups);
         }
     }
 

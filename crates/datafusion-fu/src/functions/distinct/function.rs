@@ -4,6 +4,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 
 use super::accumulator::CappedCount;
+use crate::udf::accumulators::Screen;
 use crate::udf::{Accumulators, Aggregate, Call, Constant, Doc, FunctionSpec, Row, constant};
 
 pub(super) static COUNT_DISTINCT_UP_TO: Aggregate = Aggregate::with_accumulators(
@@ -29,7 +30,8 @@ pub(super) static COUNT_DISTINCT_UP_TO: Aggregate = Aggregate::with_accumulators
     },
 )
 .starting_empty()
-.ignoring_duplicates();
+.ignoring_duplicates()
+.screened(|_| Ok(Some(Screen { order: None, n: usize::MAX, read_bars: CappedCount::read_bars })));
 
 fn counter(call: &Call) -> Result<CappedCount> {
     let cap = constant::at_least_one(call.name(), "cap", call.required(1)?)?;

@@ -1,5 +1,6 @@
 //! An [`AggregateSpec`] as DataFusion's accumulators.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 
 use super::rules::selected_rows;
-use super::{AggregateSpec, Kept, Rows};
+use super::{AggregateSpec, BarRequest, Kept, Rows};
 use crate::common::kernels::{covered, offsets_of};
 
 fn row_fields(columns: &[DataType]) -> Fields {
@@ -30,6 +31,14 @@ pub(crate) struct ManyGroups {
 impl ManyGroups {
     pub fn new(spec: AggregateSpec, kept: &[DataType]) -> Self {
         Self { spec, fields: row_fields(kept), group_count: 0 }
+    }
+
+    /// As [`super::Screen::read_bars`].
+    pub fn read_bars(accumulator: &mut dyn Any, request: BarRequest) {
+        if let Some(this) = accumulator.downcast_mut::<Self>() {
+            this.group_count = request.group_count;
+            this.spec.buffer.get_mut().read_bars(request);
+        }
     }
 
     fn prepare(&self, arguments: &[ArrayRef], filter: Option<&BooleanArray>) -> Result<Rows> {

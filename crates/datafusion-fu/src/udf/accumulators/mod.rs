@@ -5,10 +5,12 @@
 
 mod accumulator;
 mod all_rows;
+mod bars;
 pub mod collect;
 mod counts;
 mod ranking;
 pub mod rules;
+mod screen;
 mod top_rows;
 
 use std::ops::Range;
@@ -23,7 +25,9 @@ use parking_lot::Mutex;
 
 pub(crate) use accumulator::{ManyGroups, OneGroup, state_type};
 pub(crate) use all_rows::AllRows;
+pub(crate) use bars::Bars;
 pub(crate) use counts::ValueCounts;
+pub(crate) use screen::{BarRequest, Screen, UNORDERED};
 pub(crate) use top_rows::TopRows;
 
 use crate::common::kernels::{list_of, lists_with, owners, ranges, unpacked};
@@ -36,6 +40,9 @@ pub(crate) trait RowBuffer: Send {
     fn take_first(&mut self, groups: usize) -> Result<(Vec<usize>, Vec<ArrayRef>)>;
 
     fn size(&self) -> usize;
+
+    /// Only for a buffer whose aggregate has a [`Screen`].
+    fn read_bars(&mut self, _request: BarRequest) {}
 }
 
 /// Rows to keep, made from a batch of arguments.

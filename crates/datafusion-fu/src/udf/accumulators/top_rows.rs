@@ -9,13 +9,11 @@ use datafusion::arrow::compute::{SortOptions, take};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 
-use super::RowBuffer;
 use super::ranking::{Candidate, TIE_BREAK, gather, rank};
+use super::{BarRequest, Bars, RowBuffer};
 use crate::common::canonical::canonical;
-use crate::common::kernels::{gc_views, normalized_keys, warm};
+use crate::common::kernels::{gc_views, normalized_keys};
 
-/// Up to this `n`, a group's best words are kept current; past it, its bar moves only at pruning.
-const MAX_TRACKED: usize = 8;
 /// Candidates may grow by this many bytes before they are worth pruning.
 const SLACK_BYTES: usize = 256 << 10;
 
@@ -24,9 +22,7 @@ pub(crate) struct TopRows {
     n: usize,
     directions: Vec<SortOptions>,
     types: Vec<DataType>,
-    /// `depth` ascending words per group, of which the last is its bar.
-    best_words: Vec<u64>,
-    depth: usize,
+    bars: Bars,
     candidates: Vec<Candidate>,
     /// The candidates' columns, as they were copied from each batch.
     chunks: Vec<Vec<ArrayRef>>,
@@ -38,61 +34,23 @@ pub(crate) struct TopRows {
 impl TopRows {
     /// `directions` orders the leading columns, whose types are among `types`.
     pub fn new(n: usize, directions: Vec<SortOptions>, types: Vec<DataType>) -> Self {
-        let depth = if n <= MAX_TRACKED { n } else { 1 };
-        let (best_words, candidates, chunks) = Default::default();
-        Self {
-            n,
-            directions,
-            types,
-            best_words,
-            depth,
-            candidates,
-            chunks,
-            chunk_bytes: 0,
-            pruned: (0, 0),
-        }
-    }
-
-    fn group_count(&self) -> usize {
-        self.best_words.len() / self.depth
-    }
-
-    fn grow_to(&mut self, group_count: usize) {
-        self.best_words.resize(group_count.max(self.group_count()) * self.depth, u64::MAX);
-    }
-
-    fn bar(&self, group: usize) -> u64 {
-        self.best_words[group * self.depth + self.depth - 1]
-    }
-
-    fn raise_bars(&mut self, words: &[u64], groups: &[usize]) {
-        let rows = words.iter().copied().zip(groups.iter().copied());
-        match self.n {
-            1 => rows.for_each(|(word, group)| {
-                self.best_words[group] = self.best_words[group].min(word);
-            }),
-            n @ ..=MAX_TRACKED => rows.for_each(|(mut word, group)| {
-                for best in &mut self.best_words[group * n..][..n] {
-                    (*best, word) = (word.min(*best), word.max(*best));
-                }
-            }),
-            _ => {}
-        }
+        let (bars, (candidates, chunks)) = (Bars::new(n), Default::default());
+        Self { n, directions, types, bars, candidates, chunks, chunk_bytes: 0, pruned: (0, 0) }
     }
 
     /// Each group's first `n` candidates, in order.
     fn winners(&mut self) -> Result<Vec<Candidate>> {
         let mut candidates = std::mem::take(&mut self.candidates);
-        candidates.retain(|row| row.word <= self.bar(row.group as usize));
-        rank(&candidates, self.group_count(), self.n, &self.chunks, &self.directions)
+        candidates.retain(|row| row.word <= self.bars.get(row.group as usize));
+        rank(&candidates, self.bars.len(), self.n, &self.chunks, &self.directions)
     }
 
     fn prune(&mut self) -> Result<()> {
         let winners = self.winners()?;
-        if self.n > MAX_TRACKED {
+        if !self.bars.are_tracked() {
             for group in winners.chunk_by(|a, b| a.group == b.group) {
                 if let Some(last) = group.get(self.n - 1) {
-                    self.best_words[last.group as usize] = last.word;
+                    self.bars.set(last.group as usize, last.word);
                 }
             }
         }
@@ -122,13 +80,11 @@ impl TopRows {
 
 impl RowBuffer for TopRows {
     fn size(&self) -> usize {
-        self.best_words.capacity() * size_of::<u64>()
-            + self.candidates.capacity() * size_of::<Candidate>()
-            + self.chunk_bytes
+        self.bars.size() + self.candidates.capacity() * size_of::<Candidate>() + self.chunk_bytes
     }
 
     fn offer(&mut self, columns: &[ArrayRef], groups: &[usize], group_count: usize) -> Result<()> {
-        self.grow_to(group_count);
+        self.bars.grow_to(group_count);
         let words = match columns.first() {
             Some(first) if !self.directions.is_empty() => {
                 normalized_keys(first, self.directions[0])
@@ -136,16 +92,10 @@ impl RowBuffer for TopRows {
             Some(first) => normalized_keys(&canonical(first)?, TIE_BREAK),
             None => vec![0; groups.len()],
         };
-        warm(&self.best_words, groups.len());
-        self.raise_bars(&words, groups);
-
-        // Branch-free, since whether a row passes is as good as random.
-        let (mut rows, mut passed) = (vec![0_u32; words.len() + 1], 0);
-        for (row, (word, group)) in words.iter().zip(groups).enumerate() {
-            rows[passed] = row as u32;
-            passed += usize::from(*word <= self.bar(*group));
-        }
-        rows.truncate(passed);
+        let pairs = words.iter().copied().zip(groups.iter().copied());
+        self.bars.warm(groups);
+        self.bars.raise(pairs.clone());
+        let rows = self.bars.passing(pairs);
         if rows.is_empty() {
             return Ok(());
         }
@@ -158,7 +108,7 @@ impl RowBuffer for TopRows {
         let copies = columns.iter().map(|column| take(column, &rows, None));
         self.push_chunk(copies.collect::<Result<_, _>>()?)?;
 
-        let needed = self.pruned.0.max(group_count.saturating_mul(self.depth));
+        let needed = self.pruned.0.max(self.bars.word_count());
         let bytes = self.chunk_bytes + self.candidates.len() * size_of::<Candidate>();
         let is_bloated = self.candidates.len() > 3 * needed || self.chunks.len() > needed.max(64);
         if is_bloated && bytes > self.pruned.1 + SLACK_BYTES {
@@ -167,8 +117,14 @@ impl RowBuffer for TopRows {
         Ok(())
     }
 
+    fn read_bars(&mut self, BarRequest { groups, group_count, bars, places }: BarRequest) {
+        self.bars.grow_to(group_count);
+        self.bars.warm(groups);
+        bars.copy_from(places, &self.bars, groups);
+    }
+
     fn take_first(&mut self, groups: usize) -> Result<(Vec<usize>, Vec<ArrayRef>)> {
-        self.grow_to(groups);
+        self.bars.grow_to(groups);
         let mut taken = self.winners()?;
         let rest = taken.split_off(taken.partition_point(|row| (row.group as usize) < groups));
         let mut lengths = vec![0; groups];
@@ -177,7 +133,7 @@ impl RowBuffer for TopRows {
             true => self.types.iter().map(new_empty_array).collect(),
             false => gather(&self.chunks, &taken)?,
         };
-        self.best_words = self.best_words.split_off(groups * self.depth);
+        self.bars.remove_first(groups);
         self.keep(
             rest.into_iter()
                 .map(|row| Candidate { group: row.group - groups as u32, ..row })

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, LargeBinaryArray, StructArray};
-use datafusion::arrow::datatypes::{DataType, Fields};
+use datafusion::arrow::datatypes::{DataType, Fields, Schema, SchemaRef};
 use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
 use itertools::Itertools;
 
@@ -120,6 +120,19 @@ impl Comparison {
             "must be on a column that both tables have and that is not ignored; remove it"
         };
         plan_err!("{function}: {argument} {} on {path:?} {problem}", describe(amount))
+    }
+
+    pub fn schemas(&self) -> [SchemaRef; 2] {
+        self.sides.clone().map(|side| Arc::new(Schema::new(side)))
+    }
+
+    pub fn key_members(&self) -> &[(String, Common)] {
+        self.keys.members()
+    }
+
+    /// The keys and then the values, in a form that is the same for both sides.
+    pub fn compared_columns(&self, rows: &StructArray) -> Result<Vec<ArrayRef>> {
+        Ok([self.key_columns(rows)?, aligned(&self.values, rows)?].concat())
     }
 
     /// The columns that pair rows, in a form that is the same for both sides.

@@ -6,6 +6,9 @@
 mod comparison;
 mod docs;
 mod functions;
+mod held;
+mod hot_key;
+mod intake;
 mod job;
 mod layout;
 mod merge;

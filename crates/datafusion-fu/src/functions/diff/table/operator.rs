@@ -1,21 +1,24 @@
-//! A diff with no aggregation: both tables are split by key, and each part is paired on its own.
+//! A diff with no aggregation: the rows that may differ are split by key, and each part is paired
+//! on its own.
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use async_trait::async_trait;
-use datafusion::arrow::array::{Array, RecordBatch, StructArray};
-use datafusion::arrow::datatypes::Schema;
+use datafusion::arrow::array::{RecordBatch, StructArray};
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
-use datafusion::execution::SendableRecordBatchStream;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::execute_stream_partitioned;
 use futures::{StreamExt, TryStreamExt, future, stream};
 
-use super::functions::{COUNTS, ROWS, reporter, split};
-use super::merge;
+use super::functions::{COUNTS, ROWS, reporter};
+use super::intake::Intake;
 use super::pairing::{DiffCounts, Pair, pair};
 use super::report::Reporter;
+use super::{hot_key, merge};
 use crate::exec::matching::{Fragment, Match, UNKNOWN_SHAPE};
 use crate::exec::{
     Batches, BucketRange, FILTERED, Operator, OperatorContext, OperatorState, PartitionedExec,
@@ -66,46 +69,49 @@ impl Operator for DiffOperator {
     }
 
     fn start(self: Arc<Self>, env: Arc<OperatorContext>) -> Result<Arc<dyn OperatorState>> {
-        let schemas =
-            self.reporter.comparison.sides.clone().map(|side| Arc::new(Schema::new(side)));
-        Ok(Arc::new(DiffState { store: Store::new(&env, schemas), operator: self, env }))
+        let comparison = Arc::clone(&self.reporter.comparison);
+        let (sides, store) = (Arc::clone(&self.sides), Store::new(&env, comparison.schemas()));
+        let intake = Arc::new(Intake { sides, comparison, store, env: Arc::clone(&env) });
+        Ok(Arc::new(DiffState { operator: self, intake, unchanged: 0.into(), env }))
     }
 }
 
 struct DiffState {
     operator: Arc<DiffOperator>,
-    store: Store,
+    intake: Arc<Intake>,
+    /// The pairs that were never stored, until a part reports them.
+    unchanged: AtomicUsize,
     env: Arc<OperatorContext>,
 }
 
 #[async_trait]
 impl OperatorState for DiffState {
-    async fn consume(&self, mut input: SendableRecordBatchStream) -> Result<()> {
-        let mut writers = [0, 1].map(|side| self.store.writer(side));
-        while let Some(batch) = input.try_next().await? {
-            let sides = self.operator.sides.evaluate(&batch)?.into_array(batch.num_rows())?;
-            for (writer, rows) in writers.iter_mut().zip(split(&sides)?) {
-                if !rows.is_empty() {
-                    let keys = self.operator.reporter.comparison.key_columns(&rows)?;
-                    writer.push(rows.into(), &keys).await?;
-                }
-            }
-        }
-        writers.iter_mut().try_for_each(|writer| writer.flush())
+    async fn drain(self: Arc<Self>, input: Plan, context: Arc<TaskContext>) -> Result<()> {
+        let inputs = execute_stream_partitioned(input, context)?.into_iter().map(StreamExt::boxed);
+        self.unchanged.store(Arc::clone(&self.intake).drain(inputs.collect()).await?, Relaxed);
+        Ok(())
+    }
+
+    async fn consume(&self, input: SendableRecordBatchStream) -> Result<()> {
+        self.intake.consume(input.boxed(), None).await
     }
 
     async fn parts(&self) -> Result<Vec<BucketRange>> {
-        Ok(parts_of(|part| self.store.rows_in(part)))
+        let mut parts = parts_of(|part| self.intake.store.rows_in(part));
+        // With no row left, an empty part reports the count.
+        parts.extend(parts.is_empty().then_some(0..1));
+        Ok(parts)
     }
 
     fn produce(self: Arc<Self>, part: BucketRange) -> Result<Option<Batches>> {
         let timer = self.env.compute.timer();
-        let Some((rows, claim)) = self.store.load(&part)? else {
+        let Some((rows, claim)) = self.intake.store.load(&part)? else {
             drop(timer);
-            return (part.len() == 1).then(|| self.pair_on_disk(&part)).transpose();
+            return Ok((part.len() == 1).then(|| self.pair_on_disk(part)));
         };
         let rows = [0, 1].map(|side| StructArray::from(rows[side].clone()));
         let (pairs, mut counts) = pair(&self.operator.reporter.comparison, &rows)?;
+        counts.unchanged += self.unchanged.swap(0, Relaxed);
         drop(timer);
         let step = self.env.batch_size();
         let batches = (0..pairs.len().max(1)).step_by(step).map(move |start| {
@@ -130,18 +136,26 @@ impl DiffState {
         Ok(RecordBatch::try_new(Arc::clone(&self.env.schema), vec![items])?)
     }
 
-    fn pair_on_disk(self: Arc<Self>, part: &BucketRange) -> Result<Batches> {
-        let sides = [self.store.stream(0, part)?, self.store.stream(1, part)?];
+    fn pair_on_disk(self: Arc<Self>, part: BucketRange) -> Batches {
         let batches = async move {
-            let comparison = Arc::clone(&self.operator.reporter.comparison);
+            let (comparison, store) = (Arc::clone(&self.intake.comparison), &self.intake.store);
             let none = comparison.sides.clone().map(|fields| StructArray::new_null(fields, 0));
-            let (pairs, counts) = merge::pair(comparison, sides, Arc::clone(&self.env)).await?;
+            let (sides, known) =
+                match hot_key::without_equal_rows(&comparison, (store, &part), &self.env).await? {
+                    Some((sides, counts)) => (sides, Some(counts)),
+                    None => ([store.stream(0, &part)?, store.stream(1, &part)?], None),
+                };
+            let (pairs, mut counts) = merge::pair(comparison, sides, Arc::clone(&self.env)).await?;
+            if let Some(known) = known {
+                counts = DiffCounts { unchanged: known.unchanged + counts.unchanged, ..known };
+            }
+            counts.unchanged += self.unchanged.swap(0, Relaxed);
             let totals = self.report(&none, &[], &counts);
             let rest = pairs.map(move |step| {
                 step.and_then(|(rows, pairs)| self.report(&rows, &pairs, &DiffCounts::default()))
             });
             Result::<_>::Ok(stream::iter([totals]).chain(rest))
         };
-        Ok(stream::once(batches).try_flatten().boxed())
+        stream::once(batches).try_flatten().boxed()
     }
 }

@@ -65,10 +65,19 @@ impl Indexed {
         !self.join.marks && !self.index.is_unique()
     }
 
-    pub fn join(self: Arc<Self>, rows: RecordBatch) -> Result<Chunks> {
-        let keys = evaluate_expressions_to_arrays(&self.join.keys, &rows)?;
-        let first = self.index.first_rows(&keys, rows.num_rows())?;
-        if self.join.filter.is_none() && !self.fans_out() {
+    /// Whether each batch goes through as one, with the same rows.
+    pub fn keeps_rows(&self) -> bool {
+        self.join.filter.is_none() && !self.fans_out()
+    }
+
+    /// `first` has each row's first match, if that is known.
+    pub fn join(self: Arc<Self>, rows: RecordBatch, first: Option<Vec<u32>>) -> Result<Chunks> {
+        let look_up = || {
+            let keys = evaluate_expressions_to_arrays(&self.join.keys, &rows)?;
+            self.index.first_rows(&keys, rows.num_rows())
+        };
+        let first = first.map_or_else(look_up, Ok)?;
+        if self.keeps_rows() {
             let joined = self.gather(&rows, None, first, &self.join.output, &self.join.schema);
             return Ok(Box::new(std::iter::once(joined)));
         }

@@ -4,6 +4,7 @@
 mod join;
 mod recognize;
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -15,15 +16,20 @@ use datafusion::common::Result;
 use datafusion::common::utils::memory::get_record_batch_memory_size;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use datafusion::physical_plan::execute_stream;
+use datafusion_fu_parquet::RowGroups;
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use itertools::Itertools;
 
 use super::best_match::Keep;
 use crate::common::kernels::KeyIndex;
-use crate::exec::{Batches, BuildSide, OperatorContext, Plan, Probe, Reservation};
-use join::{Indexed, Join};
+use crate::exec::{
+    Batches, BuildSide, Found, Lookup, OperatorContext, Plan, Probe, Reservation, looked_up,
+};
+use join::{Indexed, Join, Source};
 pub(super) use recognize::recognize;
 
 pub(super) const NAME: &str = "FuEnrichExec";
@@ -133,21 +139,68 @@ struct Loaded {
 
 impl Probe for Loaded {
     fn probe(self: Arc<Self>, input: SendableRecordBatchStream) -> Batches {
-        let chunks = input.map_ok(move |rows| stream::iter(Arc::clone(&self).best_matches(rows)));
+        self.output(input.map_ok(|rows| (rows, Found::new())).boxed())
+    }
+
+    fn probe_row_groups(
+        self: Arc<Self>,
+        groups: Arc<RowGroups>,
+        schema: SchemaRef,
+    ) -> Option<Batches> {
+        let lookup = |(_, column, indexed): (_, _, Arc<Indexed>)| Lookup {
+            column,
+            find: Box::new(move |keys| {
+                indexed.index.first_rows(std::slice::from_ref(&keys), keys.len())
+            }),
+        };
+        let lookups: Arc<[_]> = self.joins_on_input().into_iter().map(lookup).collect();
+        let env = Arc::clone(&self.env);
+        (!lookups.is_empty()).then(|| self.output(looked_up(groups, schema, lookups, env)))
+    }
+}
+
+impl Loaded {
+    fn output(self: Arc<Self>, input: BoxStream<'static, Result<(RecordBatch, Found)>>) -> Batches {
+        let chunks = input
+            .map_ok(move |(rows, found)| stream::iter(Arc::clone(&self).best_matches(rows, found)));
         let yielding = |chunk| async {
             tokio::task::coop::consume_budget().await;
             chunk
         };
         chunks.try_flatten().then(yielding).try_filter(|c| future::ready(c.num_rows() > 0)).boxed()
     }
-}
 
-impl Loaded {
-    fn combinations(&self, rows: RecordBatch) -> Chunks {
-        self.stages.iter().cloned().fold(Box::new([Ok(rows)].into_iter()), |chunks, stage| {
+    /// The joins that see the input's rows as they come, and whose key is one of its columns.
+    /// Each with the position of its stage, and that column.
+    fn joins_on_input(&self) -> Vec<(usize, usize, Arc<Indexed>)> {
+        let position = |expr: &Arc<dyn PhysicalExpr>| expr.downcast_ref().map(Column::index);
+        let origin = |stages: &[Arc<Stage<Indexed>>], column: usize| {
+            stages.iter().rev().try_fold(column, |column, stage| match stage.as_ref() {
+                Stage::Project(exprs, _) => position(&exprs[column]),
+                Stage::Join(own) => match own.join.output[column] {
+                    Source::Streamed(column) if own.keeps_rows() => Some(column),
+                    _ => None,
+                },
+            })
+        };
+        let on_input = |(at, stage): (usize, &Arc<Stage<Indexed>>)| {
+            let Stage::Join(indexed) = stage.as_ref() else { return None };
+            let key = position(indexed.join.keys.iter().exactly_one().ok()?)?;
+            Some((at, origin(&self.stages[..at], key)?, Arc::clone(indexed)))
+        };
+        self.stages.iter().enumerate().filter_map(on_input).collect()
+    }
+
+    /// `found` has the first matches of [`Self::joins_on_input`], as far as they are known.
+    fn combinations(&self, rows: RecordBatch, found: Found) -> Chunks {
+        let mut known: HashMap<_, _> =
+            self.joins_on_input().into_iter().map(|own| own.0).zip(found).collect();
+        let stages = self.stages.iter().cloned().enumerate();
+        stages.fold(Box::new([Ok(rows)].into_iter()), |chunks, (at, stage)| {
+            let mut first = known.remove(&at).flatten();
             let apply = move |rows: Result<RecordBatch>| -> Result<Chunks> {
                 match stage.as_ref() {
-                    Stage::Join(indexed) => Arc::clone(indexed).join(rows?),
+                    Stage::Join(indexed) => Arc::clone(indexed).join(rows?, first.take()),
                     Stage::Project(exprs, schema) => {
                         let columns = evaluate_expressions_to_arrays(exprs, &rows?)?;
                         let rows = RecordBatch::try_new(Arc::clone(schema), columns)?;
@@ -162,8 +215,9 @@ impl Loaded {
     fn best_matches(
         self: Arc<Self>,
         rows: RecordBatch,
+        found: Found,
     ) -> impl Iterator<Item = Result<RecordBatch>> {
-        let (mut chunks, mut held) = (self.combinations(rows).peekable(), None);
+        let (mut chunks, mut held) = (self.combinations(rows, found).peekable(), None);
         std::iter::from_fn(move || {
             let _timer = self.env.compute.timer();
             let chunk = chunks.next()?;

@@ -6,23 +6,22 @@ use std::sync::{Arc, Weak};
 use datafusion::arrow::array::{Array, ArrayRef};
 use datafusion::arrow::compute::{SortOptions, cast, filter, is_not_null, sort};
 use datafusion::arrow::datatypes::{DataType, Schema};
-use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::TreeNodeRecursion::{Continue, Stop};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Result, ScalarValue};
-use datafusion::datasource::physical_plan::{FileScanConfig, FileScanConfigBuilder};
-use datafusion::datasource::source::DataSourceExec;
 use datafusion::logical_expr::{
     ColumnarValue, Operator, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility,
 };
 use datafusion::physical_expr::expressions::{BinaryExpr, Column, InListExpr, lit};
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr, conjunction};
 use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion_fu_parquet::ScanSource;
 use itertools::Itertools;
 
 use super::key_set::KeySet;
 use crate::common::kernels::normalized_keys;
 use crate::exec::Plan;
+use crate::exec::scan::with_our_scan;
 
 type Test = Arc<dyn PhysicalExpr>;
 
@@ -37,22 +36,8 @@ const MAX_SORTED: usize = 1 << 20;
 /// Makes a Parquet scan right below test the key first, and decode only the rows that pass.
 pub(super) fn filtering_while_decoding(plan: Plan) -> Result<Plan> {
     let plan = plan.transform_down(|node| {
-        let scan = node.downcast_ref::<DataSourceExec>();
-        let files = scan.and_then(|scan| scan.data_source().downcast_ref::<FileScanConfig>());
-        let Some(files) = files.filter(|files| files.file_source().file_type() == "parquet") else {
-            let go_on = node.is::<ProjectionExec>();
-            return Ok(Transformed::new(node, false, if go_on { Continue } else { Stop }));
-        };
-        // A source keeps this setting from any filter that it is given, whatever wraps it.
-        let mut options = ConfigOptions::new();
-        options.execution.parquet.pushdown_filters = true;
-        let Some(source) =
-            files.file_source().try_pushdown_filters(vec![lit(true)], &options)?.updated_node
-        else {
-            return Ok(Transformed::new(node, false, Stop));
-        };
-        let files = FileScanConfigBuilder::from(files.clone()).with_source(source).build();
-        Ok(Transformed::yes(DataSourceExec::from_data_source(files) as Plan))
+        let tnr = if node.is::<ProjectionExec>() { Continue } else { Stop };
+        Ok(Transformed { tnr, ..with_our_scan(node, ScanSource::applying_dynamic_filters) })
     });
     plan.data()
 }

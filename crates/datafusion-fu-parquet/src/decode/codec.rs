@@ -1,0 +1,102 @@
+//! Decompresses one page at a time, so that pages with no wanted row stay as they are.
+
+use std::cell::RefCell;
+
+use bytes::Bytes;
+use datafusion::parquet::basic::Compression;
+use datafusion::parquet::errors::Result;
+use zstd::zstd_safe::{DCtx, get_error_name};
+
+use super::snappy::{self, Stream};
+use super::{damaged, varint};
+
+/// Snappy's best is 64 bytes from 3.
+const MAX_SNAPPY_RATIO: usize = 22;
+
+thread_local! {
+    static ZSTD: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Codec {
+    None,
+    Snappy,
+    Zstd,
+}
+
+impl Codec {
+    pub fn of(compression: Compression) -> Option<Self> {
+        match compression {
+            Compression::UNCOMPRESSED => Some(Self::None),
+            Compression::SNAPPY => Some(Self::Snappy),
+            Compression::ZSTD(_) => Some(Self::Zstd),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Compressed {
+    pub codec: Codec,
+    pub bytes: Bytes,
+    /// Once decompressed, as the page's header states it.
+    pub size: usize,
+}
+
+impl Compressed {
+    /// The result may be a part of the column chunk. With the `next` page, it may give that too.
+    pub fn decompress(&self, next: Option<&Self>) -> Result<(Bytes, Option<Bytes>)> {
+        let bytes = match self.codec {
+            Codec::None => return Ok((self.bytes.clone(), None)),
+            // A page of only NULLs may have no bytes at all.
+            _ if self.size == 0 => Bytes::new(),
+            Codec::Snappy => match self.elements().ok_or_else(wrong_size)? {
+                elements if is_one_literal(elements) => self.bytes.slice_ref(&elements[3..]),
+                elements => return self.with_snappy(elements, next),
+            },
+            Codec::Zstd => {
+                let mut bytes = Vec::with_capacity(self.size);
+                let outcome = ZSTD.with_borrow_mut(|zstd| zstd.decompress(&mut bytes, &self.bytes));
+                outcome.map_err(|code| damaged(get_error_name(code)))?;
+                bytes.into()
+            }
+        };
+        (bytes.len() == self.size).then_some((bytes, None)).ok_or_else(wrong_size)
+    }
+
+    /// What follows the length of a Snappy page, if that is the stated one.
+    fn elements(&self) -> Option<&[u8]> {
+        let (size, at) = varint(&self.bytes).filter(|_| self.codec == Codec::Snappy)?;
+        let is_right =
+            size as usize == self.size && self.size <= self.bytes.len() * MAX_SNAPPY_RATIO;
+        is_right.then(|| &self.bytes[at..])
+    }
+
+    fn with_snappy(&self, elements: &[u8], next: Option<&Self>) -> Result<(Bytes, Option<Bytes>)> {
+        let next = next.and_then(|next| Some((next.elements()?, next.size)));
+        let mut next =
+            next.filter(|(own, _)| !is_one_literal(own)).map(|(own, size)| (own, vec![0; size]));
+        let mut bytes = vec![0; self.size];
+        let second = next.as_mut().map(|(elements, bytes)| Stream::new(elements, bytes));
+        snappy::decompress(Stream::new(elements, &mut bytes), second)
+            .ok_or_else(|| damaged("a page is not valid Snappy"))?;
+        Ok((bytes.into(), next.map(|(_, bytes)| bytes.into())))
+    }
+}
+
+/// Bit-packed codes seldom compress, and are then one literal with a length of two bytes.
+fn is_one_literal(elements: &[u8]) -> bool {
+    matches!(elements, [0xf4, low, high, rest @ ..]
+        if usize::from(u16::from_le_bytes([*low, *high])) + 1 == rest.len())
+}
+
+fn wrong_size() -> datafusion::parquet::errors::ParquetError {
+    damaged("a page does not have the size that its header states")
+}
+
+/// The size once decompressed that the page header at the start of `bytes` states, which the
+/// Parquet crate keeps to itself. It is the second of two Thrift fields of type i32.
+pub(super) fn stated_size(bytes: &[u8]) -> Option<usize> {
+    let [0x15, ..0x80, 0x15, rest @ ..] = bytes else { return None };
+    varint(rest).filter(|(zigzag, _)| zigzag & 1 == 0).map(|(zigzag, _)| zigzag as usize / 2)
+}

@@ -1,0 +1,73 @@
+//! Which columns we decode, and how their stored values become Arrow's.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayData, ArrayRef, BinaryViewArray, StringViewArray, make_array};
+use datafusion::arrow::buffer::{Buffer, NullBuffer};
+use datafusion::arrow::datatypes::DataType::{self, *};
+use datafusion::parquet::basic::Type;
+use datafusion::parquet::errors::Result;
+
+use super::plain::Values;
+
+pub(super) fn is_stored_as(data_type: &DataType, physical: Type) -> bool {
+    match physical {
+        Type::INT32 => matches!(
+            data_type,
+            Int8 | Int16 | Int32 | UInt8 | UInt16 | UInt32 | Date32 | Time32(_) | Decimal128(..)
+        ),
+        Type::INT64 => matches!(
+            data_type,
+            Int64 | UInt64 | Time64(_) | Timestamp(..) | Duration(_) | Decimal128(..)
+        ),
+        Type::FLOAT => *data_type == Float32,
+        Type::DOUBLE => *data_type == Float64,
+        Type::BYTE_ARRAY => matches!(data_type, Utf8View | BinaryView),
+        _ => false,
+    }
+}
+
+/// Whether we decode a column of this type in at least one of its stored forms.
+pub(crate) fn is_decodable(data_type: &DataType) -> bool {
+    let stored = [Type::INT32, Type::INT64, Type::FLOAT, Type::DOUBLE, Type::BYTE_ARRAY];
+    stored.into_iter().any(|physical| is_stored_as(data_type, physical))
+}
+
+pub(super) trait IntoArray {
+    fn into_array(self, data_type: &DataType, nulls: Option<NullBuffer>) -> Result<ArrayRef>;
+}
+
+macro_rules! numbers {
+    ($native:ty) => {
+        impl IntoArray for Values<$native> {
+            fn into_array(self, to: &DataType, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
+                let (length, stored) = (self.items.len(), self.items.iter());
+                let values = match to.primitive_width() {
+                    Some(1) => Buffer::from_vec(stored.map(|value| *value as i8).collect()),
+                    Some(2) => Buffer::from_vec(stored.map(|value| *value as i16).collect()),
+                    Some(16) => Buffer::from_vec(stored.map(|value| i128::from(*value)).collect()),
+                    _ => Buffer::from_vec(self.items),
+                };
+                let data = ArrayData::builder(to.clone()).len(length).add_buffer(values);
+                Ok(make_array(data.nulls(nulls).build()?))
+            }
+        }
+    };
+}
+numbers!(i32);
+numbers!(i64);
+
+impl IntoArray for Values<u128> {
+    fn into_array(self, to: &DataType, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
+        let (views, buffers) = (self.items.into(), self.buffers);
+        // SAFETY: each view is empty or comes from `Strings::read`, which names bytes of the buffer
+        // that it adds. `Strings::new` checked those as UTF-8 if the type is `Utf8View`. The checked
+        // constructors would read the text of every row, and not only of every dictionary entry.
+        Ok(unsafe {
+            match to {
+                Utf8View => Arc::new(StringViewArray::new_unchecked(views, buffers, nulls)),
+                _ => Arc::new(BinaryViewArray::new_unchecked(views, buffers, nulls)),
+            }
+        })
+    }
+}

@@ -1,0 +1,152 @@
+//! A scan's row groups, for an operator that reads them itself.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::compute::SortOptions;
+use datafusion::common::{Result, ScalarValue};
+use datafusion::datasource::listing::{FileRange, PartitionedFile};
+use datafusion::datasource::physical_plan::{FileScanConfig, FileSource};
+use datafusion::execution::TaskContext;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_plan::metrics::{Count, MetricBuilder};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
+use tokio::sync::Mutex;
+
+use crate::file::{File, Part};
+use crate::{RowGroup, ScanSource};
+
+/// The files whose footers are fetched ahead.
+const OPEN_FILES: usize = 8;
+
+/// What a thread takes from [`RowGroups`].
+#[derive(Debug)]
+pub enum Piece {
+    Encoded(RowGroup),
+    /// Rows that another reader had to decode.
+    Decoded(RecordBatch),
+}
+
+/// One queue for all threads, so that none idles while another has row groups left.
+pub struct RowGroups {
+    parts: Mutex<stream::Fuse<BoxStream<'static, Result<Part>>>>,
+    output_rows: Count,
+}
+
+impl RowGroups {
+    /// `None` unless `scan` has a [`ScanSource`] that decodes it. With an `order`, which names an
+    /// output, the files and row groups that hold its first values come first, where that is known.
+    pub fn of(
+        scan: &FileScanConfig,
+        context: &TaskContext,
+        order: Option<(usize, SortOptions)>,
+    ) -> Result<Option<Arc<Self>>> {
+        let batch_size = scan.batch_size.unwrap_or(context.session_config().batch_size());
+        let source = scan.file_source().with_batch_size(batch_size);
+        let Some(source) = source.downcast_ref::<ScanSource>() else { return Ok(None) };
+        let store = context.runtime_env().object_store(&scan.object_store_url)?;
+        let scanner = Arc::new(source.scanner(store, scan, 0)?);
+        if !scanner.can_decode() {
+            return Ok(None);
+        }
+        let files = scan.file_groups.iter().flat_map(|group| group.iter().cloned());
+        let mut files = files.coalesce(joined).collect_vec();
+        if let Some((output, options)) = order
+            && let Some(column) = scanner.projection.as_ref()[output].expr.downcast_ref::<Column>()
+        {
+            let partition = column.index().checked_sub(scan.file_schema().fields().len());
+            sort(&mut files, options, |file| match partition {
+                Some(partition) => file.partition_values.get(partition).cloned(),
+                None => {
+                    let own = file.statistics.as_ref()?.column_statistics.get(column.index())?;
+                    if options.descending { &own.max_value } else { &own.min_value }
+                        .get_value()
+                        .cloned()
+                }
+            });
+        }
+        let open = move |file: PartitionedFile| {
+            let scanner = Arc::clone(&scanner);
+            async move {
+                let object = file.object_meta.clone();
+                let mut parts = match File::open(Arc::clone(&scanner), file).await {
+                    Ok(parts) => parts,
+                    Err(error) => return Err(scanner.explain(error, &object).await),
+                };
+                if let Some((output, options)) = order {
+                    sort(&mut parts, options, |part| {
+                        let group = RowGroup::new(Arc::clone(&part.file), part.number).ok()?;
+                        let first = &group.bounds(output)?.0[usize::from(options.descending)];
+                        ScalarValue::try_from_array(first, 0).ok()
+                    });
+                }
+                Ok(stream::iter(parts).map(Ok))
+            }
+        };
+        let parts = stream::iter(files).map(open).buffered(OPEN_FILES).try_flatten().boxed();
+        let output_rows = MetricBuilder::new(source.metrics()).output_rows(0);
+        Ok(Some(Arc::new(Self { parts: Mutex::new(parts.fuse()), output_rows })))
+    }
+
+    /// One thread's share.
+    pub fn pieces(self: Arc<Self>) -> BoxStream<'static, Result<Piece>> {
+        let next = async |queue: Arc<Self>| {
+            let Some(part) = queue.parts.lock().await.try_next().await? else { return Ok(None) };
+            let (group, rows) =
+                (RowGroup::new(Arc::clone(&part.file), part.number)?, &queue.output_rows);
+            let pieces = match &part.pages {
+                None => {
+                    rows.add(group.row_count());
+                    stream::iter([Ok(Piece::Encoded(group))]).boxed()
+                }
+                Some(pages) => {
+                    rows.add(pages.rows.row_count());
+                    let batches = part.batches()?.map_ok(Piece::Decoded);
+                    let explained = move |error| futures::FutureExt::map(group.explain(error), Err);
+                    batches.or_else(explained).boxed()
+                }
+            };
+            Result::<_>::Ok(Some((pieces, queue)))
+        };
+        stream::try_unfold(self, next).try_flatten().boxed()
+    }
+}
+
+impl std::fmt::Debug for RowGroups {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("RowGroups").finish_non_exhaustive()
+    }
+}
+
+/// Undoes the planner's cutting of a file into a range for each thread.
+#[expect(clippy::result_large_err, reason = "it is the signature of `coalesce`")]
+fn joined(
+    mut first: PartitionedFile,
+    second: PartitionedFile,
+) -> Result<PartitionedFile, (PartitionedFile, PartitionedFile)> {
+    let is_same = first.object_meta == second.object_meta
+        && first.partition_values == second.partition_values;
+    match (&mut first.range, &second.range) {
+        (Some(FileRange { end, .. }), Some(next)) if is_same && *end == next.start => {
+            *end = next.end;
+            Ok(first)
+        }
+        _ => Err((first, second)),
+    }
+}
+
+/// Leaves `items` as they are unless each has a value.
+fn sort<T>(items: &mut Vec<T>, options: SortOptions, value: impl Fn(&T) -> Option<ScalarValue>) {
+    let Some(values) = items.iter().map(value).collect::<Option<Vec<_>>>() else { return };
+    if values.iter().map(ScalarValue::data_type).all_equal() {
+        let pairs = values.into_iter().zip(std::mem::take(items));
+        let sorted = pairs.sorted_by(|(a, _), (b, _)| {
+            let order = a.partial_cmp(b).unwrap_or(Ordering::Equal);
+            if options.descending { order.reverse() } else { order }
+        });
+        items.extend(sorted.map(|(_, item)| item));
+    }
+}

@@ -1,0 +1,272 @@
+//! One row group, which is read window by window and decoded only where it is asked to be.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef};
+use datafusion::common::{DataFusionError, Result};
+use datafusion::parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use datafusion::parquet::arrow::arrow_reader::{
+    ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+};
+use datafusion::parquet::basic::{SortOrder, Type};
+use datafusion::parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
+use datafusion::physical_expr::expressions::Column;
+use futures::{StreamExt, stream};
+use itertools::Itertools;
+
+use crate::decode::{self, Chunk, Encoded, Fetched, Selection, damaged};
+use crate::file::{Batches, File};
+use crate::projection::{Projection, batch_of};
+use crate::{filter, panics};
+
+/// A window has at most this many rows,
+const WINDOW_ROWS: usize = 1 << 20;
+/// and about this many bytes in the columns that are decoded ahead of the others.
+const WINDOW_BYTES: usize = 24 << 20;
+
+struct Loaded {
+    bytes: Fetched,
+    /// `None` for a column that Parquet's own reader decodes.
+    chunk: Option<Box<dyn Chunk>>,
+}
+
+/// An *output* is a column of the scan, by its position. It must be loaded before it is read.
+pub struct RowGroup {
+    file: Arc<File>,
+    number: usize,
+    rows: usize,
+    next_row: usize,
+    /// By place in the file's schema.
+    loaded: HashMap<usize, Loaded>,
+}
+
+/// How far [`RowGroup::next_batch`] has come.
+pub struct Cursor {
+    outputs: Arc<Projection>,
+    rows: Selection,
+    position: usize,
+    others: Option<ParquetRecordBatchReader>,
+}
+
+impl RowGroup {
+    pub(crate) fn new(file: Arc<File>, number: usize) -> Result<Self> {
+        let rows = usize::try_from(file.metadata.metadata().row_group(number).num_rows());
+        let rows = rows.map_err(|_| damaged("a row group has a negative number of rows"))?;
+        Ok(Self { file, number, rows, next_row: 0, loaded: HashMap::new() })
+    }
+
+    pub fn row_count(&self) -> usize {
+        self.rows
+    }
+
+    fn metadata(&self) -> &RowGroupMetaData {
+        self.file.metadata.metadata().row_group(self.number)
+    }
+
+    fn leaves(&self, column: usize) -> impl Iterator<Item = &ColumnChunkMetaData> {
+        self.file.roots[column].1.iter().map(|leaf| self.metadata().column(*leaf))
+    }
+
+    /// The file's column that `output` is, unless it is computed.
+    fn column_of(&self, output: usize) -> Option<usize> {
+        self.file.outputs[output].downcast_ref().map(Column::index)
+    }
+
+    fn projection(&self, outputs: &[usize]) -> Result<Arc<Projection>> {
+        if outputs.iter().copied().eq(0..self.file.outputs.len()) {
+            return Ok(Arc::clone(&self.file.projection));
+        }
+        let exprs = outputs.iter().map(|output| Arc::clone(&self.file.outputs[*output]));
+        Ok(Projection::new(exprs.collect(), self.file.metadata.schema())?.into())
+    }
+
+    pub(crate) fn chunk(&mut self, column: usize) -> Option<&mut Box<dyn Chunk>> {
+        self.loaded.get_mut(&column)?.chunk.as_mut()
+    }
+
+    /// Fetches the bytes that `outputs` need, in one request.
+    pub async fn load(&mut self, outputs: &[usize]) -> Result<()> {
+        let columns = self.projection(outputs)?.columns().to_vec();
+        self.load_columns(columns).await
+    }
+
+    async fn load_columns(&mut self, mut columns: Vec<usize>) -> Result<()> {
+        columns.retain(|column| !self.loaded.contains_key(column));
+        if columns.is_empty() {
+            return Ok(());
+        }
+        let range = |chunk: &ColumnChunkMetaData| {
+            let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
+            let start = u64::try_from(start).ok()?;
+            let end = start.checked_add(chunk.compressed_size().try_into().ok()?)?;
+            (end <= self.file.file.object_meta.size).then_some(start..end)
+        };
+        let ranges = columns.iter().flat_map(|column| self.leaves(*column)).map(range);
+        let ranges: Option<Vec<_>> = ranges.collect();
+        let ranges = ranges.ok_or_else(|| damaged("a column lies outside the file"))?;
+        let mut reader = self.file.take_reader()?;
+        let bytes = reader.get_byte_ranges(ranges.clone()).await?;
+        self.file.return_reader(reader);
+        let mut pieces = ranges.iter().map(|range| range.start).zip(bytes);
+        for column in columns {
+            let bytes = Fetched(pieces.by_ref().take(self.file.roots[column].1.len()).collect());
+            let data_type = self.file.metadata.schema().field(column).data_type();
+            let chunk = match self.leaves(column).exactly_one() {
+                Ok(leaf) => decode::open(leaf, data_type, self.rows, bytes.clone())?,
+                Err(_) => None,
+            };
+            self.loaded.insert(column, Loaded { bytes, chunk });
+        }
+        Ok(())
+    }
+
+    /// The next rows, few enough that the `early` outputs can be decoded for all at once.
+    pub fn next_window(&mut self, early: &[usize]) -> Option<Selection> {
+        self.window_for(&early.iter().filter_map(|output| self.column_of(*output)).collect_vec())
+    }
+
+    fn window_for(&mut self, columns: &[usize]) -> Option<Selection> {
+        let leaves = columns.iter().flat_map(|column| self.leaves(*column));
+        let bytes: u128 =
+            leaves.map(|leaf| u128::from(leaf.uncompressed_size().unsigned_abs())).sum();
+        let windows =
+            (bytes.div_ceil(WINDOW_BYTES as u128) as usize).max(self.rows.div_ceil(WINDOW_ROWS));
+        let start = self.next_row;
+        self.next_row = self.rows.min(start + self.rows.div_ceil(windows.max(1)));
+        let window = Selection::all(start..self.next_row);
+        let chunks = self.loaded.values_mut().filter_map(|own| own.chunk.as_mut());
+        chunks.for_each(|chunk| chunk.close_before(&window.slice(0..window.len().min(1))));
+        (!window.is_empty()).then_some(window)
+    }
+
+    /// `None` unless `output` is a column of the file that we decode.
+    pub fn encoded(&mut self, output: usize, rows: &Selection) -> Result<Option<Encoded>> {
+        let chunk = self.column_of(output).and_then(|column| self.chunk(column));
+        Ok(chunk.map(|chunk| chunk.encoded(rows)).transpose()?)
+    }
+
+    /// At most how many entries, beside NULL, [`Self::encoded`] would give.
+    pub fn entry_count(&mut self, output: usize, rows: &Selection) -> Option<usize> {
+        Some(self.chunk(self.column_of(output)?)?.entry_count(rows))
+    }
+
+    /// `None` unless `output` is a column of the file that we decode.
+    pub fn values(&mut self, output: usize, rows: &Selection) -> Result<Option<ArrayRef>> {
+        let chunk = self.column_of(output).and_then(|column| self.chunk(column));
+        Ok(chunk.map(|chunk| chunk.read(rows)).transpose()?)
+    }
+
+    /// The least and greatest value of `output` as arrays of one row, and whether it may be NULL.
+    /// Only for signed integers and times, whose bounds every writer has always kept rightly.
+    pub fn bounds(&self, output: usize) -> Option<([ArrayRef; 2], bool)> {
+        let column = self.column_of(output).filter(|_| self.file.scanner.options().pruning)?;
+        let leaf = self.leaves(column).exactly_one().ok().filter(|leaf| {
+            matches!(leaf.column_type(), Type::INT32 | Type::INT64)
+                && leaf.column_descr().sort_order() == SortOrder::SIGNED
+        })?;
+        let (schema, stored) = (self.file.metadata.schema(), self.file.metadata.parquet_schema());
+        let converter =
+            StatisticsConverter::try_new(schema.field(column).name(), schema, stored).ok()?;
+        let least = converter.row_group_mins([self.metadata()]).ok()?;
+        let greatest = converter.row_group_maxes([self.metadata()]).ok()?;
+        let may_be_null = leaf.statistics()?.null_count_opt() != Some(0);
+        (least.is_valid(0) && greatest.is_valid(0)).then_some(([least, greatest], may_be_null))
+    }
+
+    /// Starts to read `outputs` at `rows`.
+    pub fn cursor(&mut self, outputs: &[usize], rows: Selection) -> Result<Cursor> {
+        let outputs = self.projection(outputs)?;
+        let others = outputs.columns().iter().filter(|column| self.chunk(**column).is_none());
+        let others = others.copied().collect_vec();
+        let reader = || {
+            let bytes = others.iter().filter_map(|column| self.loaded.get(column));
+            let bytes = Fetched(bytes.flat_map(|own| own.bytes.0.clone()).collect());
+            ParquetRecordBatchReaderBuilder::new_with_metadata(bytes, self.file.metadata.clone())
+                .with_row_groups(vec![self.number])
+                .with_projection(self.file.mask(&others))
+                .with_row_selection(rows.to_row_selection(self.rows))
+                .with_batch_size(self.file.scanner.batch_size)
+                .build()
+        };
+        let others = (!others.is_empty() && !rows.is_empty()).then(reader).transpose()?;
+        Ok(Cursor { outputs, rows, position: 0, others })
+    }
+
+    /// The cursor's next rows as a column for each of its outputs, and how many they are.
+    pub fn next_batch(&mut self, cursor: &mut Cursor) -> Result<Option<(Vec<ArrayRef>, usize)>> {
+        let start = cursor.position;
+        cursor.position = cursor.rows.len().min(start + self.file.scanner.batch_size);
+        let rows = cursor.rows.slice(start..cursor.position);
+        if rows.is_empty() {
+            return Ok(None);
+        }
+        let others =
+            panics::call(|| cursor.others.as_mut().and_then(Iterator::next))?.transpose()?;
+        let others = others.filter(|batch| batch.num_rows() == rows.len());
+        let mut others = others.iter().flat_map(|batch| batch.columns());
+        let mut columns = Vec::with_capacity(cursor.outputs.columns().len());
+        for column in cursor.outputs.columns() {
+            columns.push(match self.chunk(*column) {
+                Some(chunk) => chunk.read(&rows).inspect(|_| chunk.close_before(&rows))?,
+                None => others.next().cloned().ok_or_else(|| damaged("a column ends early"))?,
+            });
+        }
+        Ok(Some((cursor.outputs.evaluate(columns, rows.len())?, rows.len())))
+    }
+
+    /// `error`, which arose in reading this row group, as the user is told of it.
+    pub fn explain(&self, error: DataFusionError) -> impl Future<Output = DataFusionError> + use<> {
+        let file = Arc::clone(&self.file);
+        async move { file.scanner.explain(error, &file.file.object_meta).await }
+    }
+
+    /// The next window's rows that may pass the plan's filter.
+    async fn next_filtered(&mut self) -> Result<Option<Cursor>> {
+        let file = Arc::clone(&self.file);
+        // The plan's own filter reads these too, unless that only prunes.
+        let is_read = |own: &&Projection| {
+            own.columns().iter().all(|c| file.projection.columns().binary_search(c).is_ok())
+        };
+        let conditions = file.conditions.iter().filter(is_read).collect_vec();
+        let tested =
+            conditions.iter().flat_map(|own| own.columns().to_vec()).unique().collect_vec();
+        let Some(window) = self.window_for(&tested) else { return Ok(None) };
+        self.load_columns(file.projection.columns().to_vec()).await?;
+        let (_timer, count) = (file.metrics.row_pushdown_eval_time.timer(), window.len());
+        let rows =
+            conditions.iter().try_fold(window, |rows, own| filter::apply(own, self, rows))?;
+        file.metrics.pushdown_rows_pruned.add(count - rows.len());
+        self.cursor(&(0..file.outputs.len()).collect_vec(), rows).map(Some)
+    }
+
+    pub(crate) fn into_batches(self) -> Batches {
+        let next = async |(mut group, mut cursor): (Self, Option<Cursor>)| loop {
+            let batch = cursor.as_mut().map(|cursor| group.next_batch(cursor)).transpose()?;
+            if let Some((columns, rows)) = batch.flatten() {
+                let batch = batch_of(&group.file.scanner.schema, columns, rows)?;
+                return Ok(Some((batch, (group, cursor))));
+            }
+            tokio::task::consume_budget().await;
+            cursor = group.next_filtered().await?;
+            if cursor.is_none() {
+                return Ok(None);
+            }
+        };
+        stream::try_unfold((self, None), next).boxed()
+    }
+}
+
+impl fmt::Debug for RowGroup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let location = &self.file.file.object_meta.location;
+        f.debug_tuple("RowGroup").field(location).field(&self.number).finish()
+    }
+}
+
+impl fmt::Debug for Cursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Cursor").field(&self.position).finish()
+    }
+}

@@ -1,0 +1,3 @@
+mod damaged;
+mod files;
+mod reading;

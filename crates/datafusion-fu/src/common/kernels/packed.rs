@@ -1,0 +1,193 @@
+//! Rows of flat columns as short strings of bytes, which are equal only if the rows are the same.
+//!
+//! Arrow's row format also sorts, for which it pads text and takes twice as long.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{
+    Array, ArrayData, ArrayRef, AsArray, BinaryViewBuilder, make_array,
+};
+use datafusion::arrow::buffer::{MutableBuffer, NullBuffer};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::Result;
+
+/// A value starts with a byte: this for NULL, and otherwise 1, or its length plus 1.
+const NULL: u8 = 0;
+/// Or this, and then its length in four bytes.
+const LONG: u8 = u8::MAX;
+
+#[derive(Debug, Clone, Copy)]
+enum Width {
+    Fixed(usize),
+    Varying,
+}
+
+#[derive(Debug)]
+pub(crate) struct RowFormat(Vec<(DataType, Width)>);
+
+#[derive(Debug, Default)]
+pub(crate) struct PackedRows {
+    pub bytes: Vec<u8>,
+    /// Where each row starts, and where the last one ends.
+    starts: Vec<usize>,
+}
+
+impl PackedRows {
+    #[inline]
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+        self.starts.windows(2).map(|row| &self.bytes[row[0]..row[1]])
+    }
+}
+
+impl RowFormat {
+    /// `None` if a type is nested or encoded.
+    pub fn new(types: impl IntoIterator<Item = DataType>) -> Option<Self> {
+        let column = |own: DataType| {
+            let width = match &own {
+                DataType::Boolean => Width::Fixed(1),
+                DataType::FixedSizeBinary(_) => return None,
+                bytes if bytes.is_string() || bytes.is_binary() => Width::Varying,
+                other => Width::Fixed(other.primitive_width()?),
+            };
+            Some((own, width))
+        };
+        types.into_iter().map(column).collect::<Option<_>>().map(Self)
+    }
+
+    /// How many bytes the first `columns` of the row at the start of `bytes` take.
+    #[inline]
+    pub fn length(&self, bytes: &[u8], columns: usize) -> usize {
+        self.0[..columns].iter().fold(0, |at, (_, width)| value_at(bytes, at, *width).end)
+    }
+
+    pub fn width(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn pack(&self, columns: &[ArrayRef]) -> Result<PackedRows> {
+        let stored = |(column, (own, width)): (&ArrayRef, &(DataType, Width))| match width {
+            Width::Varying if own.is_string() => {
+                cast(&cast(column, &DataType::Utf8View)?, &DataType::BinaryView)
+            }
+            Width::Varying => cast(column, &DataType::BinaryView),
+            _ if *own == DataType::Boolean => cast(column, &DataType::UInt8),
+            _ => Ok(Arc::clone(column)),
+        };
+        let columns: Vec<_> = columns.iter().zip(&self.0).map(stored).collect::<Result<_, _>>()?;
+        let fixed =
+            |(_, width): &(_, Width)| if let Width::Fixed(width) = width { 1 + width } else { 1 };
+        let mut starts = vec![self.0.iter().map(fixed).sum(); columns[0].len() + 1];
+        for texts in columns.iter().filter_map(|column| column.as_binary_view_opt()) {
+            let size = |length: u32| length as usize + 4 * usize::from(length + 1 >= LONG.into());
+            for (row, (start, length)) in starts.iter_mut().zip(texts.lengths()).enumerate() {
+                *start += if texts.is_valid(row) { size(length) } else { 0 };
+            }
+        }
+        starts.iter_mut().fold(0, |total, start| total + std::mem::replace(start, total));
+        let mut bytes = vec![0; starts[starts.len() - 1]];
+        let mut places = starts[..starts.len() - 1].to_vec();
+        for (column, (_, width)) in columns.iter().zip(&self.0) {
+            let write = match width {
+                Width::Varying => write_varying,
+                Width::Fixed(1) => write_fixed::<1>,
+                Width::Fixed(2) => write_fixed::<2>,
+                Width::Fixed(4) => write_fixed::<4>,
+                Width::Fixed(8) => write_fixed::<8>,
+                Width::Fixed(16) => write_fixed::<16>,
+                Width::Fixed(_) => write_fixed::<32>,
+            };
+            write(column, &mut bytes, &mut places);
+        }
+        Ok(PackedRows { bytes, starts })
+    }
+
+    /// Each of `rows` starts with a packed row.
+    pub fn unpack(&self, mut rows: Vec<&[u8]>) -> Result<Vec<ArrayRef>> {
+        let column = |(data_type, width): &(DataType, Width)| {
+            let count = rows.len();
+            let nulls = NullBuffer::from_iter(rows.iter().map(|row| row[0] != NULL));
+            let values = rows.iter_mut().map(|row| {
+                let (place, whole) = (value_at(row, 0, *width), *row);
+                *row = &whole[place.end..];
+                &whole[place]
+            });
+            let stored: ArrayRef = match width {
+                Width::Varying => {
+                    let mut texts = BinaryViewBuilder::with_capacity(count);
+                    values
+                        .zip(&nulls)
+                        .for_each(|(text, is)| texts.append_option(is.then_some(text)));
+                    Arc::new(texts.finish())
+                }
+                Width::Fixed(width) => {
+                    let mut buffer = MutableBuffer::new(count * width);
+                    values.for_each(|value| buffer.extend_from_slice(value));
+                    let own =
+                        if *data_type == DataType::Boolean { &DataType::UInt8 } else { data_type };
+                    let data = ArrayData::builder(own.clone()).len(count).add_buffer(buffer.into());
+                    make_array(data.nulls(Some(nulls)).build()?)
+                }
+            };
+            Ok(cast(&stored, data_type)?)
+        };
+        self.0.iter().map(column).collect()
+    }
+}
+
+/// Where the bytes lie of the value that starts `at`.
+#[inline(always)]
+fn value_at(bytes: &[u8], at: usize, width: Width) -> std::ops::Range<usize> {
+    let (start, length) = match width {
+        Width::Fixed(width) => (at + 1, width),
+        Width::Varying if bytes[at] == LONG => {
+            let length = std::array::from_fn(|index| bytes[at + 1 + index]);
+            (at + 5, u32::from_le_bytes(length) as usize)
+        }
+        Width::Varying => (at + 1, usize::from(bytes[at].saturating_sub(1))),
+    };
+    start..start + length
+}
+
+/// A NULL is left as zeros.
+fn write_fixed<const N: usize>(column: &dyn Array, bytes: &mut [u8], places: &mut [usize]) {
+    let data = column.to_data();
+    let (values, _) = data.buffers()[0][data.offset() * N..].as_chunks::<N>();
+    for (row, (place, value)) in places.iter_mut().zip(values).enumerate() {
+        if data.is_valid(row) {
+            let target = &mut bytes[*place..][..1 + N];
+            target[0] = 1;
+            target[1..].copy_from_slice(value);
+        }
+        *place += 1 + N;
+    }
+}
+
+fn write_varying(column: &dyn Array, bytes: &mut [u8], places: &mut [usize]) {
+    for (place, value) in places.iter_mut().zip(column.as_binary_view()) {
+        let (mut at, text) = (*place + 1, value.unwrap_or_default());
+        bytes[*place] = value.map_or(NULL, |text| u8::try_from(text.len() + 1).unwrap_or(LONG));
+        if bytes[*place] == LONG {
+            bytes[at..at + 4].copy_from_slice(&(text.len() as u32).to_le_bytes());
+            at += 4;
+        }
+        copy(text, &mut bytes[at..at + text.len()]);
+        *place = at + text.len();
+    }
+}
+
+/// Two moves that overlap cover a short text, with no call.
+#[inline(always)]
+fn copy(from: &[u8], to: &mut [u8]) {
+    fn ends<const N: usize>(from: &[u8], to: &mut [u8]) {
+        let last = from.len() - N;
+        to[..N].copy_from_slice(&from[..N]);
+        to[last..last + N].copy_from_slice(&from[last..]);
+    }
+    match from.len() {
+        16..=32 => ends::<16>(from, to),
+        8..16 => ends::<8>(from, to),
+        4..8 => ends::<4>(from, to),
+        _ => to.copy_from_slice(from),
+    }
+}

@@ -1,0 +1,104 @@
+//! One thread's part in an aggregation.
+//!
+//! It starts with a table of its own. If that outgrows the cache, it turns to splitting runs of
+//! rows by hash and feeding each bucket to a table that all threads share.
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::Result;
+
+use super::accumulators::Scratch;
+use super::run::AggregateState;
+use super::table::GroupTable;
+use crate::common::group_values::GroupIndexer;
+use crate::exec::radix::RadixPartitioner;
+
+/// Up to this many groups, splitting costs more than the cache misses that it saves.
+pub(super) const MAX_LOCAL_GROUPS: usize = 1 << 17;
+/// A run pulls every table through the cache once, so it should have about a row per group.
+const RUN_ROWS: std::ops::RangeInclusive<usize> = 1 << 18..=1 << 20;
+/// Rows per group from which a thread's own table pays, as with sorted input or a hot key.
+const GOOD_REDUCTION: usize = 8;
+
+pub(super) struct Worker<'a> {
+    pub state: &'a AggregateState,
+    pub own: Option<GroupTable>,
+    /// The rows that `own` has stood for.
+    seen: usize,
+    run: RadixPartitioner,
+    pub scratch: Scratch,
+}
+
+impl<'a> Worker<'a> {
+    pub fn new(state: &'a AggregateState) -> Result<Self> {
+        let (own, run) = (Some(own_table(state)?), RadixPartitioner::new(&state.env.budget));
+        Ok(Self { state, own, seen: 0, run, scratch: Scratch::default() })
+    }
+
+    /// Takes rows of the operator's input.
+    pub async fn push(&mut self, input: &RecordBatch) -> Result<()> {
+        let state = self.state;
+        let timer = state.env.compute.timer();
+        let rows = state.layout.carried_columns(input)?;
+        if let Some(table) = &mut self.own {
+            table.update(&rows, &mut self.scratch)?;
+            drop(timer);
+            return self.review(rows.num_rows()).await;
+        }
+        let keys = rows.columns()[..state.layout.key_count()].to_vec();
+        self.run.push(rows, &keys)?;
+        drop(timer);
+        let run_rows = state.group_count().clamp(*RUN_ROWS.start(), *RUN_ROWS.end());
+        if !state.make_room(&mut self.run).await? || self.run.has_reached(run_rows) {
+            self.flush().await?;
+        }
+        Ok(())
+    }
+
+    /// Decides, after this many more rows, whether the thread's own table still pays.
+    pub async fn review(&mut self, rows: usize) -> Result<()> {
+        let Some(table) = &mut self.own else { return Ok(()) };
+        self.seen += rows;
+        let groups = table.group_count();
+        // Keys that have hardly repeated by now will overflow the table.
+        let will_overflow = groups > MAX_LOCAL_GROUPS / 4 && self.seen < groups + groups / 8;
+        if !table.try_reserve() || will_overflow {
+            return self.give_up_own().await;
+        }
+        if groups > MAX_LOCAL_GROUPS {
+            self.give_up_own().await?;
+            if std::mem::take(&mut self.seen) >= GOOD_REDUCTION * groups {
+                self.own = Some(own_table(self.state)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// Hands the groups of the thread's own table on to the shared ones.
+    pub async fn give_up_own(&mut self) -> Result<()> {
+        let Some(table) = self.own.take() else { return Ok(()) };
+        let Self { state, scratch, .. } = self;
+        let mut run = RadixPartitioner::new(&state.env.budget);
+        for states in table.into_states()? {
+            let states = states?;
+            let keys = states.columns()[..state.layout.key_count()].to_vec();
+            run.push(states, &keys)?;
+            state.distribute(&mut run, |_, table, states| table.merge(states, scratch)).await?;
+        }
+        Ok(())
+    }
+
+    async fn flush(&mut self) -> Result<()> {
+        let Self { state, scratch, run, .. } = self;
+        state.distribute(run, |_, table, rows| table.update(rows, scratch)).await
+    }
+
+    pub async fn finish(mut self) -> Result<()> {
+        self.give_up_own().await?;
+        self.flush().await
+    }
+}
+
+fn own_table(state: &AggregateState) -> Result<GroupTable> {
+    let indexer = GroupIndexer::for_scanned(&state.layout.key_schema)?;
+    GroupTable::new(&state.layout, indexer, state.env.budget.claim())
+}

@@ -1,0 +1,112 @@
+//! For each group, the word that a row must reach to be among its first `n`.
+
+use crate::common::kernels::warm_groups;
+
+/// Up to this `n`, a group's best words are kept current; past it, its bar moves only when set.
+const MAX_TRACKED: usize = 8;
+
+/// A lesser word is a better one, and a row whose word is greater than its group's *bar* has lost.
+#[derive(Debug)]
+pub(crate) struct Bars {
+    n: usize,
+    /// `depth` ascending words per group, of which the last is its bar.
+    best: Vec<u64>,
+    depth: usize,
+}
+
+impl Bars {
+    pub fn new(n: usize) -> Self {
+        Self { n, best: Vec::new(), depth: if n <= MAX_TRACKED { n } else { 1 } }
+    }
+
+    /// Whether [`Self::raise`] does anything.
+    pub fn are_tracked(&self) -> bool {
+        self.n <= MAX_TRACKED
+    }
+
+    pub fn len(&self) -> usize {
+        self.best.len() / self.depth
+    }
+
+    /// How many rows the bars stand for.
+    pub fn word_count(&self) -> usize {
+        self.best.len()
+    }
+
+    pub fn size(&self) -> usize {
+        self.best.capacity() * size_of::<u64>()
+    }
+
+    pub fn grow_to(&mut self, groups: usize) {
+        self.best.resize(groups.max(self.len()) * self.depth, u64::MAX);
+    }
+
+    pub fn remove_first(&mut self, groups: usize) {
+        self.best = self.best.split_off(groups * self.depth);
+    }
+
+    /// Readies the cache for rows of `groups`.
+    pub fn warm(&self, groups: &[usize]) {
+        warm_groups(&self.best, self.depth, groups);
+    }
+
+    #[inline]
+    pub fn get(&self, group: usize) -> u64 {
+        self.best[group * self.depth + self.depth - 1]
+    }
+
+    /// Only for bars that are not tracked.
+    #[inline]
+    pub fn set(&mut self, group: usize, word: u64) {
+        self.best[group] = word;
+    }
+
+    /// Gives each of `places` the words of the group beside it in `other`, which has the same `n`.
+    pub fn copy_from(&mut self, places: &[u32], other: &Self, groups: &[usize]) {
+        let pairs = places.iter().map(|place| *place as usize).zip(groups.iter().copied());
+        match self.depth {
+            1 => pairs.for_each(|(place, group)| self.best[place] = other.best[group]),
+            depth => pairs.for_each(|(place, group)| {
+                (0..depth)
+                    .for_each(|i| self.best[place * depth + i] = other.best[group * depth + i]);
+            }),
+        }
+    }
+
+    /// Counts rows in, each as its word and its group. No row may be counted twice.
+    pub fn raise(&mut self, rows: impl Iterator<Item = (u64, usize)>) {
+        match self.n {
+            1 => self.raise_with::<1>(rows),
+            2 => self.raise_with::<2>(rows),
+            3 => self.raise_with::<3>(rows),
+            n @ ..=MAX_TRACKED => {
+                rows.for_each(|(word, group)| insert(&mut self.best[group * n..][..n], word))
+            }
+            _ => {}
+        }
+    }
+
+    fn raise_with<const N: usize>(&mut self, rows: impl Iterator<Item = (u64, usize)>) {
+        let (best, _) = self.best.as_chunks_mut::<N>();
+        rows.for_each(|(word, group)| insert(&mut best[group], word));
+    }
+
+    /// The positions of the rows that have not lost.
+    pub fn passing(&self, rows: impl ExactSizeIterator<Item = (u64, usize)>) -> Vec<u32> {
+        // Branch-free, since whether a row passes is as good as random.
+        let (mut positions, mut passed) = (vec![0_u32; rows.len() + 1], 0);
+        for (position, (word, group)) in rows.enumerate() {
+            positions[passed] = position as u32;
+            passed += usize::from(word <= self.get(group));
+        }
+        positions.truncate(passed);
+        positions
+    }
+}
+
+#[inline(always)]
+fn insert(ascending: &mut [u64], mut word: u64) {
+    for best in ascending {
+        (*best, word) = (word.min(*best), word.max(*best));
+    }
+}
