@@ -7,6 +7,8 @@
 pub mod aggregate;
 mod build_probe;
 mod context;
+pub mod intervals;
+mod limit;
 pub mod matching;
 mod memory;
 mod once;

@@ -8,7 +8,8 @@ use datafusion::arrow::array::ArrayRef;
 use datafusion::common::Result;
 use itertools::Itertools;
 
-use super::bounds::Words;
+use super::unmatched::Unmatched;
+use super::words::Words;
 use crate::common::kernels::{KeyIndex, NO_ROW};
 
 #[derive(Debug, Clone, Copy)]
@@ -37,6 +38,19 @@ pub(super) struct Search {
     start: u32,
     end: u32,
     low: u64,
+}
+
+impl Search {
+    pub fn is_over(&self) -> bool {
+        self.end == self.start
+    }
+
+    /// As [`Index::next`], for the entries that are `unmatched`.
+    pub fn next_of(&mut self, unmatched: &Unmatched) -> Option<u32> {
+        let found = unmatched.last(self.start as usize..self.end as usize, self.low);
+        self.end = found.map_or(self.start, |entry| entry as u32);
+        found.map(|entry| entry as u32)
+    }
 }
 
 impl Index {
@@ -105,10 +119,18 @@ impl Index {
             .collect())
     }
 
-    /// The next row that `search` finds.
+    pub fn unmatched(&self) -> Unmatched {
+        Unmatched::new(self.entries.iter().map(|entry| entry.high))
+    }
+
+    pub fn row(&self, entry: u32) -> u32 {
+        self.entries[entry as usize].row
+    }
+
+    /// The next entry that `search` finds.
     #[inline]
     pub fn next(&self, search: &mut Search) -> Option<u32> {
-        if search.end == search.start {
+        if search.is_over() {
             return None;
         }
         let mut at = std::mem::replace(&mut search.end, search.start) - 1;
@@ -116,7 +138,7 @@ impl Index {
             let entry = self.entries.get(at as usize)?;
             if entry.high >= search.low {
                 search.end = at;
-                return Some(entry.row);
+                return Some(at);
             }
             let may_jump = entry.jump != at && self.entries[entry.jump as usize].high < search.low;
             at = if may_jump { entry.jump } else { entry.parent };

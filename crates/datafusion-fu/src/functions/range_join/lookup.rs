@@ -7,24 +7,22 @@ use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::concat_batches;
 use datafusion::common::utils::memory::RecordBatchMemoryCounter;
-use datafusion::common::{JoinType, Result};
+use datafusion::common::{JoinSide, JoinType, Result};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use datafusion::physical_plan::execute_stream_partitioned;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
-use super::bounds::Interval;
 use super::index::Index;
 use super::output::Joiner;
-use crate::exec::{BuildSide, OperatorContext, Plan, Probe, Reservation, in_parallel};
+use super::spilled::Spilled;
+use super::zones::Zones;
+use crate::exec::intervals::Interval;
+use crate::exec::{BuildSide, OperatorContext, Plan, Probe, Reservation, Spill, in_parallel};
 
 pub(super) const NAME: &str = "FuRangeJoinExec";
-
-const HELD: &str =
-    "one side of the join (SET fu.rewrite_range_join = false runs DataFusion's join)";
 
 /// Each pair has the left side first.
 #[derive(Debug)]
@@ -62,38 +60,62 @@ impl BuildSide for RangeJoin {
         self.keys.iter().flatten().chain([self.filter.expression()]).cloned().collect()
     }
 
+    fn can_spill(&self) -> bool {
+        true
+    }
+
     async fn build(
         self: Arc<Self>,
         tables: Vec<Plan>,
         env: Arc<OperatorContext>,
     ) -> Result<Arc<dyn Probe>> {
+        let (schema, spill) = (tables[0].schema(), Arc::new(Spill::new(Arc::clone(&env))));
         let inputs = execute_stream_partitioned(Arc::clone(&tables[0]), Arc::clone(&env.context))?;
-        let reads = inputs.into_iter().map(|input| read(input, Arc::clone(&env))).collect_vec();
-        let pieces = in_parallel(reads).await?;
-        let _timer = env.compute.timer();
-        let left =
-            concat_batches(&tables[0].schema(), pieces.iter().flat_map(|(batches, _)| batches))?;
+        let reads = inputs.into_iter().map(|input| read(input, env.claim(), Arc::clone(&spill)));
+        let pieces = in_parallel(reads.collect_vec()).await?;
+        let batches = || pieces.iter().flat_map(|piece| &piece.batches);
+        let bytes: usize = pieces.iter().map(|piece| piece.counter.memory_usage()).sum();
+        let index_bytes = Index::bytes_for(batches().map(RecordBatch::num_rows).sum());
+        // Once the batches are one, the index has the room of their copy too.
+        let mut claim = env.claim();
+        if !spill.is_used() && claim.try_resize(index_bytes.saturating_sub(bytes)) {
+            let _timer = env.compute.timer();
+            let left = concat_batches(&schema, batches())?;
+            drop(pieces);
+            return Ok(Arc::new(Joiner::new(self, Arc::clone(&env), left, claim)?));
+        }
+        batches().try_for_each(|batch| spill.write(0, batch))?;
         drop(pieces);
-        let (mut claim, bytes) =
-            (env.claim(), RecordBatchMemoryCounter::default().count_batch(&left));
-        env.require(&mut claim, bytes + Index::bytes_for(left.num_rows()), HELD)?;
-        let keys = evaluate_expressions_to_arrays(&self.keys[0], &left)?;
-        let index = Index::new(&keys, &self.intervals[0].words(&left))?;
-        Ok(Arc::new(Joiner::new(self, Arc::clone(&env), left, index, claim)))
+        let unsorted = stream::iter(spill.read(&(0..1))?).boxed();
+        drop(spill);
+        let left = Zones::write(Arc::clone(&self), JoinSide::Left, &schema, unsorted, &env).await?;
+        Ok(Arc::new(Spilled { join: self, env, left }))
     }
 }
 
+/// What is in memory of one partition.
+struct Piece {
+    batches: Vec<RecordBatch>,
+    counter: RecordBatchMemoryCounter,
+    claim: Reservation,
+}
+
+/// Once any partition has spilled, the others follow.
 async fn read(
     mut input: SendableRecordBatchStream,
-    env: Arc<OperatorContext>,
-) -> Result<(Vec<RecordBatch>, Reservation)> {
-    let (mut batches, mut counter, mut claim) =
-        (Vec::new(), RecordBatchMemoryCounter::default(), env.claim());
+    claim: Reservation,
+    spill: Arc<Spill>,
+) -> Result<Piece> {
+    let mut piece = Piece { batches: Vec::new(), counter: Default::default(), claim };
     while let Some(batch) = input.try_next().await? {
-        counter.count_batch(&batch);
+        piece.counter.count_batch(&batch);
+        piece.batches.push(batch);
         // Once more for their copy in one batch.
-        env.require(&mut claim, 2 * counter.memory_usage(), HELD)?;
-        batches.push(batch);
+        if spill.is_used() || !piece.claim.try_resize(2 * piece.counter.memory_usage()) {
+            piece.batches.drain(..).try_for_each(|batch| spill.write(0, &batch))?;
+            piece.counter = Default::default();
+            let _ = piece.claim.try_resize(0);
+        }
     }
-    Ok((batches, claim))
+    Ok(piece)
 }

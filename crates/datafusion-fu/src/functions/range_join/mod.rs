@@ -3,21 +3,25 @@
 //! Each side gives an interval, in which a point is both ends. The index finds the pairs whose
 //! intervals may overlap, and the join's own filter has the last word.
 
-mod bounds;
 mod index;
 mod lookup;
 mod output;
+mod pass;
+mod spilled;
+mod unmatched;
+mod words;
+mod zones;
 
 use std::sync::Arc;
 
+use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::{JoinType, Result};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 
 use crate::common::canonical::needs_normalizing;
 use crate::exec::matching::{JoinParts, Match};
-use crate::exec::{BuildProbeExec, Plan};
+use crate::exec::{BuildProbeExec, Plan, intervals};
 use crate::planner::options::REWRITE_RANGE_JOIN;
 use crate::planner::registry::Registry;
 use lookup::RangeJoin;
@@ -32,13 +36,11 @@ pub(crate) fn recognize(plan: &Plan, config: &ConfigOptions) -> Result<Match> {
     else {
         return Ok(Match::NotMine);
     };
-    let Some(intervals) = bounds::find(filter) else { return Ok(Match::NotMine) };
+    let Some(intervals) = intervals::find(filter) else { return Ok(Match::NotMine) };
     let is_plain_key = |key: &Arc<dyn PhysicalExpr>| {
         key.data_type(&left.schema()).is_ok_and(|t| !needs_normalizing(&t) && !t.is_nested())
     };
-    Ok(if matches!(kind, JoinType::LeftMark | JoinType::RightMark) {
-        Match::Declined("the join only marks the rows that match")
-    } else if is_volatile(filter.expression()) {
+    Ok(if is_volatile(filter.expression()) {
         Match::Declined("the condition is volatile")
     } else if !keys[0].iter().all(is_plain_key) {
         Match::Declined("an equality compares floats or nested values")
