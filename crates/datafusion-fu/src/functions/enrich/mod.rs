@@ -10,6 +10,7 @@ mod docs;
 mod operator;
 mod outcomes;
 pub(crate) mod outer_join;
+mod ranges;
 pub(crate) mod report;
 mod rewrite;
 mod row_id;
@@ -56,6 +57,6 @@ pub(crate) fn add_to(registry: &mut Registry) {
     registry.add(Keep::One.aggregate());
     outcomes::add_to(registry);
     registry.rules.push((Place::First, Arc::new(collapse::CHOOSE_ROWS)));
-    registry.table_operators.push((operator::NAME, operator::recognize));
+    registry.table_operators.push((operator::NAME, ranges::recognize));
     registry.docs.extend(docs::DOCS);
 }

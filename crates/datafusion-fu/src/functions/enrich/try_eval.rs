@@ -12,6 +12,7 @@ use datafusion::arrow::compute::concat;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, DataFusionError, Result, plan_err};
+use datafusion::functions::core::{coalesce, nvl};
 use datafusion::logical_expr::expr::{HigherOrderFunction, Lambda};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ExprSchemable, HigherOrderFunctionArgs, HigherOrderReturnFieldArgs,
@@ -54,6 +55,7 @@ pub(super) fn can_fail(expr: &Expr, schema: &DFSchema) -> bool {
         Expr::Cast(cast) => {
             cast.expr.get_type(schema).is_ok_and(|from| widens(&from, cast.field.data_type()))
         }
+        Expr::ScalarFunction(call) => call.func == coalesce() || call.func == nvl(),
         Expr::Like(like) => !like.pattern.any_column_refs(),
         Expr::Column(_)
         | Expr::Alias(_)

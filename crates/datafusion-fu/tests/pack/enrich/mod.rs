@@ -4,6 +4,8 @@ mod model;
 use datafusion::prelude::*;
 use datafusion_fu::DataFrameExt;
 use datafusion_fu::expr_fn::check;
+use rand::SeedableRng;
+use rand::rngs::StdRng;
 
 use crate::support::{Setup, explain, lines, query, sorted_rows, sorted_rows_and_spills};
 
@@ -96,6 +98,49 @@ async fn keys_of_any_type_join_as_in_the_query() {
                 ["30"],
                 "{key}"
             );
+        }
+    }
+}
+
+#[tokio::test]
+async fn no_linked_table_is_crossed() {
+    let from = "range(9) t(k), range(9) b(k), range(9) a(k)";
+    for rest in [
+        format!("{from} WHERE b.k = a.k AND a.k = t.k"),
+        format!("{from} WHERE b.k = a.k AND (a.k = t.k AND b.k > 1 OR t.k = a.k AND a.k < 5)"),
+        "range(9) t(k) JOIN range(9) a(k) ON a.k = t.k AND 9 / a.k > 1 OR t.k = a.k AND t.k < 5"
+            .to_owned(),
+    ] {
+        let ctx = Setup { operators: false, ..Setup::default() }.context();
+        let plan = explain(&ctx, &format!("SELECT * FROM enrich((SELECT t.k FROM {rest}))")).await;
+        assert!(plan.contains("HashJoinExec") && !plan.contains("NestedLoop"), "{plan}");
+    }
+}
+
+#[tokio::test]
+async fn ranges_are_searched_and_give_what_trying_each_pair_does() {
+    let t = "(SELECT value AS id, nullif(value * 7 % 230, 14) AS p FROM range(60)) t";
+    let a = "(SELECT value * 4 AS lo, nullif(value * 4 + value % 7, 184) AS hi, \
+        value % 9 AS d FROM range(50)) a";
+    let queries = [
+        format!("{t} JOIN {a} ON p BETWEEN lo AND hi WHERE d > 2"),
+        format!("{t} JOIN {a} ON p >= lo AND (p < hi OR hi IS NULL) AND id % 2 = d % 2"),
+        format!("{t} JOIN {a} ON p BETWEEN lo AND lo + 9 / d WHERE id < 0"),
+        format!("{t} LEFT JOIN {a} ON p + 1 > lo AND p - 1 < hi WHERE d IS NULL"),
+        format!("{t}, {a} WHERE d > 2 AND lo <= p AND p <= coalesce(hi, p)"),
+        format!("{t} WHERE EXISTS (SELECT 1 FROM {a} WHERE p BETWEEN lo AND hi)"),
+        format!("{t} LEFT ANTI JOIN {a} ON p BETWEEN lo - 1 AND hi + 1"),
+    ];
+    for (seed, from) in queries.iter().enumerate() {
+        let setup =
+            Setup { operators: true, ..Setup::random(&mut StdRng::seed_from_u64(seed as u64)) };
+        let (ours, pairs) = (setup.context(), Setup { rewrites: false, ..setup }.context());
+        query(&ours, "SET fu.allow_fallback = false").await;
+        for function in ["enrich", "enrich_summary"] {
+            let sql = format!("SELECT * FROM {function}((SELECT * FROM {from}))");
+            let plan = explain(&ours, &sql).await;
+            assert!(plan.contains("FuRangeJoinExec") && !plan.contains("NestedLoop"), "{plan}");
+            assert_eq!(sorted_rows(&ours, &sql).await, sorted_rows(&pairs, &sql).await, "{sql}");
         }
     }
 }

@@ -182,6 +182,8 @@ pub struct Verdict {
 #[derive(Debug)]
 pub struct Query {
     joins: Vec<Join>,
+    /// The order in which the tables of comma joins are written.
+    commas: Vec<usize>,
     tests: Vec<Test>,
     item: Value,
 }
@@ -221,7 +223,16 @@ impl Query {
                 tests.insert(rng.random_range(0..=tests.len()), guard);
             }
         }
-        Self { joins, tests, item }
+        // Each is written anywhere that leaves it the first that can be joined at its turn.
+        let is_in_order = |written: &Vec<usize>| {
+            let is_ready = |table: usize, turn| joins[table - 1].key.unwrap().table() < turn;
+            (1..=written.len()).all(|turn| {
+                written.iter().find(|t| **t >= turn && is_ready(**t, turn)) == Some(&turn)
+            })
+        };
+        let count = if commas { joins.len() } else { 0 };
+        let commas = (1..=count).permutations(count).filter(is_in_order).last().unwrap_or_default();
+        Self { joins, commas, tests, item }
     }
 
     /// Check number `n` is labelled `c<n>`.
@@ -243,7 +254,7 @@ impl Query {
                 Kind::Anti => format!(" LEFT ANTI JOIN t{t} ON {}", check(on)),
                 Kind::Comma => {
                     terms.push(check(on));
-                    format!(", t{t}")
+                    format!(", t{}", self.commas[t - 1])
                 }
             };
         }

@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::common::{
-    DFSchema, JoinConstraint, JoinType, NullEquality, Result, ScalarValue, plan_err,
-};
+use datafusion::common::{JoinConstraint, JoinType, NullEquality, Result, ScalarValue, plan_err};
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{
     BinaryExpr, Expr, Filter, Join, LogicalPlan, LogicalPlanBuilder, Operator, binary_expr, ident,
@@ -13,6 +11,7 @@ use datafusion::logical_expr::{
 
 use super::joined_key::JoinedKey;
 use super::label::Label;
+use super::links::{implied_keys, is_within, key_sides, visible_ranges};
 use super::subquery::{columns_read, needs_join};
 use super::{Check, Origin, Rewriter, Scope};
 use crate::functions::enrich::check::unlabelled;
@@ -28,17 +27,17 @@ struct Condition {
 }
 
 impl Rewriter {
-    /// `equalities` are the terms of WHERE that belong to `join`. Gives the join's columns.
+    /// `from_where` has the terms of WHERE that belong to `join`. Gives the join's columns.
     pub(super) fn follow_join(
         &mut self,
         join: &Join,
-        equalities: &[&Expr],
+        from_where: &[&Expr],
         left: Scope,
     ) -> Result<Vec<Expr>> {
-        if let Some(scope) = self.follow_lateral(join, equalities, &left)? {
+        if let Some(scope) = self.follow_lateral(join, from_where, &left)? {
             return Ok(scope.exprs);
         }
-        let (terms, labels) = written_terms(join, equalities)?;
+        let (terms, labels) = written_terms(join, from_where)?;
         let label = Label::given(labels).unwrap_or_else(|| Label::of_join(join));
         let (table, terms) = self.with_own_subqueries(&join.right, terms)?;
         let matched = self.fresh_name("__fu_matched");
@@ -167,25 +166,21 @@ impl Rewriter {
     }
 
     fn join(&mut self, table: LogicalPlan, kind: JoinType, terms: Vec<Expr>) -> Result<()> {
-        self.plan = LogicalPlan::Join(Join::try_new(
-            Arc::new(std::mem::take(&mut self.plan)),
-            Arc::new(table),
-            vec![],
-            conjunction(terms),
-            kind,
-            JoinConstraint::On,
-            NullEquality::NullEqualsNothing,
-            false,
-        )?);
+        let left = Arc::new(std::mem::take(&mut self.plan));
+        self.plan = LogicalPlan::Join(join_of(left, Arc::new(table), kind, conjunction(terms))?);
         Ok(())
     }
 
     fn condition(
         &mut self,
         table: &LogicalPlan,
-        written: Vec<Expr>,
+        mut written: Vec<Expr>,
         is_inner: bool,
     ) -> Result<Condition> {
+        let (left, right) = (self.plan.schema(), table.schema());
+        let others = written.iter().filter(|term| key_sides(term, left, right).is_none());
+        let implied: Vec<_> = others.flat_map(|term| implied_keys(term, left, right)).collect();
+        written.extend(implied);
         self.row_tests.extend(written.iter().filter(|_| is_inner).cloned());
         let (mut terms, mut attempts) = (Vec::new(), Vec::new());
         for term in written.iter().cloned() {
@@ -205,11 +200,13 @@ impl Rewriter {
             } else if is_within(&term, &left) {
                 terms.push(self.guarded(term)?);
             } else if can_fail(&term, &left.join(right)?) {
-                attempts.push(try_eval(term));
+                attempts.push(term);
             } else {
                 terms.push(term);
             }
         }
+        terms.extend(visible_ranges(&attempts, self.plan.schema(), table.schema())?);
+        let attempts: Vec<_> = attempts.into_iter().map(try_eval).collect();
         let origin = self.origin_of(terms.iter().chain(&attempts));
         // A join that is skipped finds nothing. Where a NULL key sees to that, no test is needed.
         let keys = terms.iter().filter_map(|term| match term {
@@ -236,18 +233,12 @@ pub(super) fn written_terms(join: &Join, more: &[&Expr]) -> Result<(Vec<Expr>, V
     Ok((split_conjunction_owned(all), labels))
 }
 
-/// If `term` equates something of `left` with something of `right`, those two in this order.
-pub(super) fn key_sides<'a>(
-    term: &'a Expr,
-    left: &DFSchema,
-    right: &DFSchema,
-) -> Option<(&'a Expr, Operator, &'a Expr)> {
-    let Expr::BinaryExpr(BinaryExpr { left: a, op, right: b }) = term else { return None };
-    let reads = |side: &Expr, schema| side.any_column_refs() && is_within(side, schema);
-    let (a, b) = [(a, b), (b, a)].into_iter().find(|(a, b)| reads(a, left) && reads(b, right))?;
-    matches!(op, Operator::Eq | Operator::IsNotDistinctFrom).then_some((a, *op, b))
-}
-
-pub(super) fn is_within(expr: &Expr, schema: &DFSchema) -> bool {
-    expr.column_refs().iter().all(|column| schema.has_column(column))
+pub(super) fn join_of(
+    left: Arc<LogicalPlan>,
+    right: Arc<LogicalPlan>,
+    kind: JoinType,
+    filter: Option<Expr>,
+) -> Result<Join> {
+    let (constraint, nulls) = (JoinConstraint::On, NullEquality::NullEqualsNothing);
+    Join::try_new(left, right, vec![], filter, kind, constraint, nulls, false)
 }

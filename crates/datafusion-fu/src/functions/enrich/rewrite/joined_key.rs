@@ -9,7 +9,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, lit, when};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 
 use super::Rewriter;
-use super::join::is_within;
+use super::links::is_within;
 use crate::functions::enrich::try_eval::{can_fail, try_eval, value_of};
 
 #[derive(Debug)]

@@ -1,9 +1,11 @@
 //! A query taken apart: every combination of its tables that outer joins give, and its checks.
 
+mod comma;
 mod driving_table;
 mod join;
 mod joined_key;
 mod label;
+mod links;
 mod subquery;
 mod table;
 mod walk;

@@ -141,15 +141,14 @@ impl Rewriter {
     pub(super) fn follow_lateral(
         &mut self,
         join: &Join,
-        equalities: &[&Expr],
+        from_where: &[&Expr],
         left: &Scope,
     ) -> Result<Option<Scope>> {
-        let is_lateral = |node: &LogicalPlan| matches!(node, LogicalPlan::Subquery(_));
-        if !leftmost_path(&join.right).take(2).any(is_lateral) {
+        if !is_lateral(join) {
             return Ok(None);
         }
         let filter =
-            join.filter.iter().chain(equalities.iter().copied()).cloned().reduce(Expr::and);
+            join.filter.iter().chain(from_where.iter().copied()).cloned().reduce(Expr::and);
         let lateral = LogicalPlan::Join(Join { left: stand_in(left), filter, ..join.clone() });
         self.follow_rewrite(&DecorrelateLateralJoin::new(), lateral, left).map(Some)
     }
@@ -177,6 +176,10 @@ impl Rewriter {
             self.function
         )
     }
+}
+
+pub(super) fn is_lateral(join: &Join) -> bool {
+    leftmost_path(&join.right).take(2).any(|node| matches!(node, LogicalPlan::Subquery(_)))
 }
 
 fn negated_if(negated: bool, test: Expr) -> Expr {

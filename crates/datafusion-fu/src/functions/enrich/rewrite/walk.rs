@@ -2,19 +2,16 @@
 
 use std::sync::Arc;
 
+use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNode;
-use datafusion::common::{JoinType, Result};
 use datafusion::logical_expr::utils::split_conjunction;
-use datafusion::logical_expr::{
-    Expr, ExprSchemable, Join, LogicalPlan, Projection, try_cast, when,
-};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Projection, try_cast, when};
 
-use super::join::key_sides;
+use super::comma::leading_commas;
 use super::label::Label;
 use super::{Check, Rewriter, Scope};
 use crate::common::canonical::needs_normalizing;
 use crate::functions::enrich::check::unlabelled;
-use crate::planner::table_function::reads_other_rows;
 
 /// Views of views could otherwise double an expression at each level.
 const MAX_INLINED_NODES: usize = 200;
@@ -31,15 +28,17 @@ pub(super) struct SharedKey {
 impl Rewriter {
     /// `scope` is that of the first node's input. Gives that of the last node.
     pub(super) fn follow(&mut self, nodes: &[&LogicalPlan], mut scope: Scope) -> Result<Scope> {
-        let mut joined_on = Vec::new();
-        for (index, node) in nodes.iter().enumerate() {
+        let (mut joined_on, mut rest) = (Vec::new(), nodes);
+        while !rest.is_empty() {
+            let commas = leading_commas(rest);
+            let node = rest[commas.len().max(1) - 1];
+            rest = &rest[commas.len().max(1)..];
             let exprs = match node {
-                LogicalPlan::Projection(projection) => self.select(projection, &scope)?,
-                LogicalPlan::Join(join) => {
-                    let equalities = comma_equalities(join, &nodes[index + 1..])?;
-                    joined_on.extend(equalities.iter().copied());
-                    self.follow_join(join, &equalities, scope)?
+                _ if !commas.is_empty() => {
+                    self.follow_commas(&commas, rest, scope, &mut joined_on)?
                 }
+                LogicalPlan::Projection(projection) => self.select(projection, &scope)?,
+                LogicalPlan::Join(join) => self.follow_join(join, &[], scope)?,
                 LogicalPlan::Filter(filter) => {
                     for term in split_conjunction(&filter.predicate) {
                         if !joined_on.contains(&term) {
@@ -101,28 +100,6 @@ impl Rewriter {
         self.shared_keys.push(SharedKey { own, joined, either });
         Ok(())
     }
-}
-
-/// If `join` is a comma join, the terms of its WHERE that equate its two sides.
-fn comma_equalities<'a>(join: &Join, above: &[&'a LogicalPlan]) -> Result<Vec<&'a Expr>> {
-    let is_comma = join.join_type == JoinType::Inner && join.on.is_empty() && join.filter.is_none();
-    let next = above.iter().find(|node| !matches!(node, LogicalPlan::Join(_)));
-    let (true, Some(LogicalPlan::Filter(filter))) = (is_comma, next) else { return Ok(vec![]) };
-    let mut equalities = Vec::new();
-    for term in split_conjunction(&filter.predicate) {
-        let (test, _) = unlabelled(term.clone())?;
-        let is_key =
-            |part: &&Expr| key_sides(part, join.left.schema(), join.right.schema()).is_some();
-        if split_conjunction(&test).iter().any(is_key) && reads_only(&test, join) {
-            equalities.push(term);
-        }
-    }
-    Ok(equalities)
-}
-
-fn reads_only(test: &Expr, join: &Join) -> bool {
-    !reads_other_rows(test)
-        && test.column_refs().iter().all(|column| join.schema.has_column(column))
 }
 
 /// Whether `item` may be computed wherever it is read.
