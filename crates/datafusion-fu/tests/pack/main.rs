@@ -20,3 +20,4 @@ mod sketches;
 mod sqllogic;
 mod statistics;
 mod support;
+mod tf_idf;

@@ -10,7 +10,7 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
 use crate::support::pools::{pools, with_ids};
-use crate::support::{Setup, explain, query, sorted_rows};
+use crate::support::{Setup, explain, query, sorted_rows, sorted_rows_and_spills};
 
 type Edge = (Option<usize>, Option<usize>, f64);
 
@@ -103,8 +103,33 @@ async fn a_large_graph_is_ranked_in_blocks() {
     assert_eq!(sorted_rows(&ctx, &sql).await, ["200000 | 1.0 | 0.16667"]);
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn edges_past_the_pool_go_to_disk() {
+    let edges = "(SELECT value % 11 AS a, nullif(value * value % 13, 4) AS b, value % 4 AS w \
+        FROM range(150000))";
+    for (weight, dangling) in [("", true), (", weight => w", false)] {
+        let mut sums = BTreeMap::new();
+        for i in 0..150_000 {
+            let ends = (Some(i % 11), Some(i * i % 13).filter(|b| *b != 4));
+            *sums.entry(ends).or_default() += if weight.is_empty() { 1.0 } else { (i % 4) as f64 };
+        }
+        let sums = sums.into_iter().map(|((a, b), weight)| (a, b, weight)).collect_vec();
+        let expected = naive(&sums, dangling);
+        let sql = format!(
+            "SELECT node, rank FROM pagerank({edges}, source => a, target => b, damping => 0.7, \
+             dangling => {dangling}{weight})"
+        );
+        let (rows, spilled) = sorted_rows_and_spills(&Setup::tight(1 << 19), &sql).await;
+        assert!(spilled > 100_000 && rows.len() == expected.len(), "{spilled} {rows:?}");
+        for (node, rank) in rows.iter().filter_map(|row| row.split_once(" | ")) {
+            let rank: f64 = rank.parse().unwrap();
+            assert!((rank - expected[&node.parse().unwrap()]).abs() < 1e-8, "{node}: {sql}");
+        }
+    }
+}
+
 #[tokio::test]
-async fn a_graph_past_the_pool_is_refused() {
+async fn nodes_past_the_pool_are_refused() {
     for operators in [true, false] {
         let ctx = Setup { operators, memory: Some(1 << 20), ..Setup::default() }.context();
         let error =

@@ -109,11 +109,11 @@ fn iterate(graphs: &Graphs, bounds: &[usize]) -> Vec<f64> {
         let (first, ranks) = (graph[0], &mut ranks[graph[0]..graph[1]]);
         let nodes = ranks.len() as f64;
         ranks.fill(1.0 / nodes);
-        let mut dangling = graphs.dangling(first, ranks);
-        for _ in 0..graphs.settings.max_iterations {
-            graphs.send(first, ranks, &mut sent[first..]);
+        let mut dangling = graphs.nodes.dangling(first, ranks);
+        for _ in 0..graphs.nodes.settings.max_iterations {
+            graphs.nodes.send(first, ranks, &mut sent[first..]);
             let totals = graphs.step(first, ranks, &sent, dangling / nodes);
-            if totals.change <= graphs.settings.tolerance {
+            if totals.change <= graphs.nodes.settings.tolerance {
                 break;
             }
             dangling = totals.dangling;

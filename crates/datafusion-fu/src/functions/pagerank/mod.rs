@@ -4,6 +4,7 @@ mod aggregate;
 mod edges;
 mod graph;
 mod operator;
+mod spilled;
 
 use datafusion::common::{DataFusionError, Result, ScalarValue, UnnestOptions};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, ident, lit};
@@ -107,8 +108,9 @@ pub(crate) fn add_to(registry: &mut Registry) {
             so that ranks sum to 1; `dangling => false` drops it, as DataFu does by default. \
             Iteration stops when the ranks change by `tolerance` in sum, or at `max_iterations`. \
             The last digits can differ between runs.\n\n\
-            Each graph must fit in memory. Many graphs run in parallel, and so do the steps of a \
-            call with no `graph`.",
+            Many graphs run in parallel, and each must fit in memory. In a call with no `graph`, \
+            the steps run in parallel, and only the nodes must fit: past the memory limit, the \
+            edges go to disk, and each step reads them on one thread.",
         example: "WITH links(a, b) AS (VALUES ('x', 'z'), ('y', 'z'), ('z', 'x'))\n\
             SELECT node, round(rank, 3) AS rank FROM pagerank(links, source => a, target => b) ORDER BY node",
         result: "node | rank\nx | 0.464\ny | 0.05\nz | 0.486",

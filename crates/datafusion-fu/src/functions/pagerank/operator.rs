@@ -18,7 +18,8 @@ use parking_lot::Mutex;
 
 use super::aggregate::{RANKS, node_type, ranked};
 use super::edges::{BIAS, Edges, NO_NODE, checked};
-use super::graph::{Graphs, Totals};
+use super::graph::{Graphs, Nodes, Totals};
+use super::spilled::SpilledEdges;
 use crate::common::group_values::Numbering;
 use crate::exec::matching::{Fragment, Match, UNKNOWN_SHAPE};
 use crate::exec::{
@@ -29,6 +30,7 @@ use crate::udf::Call;
 
 /// The edges and nodes of one task: a millisecond or so.
 const BLOCK_WORK: usize = 1 << 18;
+const SPILLED_AT_ONCE: usize = 1 << 16;
 /// So that one list holds them.
 const MAX_NODES: usize = i32::MAX as usize;
 
@@ -78,8 +80,9 @@ impl Operator for PageRank {
 
     fn start(self: Arc<Self>, env: Arc<OperatorContext>) -> Result<Arc<dyn OperatorState>> {
         let nodes = Mutex::new(Numbering::new(vec![self.node.clone()])?);
-        let (claim, edges, result) = (Mutex::new(env.claim()), Mutex::default(), Mutex::default());
-        Ok(Arc::new(Ranking { operator: self, env, nodes, edges, claim, result }))
+        let (claim, spilled) = (Mutex::new(env.claim()), SpilledEdges::new(&env));
+        let (edges, result) = Default::default();
+        Ok(Arc::new(Ranking { operator: self, env, nodes, edges, spilled, claim, result }))
     }
 }
 
@@ -88,13 +91,23 @@ struct Ranking {
     env: Arc<OperatorContext>,
     nodes: Mutex<Numbering>,
     edges: Mutex<Edges>,
+    spilled: SpilledEdges,
     claim: Mutex<Reservation>,
     result: Mutex<Option<RecordBatch>>,
 }
 
 impl Ranking {
     fn require(&self, bytes: usize) -> Result<()> {
-        self.env.require(&mut self.claim.lock(), bytes, "the graph")
+        self.env.require(&mut self.claim.lock(), bytes, "the nodes of the graph")
+    }
+
+    /// Makes room for `node_bytes`, and for `edges` with `more` bytes or else spills them.
+    fn reserve(&self, edges: &mut Edges, node_bytes: usize, more: usize) -> Result<()> {
+        if !self.claim.lock().try_resize(node_bytes + edges.size() + more) {
+            self.spilled.take_from(edges)?;
+            self.require(node_bytes + edges.size())?;
+        }
+        Ok(())
     }
 
     fn add(&self, batch: &RecordBatch) -> Result<()> {
@@ -113,18 +126,31 @@ impl Ranking {
         }
         let mut edges = self.edges.lock();
         edges.extend(call, &columns, sources.into_iter().zip(targets).map(Into::into))?;
-        self.require(node_bytes + edges.size())
+        if self.spilled.is_used() && edges.sources.len() >= SPILLED_AT_ONCE {
+            self.spilled.take_from(&mut edges)?;
+        }
+        self.reserve(&mut edges, node_bytes, 0)
     }
 
-    fn lay_out(&self) -> Result<(ArrayRef, Graphs)> {
-        let _timer = self.env.compute.timer();
-        let nodes = std::mem::replace(
-            &mut *self.nodes.lock(),
-            Numbering::new(vec![self.operator.node.clone()])?,
-        );
-        let (edges, count) = (std::mem::take(&mut *self.edges.lock()), nodes.len());
-        self.require(nodes.size() + edges.size() + Graphs::bytes_for(&edges, count))?;
-        Ok((nodes.into_values()?.remove(0), Graphs::new(&self.operator.call, edges, &[0, count])?))
+    async fn rank(&self) -> Result<ArrayRef> {
+        let PageRank { call, node, .. } = self.operator.as_ref();
+        let nodes = std::mem::replace(&mut *self.nodes.lock(), Numbering::new(vec![node.clone()])?);
+        let (mut edges, count) = (std::mem::take(&mut *self.edges.lock()), nodes.len());
+        if self.spilled.is_used() {
+            self.spilled.take_from(&mut edges)?;
+        }
+        let layout = Graphs::bytes_for(&edges);
+        self.reserve(&mut edges, nodes.size() + count * Nodes::BYTES, layout)?;
+        let nodes = nodes.into_values()?.remove(0);
+        let ranks = if self.spilled.is_used() {
+            self.spilled.ranks(call, edges.biases, count).await?
+        } else {
+            let timer = self.env.compute.timer();
+            let graphs = Arc::new(Graphs::new(call, edges, &[0, count])?);
+            drop(timer);
+            iterate(graphs, count, &self.env).await?
+        };
+        ranked(nodes, ranks, &[0, count])
     }
 }
 
@@ -154,11 +180,13 @@ async fn iterate(
         |block: std::ops::Range<usize>| (block.start, vec![1.0 / nodes as f64; block.len()]);
     let mut blocks = graphs.blocks(BLOCK_WORK).into_iter().map(start).collect_vec();
     let mut dangling: f64 =
-        blocks.iter().map(|(first, ranks)| graphs.dangling(*first, ranks)).sum();
+        blocks.iter().map(|(first, ranks)| graphs.nodes.dangling(*first, ranks)).sum();
     let mut sent = Arc::new(vec![0.0; nodes]);
-    for _ in 0..graphs.settings.max_iterations {
+    for _ in 0..graphs.nodes.settings.max_iterations {
         let all = Arc::make_mut(&mut sent);
-        blocks.iter().for_each(|(first, ranks)| graphs.send(*first, ranks, &mut all[*first..]));
+        blocks
+            .iter()
+            .for_each(|(first, ranks)| graphs.nodes.send(*first, ranks, &mut all[*first..]));
         let mut steps = Vec::new();
         for (first, mut ranks) in blocks {
             let (graphs, sent, time) =
@@ -171,7 +199,7 @@ async fn iterate(
         }
         let totals: Vec<Totals>;
         (blocks, totals) = in_parallel(steps).await?.into_iter().unzip();
-        if totals.iter().map(|block| block.change).sum::<f64>() <= graphs.settings.tolerance {
+        if totals.iter().map(|block| block.change).sum::<f64>() <= graphs.nodes.settings.tolerance {
             break;
         }
         dangling = totals.iter().map(|block| block.dangling).sum();
@@ -189,9 +217,7 @@ impl OperatorState for Ranking {
     }
 
     async fn parts(&self) -> Result<Vec<BucketRange>> {
-        let (nodes, graphs) = self.lay_out()?;
-        let bounds = [0, nodes.len()];
-        let ranks = ranked(nodes, iterate(Arc::new(graphs), bounds[1], &self.env).await?, &bounds)?;
+        let ranks = self.rank().await?;
         self.require(ranks.get_array_memory_size())?;
         *self.result.lock() = Some(RecordBatch::try_new(
             Arc::clone(&self.env.schema),

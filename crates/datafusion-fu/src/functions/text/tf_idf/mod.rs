@@ -1,16 +1,16 @@
 //! `tf_idf`: one aggregate counts tokens and weighs them, and its list is unnested.
 
-use std::sync::Arc;
+mod operator;
+mod terms;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, Float64Array, UInt32Array};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
 use datafusion::arrow::datatypes::{DataType, Int64Type};
 use datafusion::common::{Result, UnnestOptions};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident};
 use itertools::Itertools;
 
 use super::tokens::simple_tokens;
-use crate::common::group_values::Numbering;
-use crate::common::kernels::{ByGroup, Lists, list_type, picked, record_of, record_type};
+use crate::common::kernels::{Lists, list_type, picked, record_type};
 use crate::planner::registry::Registry;
 use crate::planner::table_function::{
     Arguments, TableFunction, field_at, keys_beside, row_exprs, struct_of,
@@ -18,6 +18,7 @@ use crate::planner::table_function::{
 use crate::udf::accumulators::{AggregateSpec, Kept, Rows, ValueCounts};
 use crate::udf::doc::{FunctionDoc, FunctionKind};
 use crate::udf::{Aggregate, Call, Constant, FunctionSpec, Row, Types};
+use terms::Counter;
 
 const NAME: &str = "tf_idf";
 const USAGE: &str = "tf_idf(t, key => id, text => body, n => 10)";
@@ -44,8 +45,12 @@ static WEIGHTS: Aggregate = Aggregate::new(
     start,
 );
 
+fn most_tokens(call: &Call) -> Result<usize> {
+    Ok(call.count(2)?.unwrap_or(usize::MAX))
+}
+
 fn start(call: Call, kept: Vec<DataType>) -> Result<AggregateSpec> {
-    let n = call.count(2)?.unwrap_or(usize::MAX);
+    let n = most_tokens(&call)?;
     Ok(AggregateSpec::new(tokens, ValueCounts::new(kept)?, move |kept: &Kept| {
         kept.list_each(|counts| weights(counts, n))
     }))
@@ -65,34 +70,11 @@ fn tokens(arguments: &[ArrayRef]) -> Result<Rows> {
 }
 
 fn weights(columns: &[ArrayRef], n: usize) -> Result<ArrayRef> {
-    let (tokens, counts) =
-        (columns[1].as_string_view(), columns[2].as_primitive::<Int64Type>().values());
-    let (documents, document_count) = Numbering::of(&columns[..1])?;
-    let (words, word_count) = Numbering::of(&columns[1..2])?;
-    let mut spread = vec![0.0; word_count];
-    words.iter().for_each(|word| spread[*word] += 1.0);
-
-    let rows = documents.iter().copied().enumerate().filter(|(row, _)| tokens.is_valid(*row));
-    let mut by_document =
-        ByGroup::new(document_count, rows.map(|(row, document)| (document, (row, 0.0))));
-    let (mut chosen, mut weights) = (Vec::new(), Vec::new());
-    by_document.for_each_group(|_, rows| {
-        let most = rows.iter().map(|(row, _)| counts[*row]).max().unwrap_or(1) as f64;
-        for (row, weight) in rows.iter_mut() {
-            let rarity = f64::ln(document_count as f64 / spread[words[*row]]);
-            *weight = (0.5 + 0.5 * counts[*row] as f64 / most) * rarity;
-        }
-        rows.sort_unstable_by(|a, b| {
-            b.1.total_cmp(&a.1).then_with(|| tokens.value(a.0).cmp(tokens.value(b.0)))
-        });
-        chosen.extend(rows.iter().take(n).map(|(row, _)| *row as u32));
-        weights.extend(rows.iter().take(n).map(|(_, weight)| *weight));
-    });
-    let (keys, tokens) = (picked(&columns[0], chosen.clone())?, picked(&columns[1], chosen)?);
-    record_of(
-        [("key", keys), ("token", tokens), ("weight", Arc::new(Float64Array::from(weights)))],
-        None,
-    )
+    let mut counter = Counter::new(columns[0].data_type())?;
+    let counts = columns[2].as_primitive::<Int64Type>().values().iter().copied();
+    counter.add(&columns[0], &columns[1], counts.enumerate())?;
+    let terms = counter.finish()?;
+    terms.weights(&terms.spread().0, terms.keys.len(), n)
 }
 
 fn plan_sql(tables: Vec<LogicalPlan>, given: &mut Arguments<'_>) -> Result<LogicalPlan> {
@@ -116,6 +98,7 @@ fn plan_sql(tables: Vec<LogicalPlan>, given: &mut Arguments<'_>) -> Result<Logic
 
 pub(super) fn add_to(registry: &mut Registry) {
     registry.add(&WEIGHTS);
+    registry.table_operators.push((operator::NAME, operator::recognize));
     registry.table_functions.push(TableFunction {
         name: NAME,
         tables: 1..=1,
@@ -130,8 +113,9 @@ pub(super) fn add_to(registry: &mut Registry) {
         description: "Gives the key, `token` and `weight` for each `tokenize_simple` token of each \
             document, or for its `k` heaviest; the lesser token wins a tie. The weight is \
             `(0.5 + 0.5 * count / the document's highest count) * ln(documents / documents with \
-            the token)`. Rows with one key are one document, and NULL text is skipped. Each \
-            document's distinct tokens must fit in memory together.",
+            the token)`. Rows with one key are one document, and NULL text is skipped. Text \
+            and tokens spill to disk, and a 256th of the documents is counted at a time. On a \
+            cluster, or with `fu.operators` off, the distinct tokens of all documents must fit in memory together.",
         example: "WITH docs(id, body) AS (VALUES (1, 'red fish'), (2, 'blue fish'))\n\
             SELECT id, token FROM tf_idf(docs, key => id, text => body, n => 1) ORDER BY id",
         result: "id | token\n1 | red\n2 | blue",
