@@ -7,6 +7,8 @@
 pub mod aggregate;
 mod build_probe;
 mod context;
+pub mod intervals;
+mod limit;
 mod lookups;
 pub mod matching;
 mod memory;

@@ -21,3 +21,4 @@ mod sketches;
 mod sqllogic;
 mod statistics;
 mod support;
+mod tf_idf;
