@@ -31,5 +31,5 @@ pub(crate) use sort::sorted;
 pub(crate) use spill::Spill;
 pub(crate) use statistics::{FILTERED, estimated, statistics_of};
 pub(crate) use store::Store;
-pub(crate) use stream::{Plan, in_batches};
+pub(crate) use stream::{Plan, in_batches, sorted_source};
 pub(crate) use wrapper::{Choose, WrapRule, declined, unwrapped};

@@ -6,6 +6,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
@@ -18,8 +19,24 @@ pub(crate) type Plan = Arc<dyn ExecutionPlan>;
 
 /// A plan of one partition that gives `batches`, once.
 pub(crate) fn source(schema: SchemaRef, batches: Batches) -> Result<Plan> {
+    sorted_source(schema, batches, None)
+}
+
+/// As [`source`], for batches that are known to be in `order`.
+pub(crate) fn sorted_source(
+    schema: SchemaRef,
+    batches: Batches,
+    order: Option<LexOrdering>,
+) -> Result<Plan> {
     let once = Once { schema: Arc::clone(&schema), batches: Mutex::new(Some(batches)) };
-    Ok(Arc::new(StreamingTableExec::try_new(schema, vec![Arc::new(once)], None, [], false, None)?))
+    Ok(Arc::new(StreamingTableExec::try_new(
+        schema,
+        vec![Arc::new(once)],
+        None,
+        order,
+        false,
+        None,
+    )?))
 }
 
 struct Once {

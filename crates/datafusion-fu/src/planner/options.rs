@@ -23,7 +23,7 @@ pub(crate) const ALLOW_FALLBACK: Switch = Switch {
 };
 pub(crate) const REWRITE_DEDUP: Switch = Switch {
     key: "rewrite_dedup",
-    description: "Run row_number() <= n and DISTINCT ON as dedup, with no sort",
+    description: "Run row_number() or rank() <= n, DISTINCT ON and first_value as dedup, with no sort",
 };
 pub(crate) const REWRITE_DISTINCT_CAP: Switch = Switch {
     key: "rewrite_distinct_cap",

@@ -47,7 +47,11 @@ impl Registry {
     /// With the functions and rules that the table functions share.
     pub fn new() -> Self {
         Self {
-            scalars: vec![canonical::udf().into(), table_function::field_udf().into()],
+            scalars: vec![
+                canonical::udf().into(),
+                table_function::field_udf().into(),
+                table_function::fields_udf().into(),
+            ],
             rules: vec![
                 (Place::Before("push_down_filter"), Arc::new(table_function::PIN_VOLATILE_FILTERS)),
                 (Place::Last, Arc::new(table_function::LOWER_OPERATIONS)),

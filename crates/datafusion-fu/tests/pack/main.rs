@@ -1,5 +1,6 @@
 //! The library's tests, in one binary because each one links all of DataFusion.
 
+mod beside;
 mod corrections;
 mod dedup;
 mod diff;

@@ -265,16 +265,12 @@ async fn a_decline_shows_its_reason_and_can_be_an_error() {
     let events = "(SELECT value % 3 AS k, value % 7 AS ts, value AS id FROM range(9))";
     for (note, sql) in [
         (
-            "FuSessionExec is not used, because the window is ordered by more",
-            "SELECT sessionize(ts, 1) OVER (PARTITION BY k ORDER BY ts, id) FROM T",
+            "FuSessionExec is not used, because the window is not ordered by the time",
+            "SELECT sessionize(id, 1) OVER (PARTITION BY k ORDER BY id + 1) FROM T",
         ),
         (
-            "FuSessionExec is not used, because another function",
-            "SELECT sessionize(ts, 1) OVER w, lag(id) OVER w FROM T WINDOW w AS (PARTITION BY k ORDER BY ts)",
-        ),
-        (
-            "FuSessionExec is not used, because the time is wider",
-            "SELECT * FROM sessions(T, key => k, time => ts::DECIMAL(20, 0), gap => 1)",
+            "FuAggregateExec is not used, because an aggregate needs the whole input sorted",
+            "SELECT streaming_median(id), nth_value(id, 2 ORDER BY ts) FROM T GROUP BY k",
         ),
         (
             "FuAggregateExec is not used, because the query has grouping sets",

@@ -1,16 +1,19 @@
 //! Array kernels that several jobs share. They know Arrow, and nothing of plans.
 
+mod bits;
 mod by_group;
 mod key_index;
 mod nested;
 mod normalized_keys;
 mod plain;
 mod prefetch;
+mod row_order;
 mod scatter;
 mod sort_bytes;
 mod take;
 mod views;
 
+pub(crate) use bits::{as_bits, bits_type, reinterpreted};
 pub(crate) use by_group::ByGroup;
 pub(crate) use key_index::{KeyIndex, NO_ROW};
 pub(crate) use nested::{
@@ -22,6 +25,7 @@ pub(crate) use normalized_keys::{
 };
 pub(crate) use plain::{doubles, joined, longs, picked, strict_cast, texts, unpacked};
 pub(crate) use prefetch::{warm, warm_text};
+pub(crate) use row_order::RowOrder;
 pub(crate) use scatter::Scatter;
 pub(crate) use sort_bytes::sort_bytes;
 pub(crate) use take::take_or_null;

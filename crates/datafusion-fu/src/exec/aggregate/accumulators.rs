@@ -6,6 +6,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
+use datafusion::physical_expr::GroupsAccumulatorAdapter;
 use itertools::Itertools;
 
 use super::layout::{Argument, Layout};
@@ -35,7 +36,15 @@ pub(super) struct Accumulators {
 
 impl Accumulators {
     pub fn new(layout: &Arc<Layout>) -> Result<Self> {
-        let each = layout.aggregates.iter().map(|a| a.function.create_groups_accumulator());
+        let each = layout.aggregates.iter().map(|aggregate| {
+            let function = Arc::clone(&aggregate.function);
+            match function.groups_accumulator_supported() {
+                true => function.create_groups_accumulator(),
+                false => Ok(Box::new(GroupsAccumulatorAdapter::new(move || {
+                    function.create_accumulator()
+                })) as _),
+            }
+        });
         Ok(Self { layout: Arc::clone(layout), each: each.try_collect()? })
     }
 

@@ -9,11 +9,11 @@ use datafusion::common::{Result, ScalarValue};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Literal;
 use datafusion::physical_expr_common::physical_expr::is_volatile;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
 use datafusion::physical_plan::udaf::AggregateFunctionExpr;
 use itertools::Itertools;
 
+use super::buffered::buffered;
 use super::run::AggregateState;
 use crate::exec::stream::source;
 use crate::exec::{Batches, FILTERED, Operator, OperatorContext, OperatorState, Plan};
@@ -66,17 +66,21 @@ impl Layout {
                 carried.len() - 1
             })
         };
-        let mut aggregates = Vec::new();
+        let key_schema = partial.group_expr().group_schema(&input_schema)?;
+        let (mut aggregates, mut state_fields) = (Vec::new(), key_schema.fields().to_vec());
         for (function, filter) in partial.aggr_expr().iter().zip(partial.filter_expr()) {
+            let function = buffered(function, &input_schema).map_or(Arc::clone(function), Arc::new);
+            let order = function.order_bys().iter().map(|sort| &sort.expr);
+            state_fields.extend(function.state_fields()?);
             let argument = |expr: &Arc<dyn PhysicalExpr>| match expr.downcast_ref::<Literal>() {
                 Some(literal) => Argument::Constant(literal.value().clone()),
                 None => Argument::Column(carry(expr)),
             };
             aggregates.push(Aggregate {
-                arguments: function.expressions().iter().map(argument).collect(),
+                arguments: function.expressions().iter().chain(order).map(argument).collect(),
                 filter: filter.as_ref().map(&mut carry),
                 state_width: function.state_fields()?.len(),
-                function: Arc::clone(function),
+                function,
             });
         }
         let field = |expr: &Arc<dyn PhysicalExpr>| {
@@ -89,8 +93,8 @@ impl Layout {
             carried_schema: Schema::new(carried.iter().map(field).collect::<Result<Vec<_>>>()?)
                 .into(),
             carried,
-            key_schema: partial.group_expr().group_schema(&input_schema)?,
-            state_schema: partial.schema(),
+            key_schema,
+            state_schema: Schema::new(state_fields).into(),
             aggregates,
             group_by: partial.group_expr().clone(),
             input_schema: partial.input_schema(),

@@ -1,6 +1,7 @@
 //! GROUP BY for queries that use the pack, in one stage where DataFusion has two and a shuffle.
 
 mod accumulators;
+mod buffered;
 mod layout;
 mod run;
 mod streaming;
@@ -17,10 +18,12 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::udaf::AggregateFunctionExpr;
 use datafusion::physical_plan::{ExecutionPlanProperties, InputOrderMode};
 
 use super::matching::{Fragment, Match, UNKNOWN_SHAPE, first_stage, last_stage};
 use super::{BuildProbeExec, PartitionedExec, Plan};
+use buffered::buffered;
 use layout::Layout;
 use streaming::StreamingAggregate;
 
@@ -83,17 +86,19 @@ pub(crate) fn unnesting(
 }
 
 fn obstacle(first: &AggregateExec) -> Option<&'static str> {
-    let calls = first.aggr_expr();
+    let needs_sort = |call: &Arc<AggregateFunctionExpr>| {
+        call.order_sensitivity().hard_requires()
+            && !call.order_bys().is_empty()
+            && buffered(call, &first.input().schema()).is_none()
+    };
     if !first.group_expr().is_single() {
         Some("the query has grouping sets")
     } else if *first.input_order_mode() != InputOrderMode::Linear
         && first.input().output_ordering().is_some()
     {
         Some("the input is sorted by a key, and DataFusion's operator then streams")
-    } else if calls.iter().any(|call| !call.order_bys().is_empty()) {
-        Some("an aggregate has an ORDER BY")
-    } else if calls.iter().any(|call| !call.groups_accumulator_supported()) {
-        Some("an aggregate beside ours can take only one group at a time")
+    } else if first.aggr_expr().iter().any(needs_sort) {
+        Some("an aggregate needs the whole input sorted by its ORDER BY")
     } else {
         None
     }

@@ -11,6 +11,7 @@ use datafusion::logical_expr::{
 use itertools::Itertools;
 
 use super::accumulator;
+use super::peers::{NUMBERINGS, Numbering, TOP_PEERS};
 use crate::common::canonical::needs_normalizing;
 use crate::planner::table_function::{
     Call, OperationNode, TableOperation, all_columns, field_at, struct_of,
@@ -25,8 +26,12 @@ pub(super) enum Origin {
     Function,
     /// Plain SQL, which orders them as DataFusion does.
     DistinctOn,
-    /// Plain SQL that also has each row's number, in a column of this name.
-    RowNumber(String),
+    /// Plain SQL that also has these numbers of each row, in columns of these names.
+    Window {
+        numbers: Vec<(Numbering, String)>,
+        /// The one that may be at most `n`.
+        limited: Numbering,
+    },
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -42,11 +47,23 @@ pub(super) fn plan(
     n: Expr,
     origin: Origin,
 ) -> Result<LogicalPlan> {
-    let directions =
-        order.iter().map(|sort| SortOptions::new(!sort.asc, sort.nulls_first)).collect();
+    let directions = directions_of(&order);
     let order = order.into_iter().map(|sort| sort.expr).collect();
     let arguments = vec![("key", key), ("order", order), ("n", vec![n])];
     OperationNode::plan(DedupJob { directions, origin }, Call { tables: vec![table], arguments })
+}
+
+pub(super) fn directions_of(order: &[SortExpr]) -> Vec<SortOptions> {
+    order.iter().map(|sort| SortOptions::new(!sort.asc, sort.nulls_first)).collect()
+}
+
+/// `expr` in a form that compares as DataFusion compares it. Unpacking a dictionary keeps that
+/// order, and gives better words.
+pub(super) fn in_sql_order(expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    match needs_normalizing(&expr.get_type(schema)?) {
+        true => Ok(expr),
+        false => canonical_expr(expr, schema),
+    }
 }
 
 const ROWS: &str = "__fu_rows";
@@ -61,10 +78,10 @@ impl TableOperation for DedupJob {
             constant::at_least_one("dedup", "n", &n)?;
         }
         let input = call.tables[0].schema();
-        let Origin::RowNumber(name) = &self.origin else { return Ok(Arc::clone(input)) };
-        let number = vec![Field::new(name, DataType::UInt64, false)];
-        let number = DFSchema::from_unqualified_fields(number.into(), Default::default())?;
-        input.join(&number).map(Arc::new)
+        let Origin::Window { numbers, .. } = &self.origin else { return Ok(Arc::clone(input)) };
+        let numbers = numbers.iter().map(|(_, name)| Field::new(name, DataType::UInt64, false));
+        let numbers = DFSchema::from_unqualified_fields(numbers.collect(), Default::default())?;
+        input.join(&numbers).map(Arc::new)
     }
 
     fn needed_columns(&self, call: &Call, read: &[usize]) -> Vec<Vec<usize>> {
@@ -75,22 +92,27 @@ impl TableOperation for DedupJob {
     fn lower(&self, call: &Call) -> Result<LogicalPlan> {
         let table = &call.tables[0];
         let schema = table.schema();
-        let keys = call.exprs("key").iter().map(|key| canonical_expr(key.clone(), schema));
-        let keys: Vec<Expr> = keys.try_collect()?;
+        let compared = |expr: &Expr| match self.origin {
+            Origin::Function => canonical_expr(expr.clone(), schema),
+            _ => in_sql_order(expr.clone(), schema),
+        };
+        let keys: Vec<_> = call.exprs("key").iter().map(compared).try_collect()?;
+        let order: Vec<_> = call.exprs("order").iter().map(compared).try_collect()?;
+        let (numbers, limited) = match &self.origin {
+            Origin::Window { numbers, limited } => (numbers.as_slice(), *limited),
+            _ => ([].as_slice(), Numbering::RowNumber),
+        };
+        let has_ranks = numbers.iter().any(|(own, _)| *own != Numbering::RowNumber);
+        let first_column = if has_ranks { NUMBERINGS.len() } else { 1 };
 
         // The aggregate holds the order columns, then every column that grouping does not give
         // back.
-        let mut held = Vec::new();
-        for order in call.exprs("order").iter().cloned() {
-            // Unpacking a dictionary keeps DataFusion's order, and gives better words.
-            let as_written =
-                self.origin != Origin::Function && needs_normalizing(&order.get_type(schema)?);
-            held.push(if as_written { order } else { canonical_expr(order, schema)? });
-        }
-        let keeps_one = call.expr("n").as_literal().is_some_and(|n| n.to_string() == "1");
+        let mut held = order.clone();
+        let keeps_one = limited == Numbering::RowNumber
+            && call.expr("n").as_literal().is_some_and(|n| n.to_string() == "1");
         let mut output = Vec::new();
         for (column, (qualifier, field)) in all_columns(table).into_iter().zip(schema.iter()) {
-            if keys.contains(&column) {
+            if keys.contains(&column) && !needs_normalizing(field.data_type()) {
                 // DataFusion takes a key that passes an unnest as a plain column to be unique
                 // still.
                 output.push(match keeps_one {
@@ -104,15 +126,15 @@ impl TableOperation for DedupJob {
                 });
                 continue;
             }
-            let index = held.iter().position(|other| *other == column).unwrap_or_else(|| {
+            let index = order.iter().position(|other| *other == column).unwrap_or_else(|| {
                 held.push(column);
                 held.len() - 1
             });
-            let value = field_at(ident(ROWS), index + 1, field.is_nullable());
+            let value = field_at(ident(ROWS), first_column + index, field.is_nullable());
             output.push(value.alias_qualified(qualifier.cloned(), field.name()));
         }
-        if let Origin::RowNumber(name) = &self.origin {
-            output.push(field_at(ident(ROWS), 0, false).alias(name));
+        for (numbering, name) in numbers {
+            output.push(field_at(ident(ROWS), *numbering as usize, false).alias(name));
         }
 
         let keys = keys.into_iter().unique().enumerate().map(|(index, key)| match key {
@@ -120,9 +142,14 @@ impl TableOperation for DedupJob {
             _ => key.alias(format!("__fu_key_{}", index + 1)),
         });
         let directions = lit(accumulator::spell_directions(&self.directions));
-        let arguments = [call.expr("n").clone(), directions].into_iter().chain(held).collect();
+        let n = call.expr("n").clone();
+        let (function, mut arguments) = match has_ranks {
+            true => (&TOP_PEERS, vec![n, lit(NUMBERINGS[limited as usize].0), directions]),
+            false => (&accumulator::TOP_ROWS, vec![n, directions]),
+        };
+        arguments.extend(held);
         LogicalPlanBuilder::new(table.clone())
-            .aggregate(keys, [accumulator::TOP_ROWS.udaf().call(arguments).alias(ROWS)])?
+            .aggregate(keys, [function.udaf().call(arguments).alias(ROWS)])?
             .unnest_column_with_options(ROWS, UnnestOptions::new().with_preserve_nulls(false))?
             .project(output)?
             .build()

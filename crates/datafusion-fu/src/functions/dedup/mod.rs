@@ -1,8 +1,12 @@
 //! Keeps the first rows of each key, in a given order, without sorting.
 
 mod accumulator;
+mod bound;
+mod columns;
+mod first_row;
 mod job;
 mod operator;
+mod peers;
 mod rewrite;
 
 use std::sync::Arc;
@@ -80,11 +84,19 @@ pub(crate) fn add_to(registry: &mut Registry) {
         plan: plan_sql,
     });
     let around_joins = [Place::Before("join_selection"), Place::After("join_selection")];
-    registry.wrap_between("estimates", around_joins, operator::estimate);
+    registry.wrap_between("estimates", around_joins, |plan, config| {
+        operator::estimate(plan, config)?.map_or_else(|| peers::estimate(plan), |own| Ok(Some(own)))
+    });
     registry.add(&accumulator::TOP_ROWS);
+    registry.add(&peers::TOP_PEERS);
+    registry.add(&first_row::FIRST_ROW);
+    registry.scalars.push(rewrite::bits_udf().into());
     registry.table_operators.push(("FuDedupExec", operator::recognize));
+    registry.table_operators.push(("FuDedupExec", peers::recognize));
     registry.rules.push((Place::First, Arc::new(rewrite::DISTINCT_ON_AS_DEDUP)));
     registry.rules.push((Place::After("push_down_filter"), Arc::new(rewrite::ROW_NUMBER_AS_DEDUP)));
+    // Once the calls that nothing reads are gone.
+    registry.rules.push((Place::Last, Arc::new(first_row::FIRST_VALUES_AS_ROW)));
     registry.docs.push(FunctionDoc {
         name: "dedup",
         kind: FunctionKind::Table,

@@ -1,5 +1,6 @@
 //! Cuts each key's events into sessions wherever the time between two exceeds a gap.
 
+mod beside;
 mod count;
 mod docs;
 mod gap;

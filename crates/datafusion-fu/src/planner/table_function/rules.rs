@@ -6,7 +6,7 @@ use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig};
 
-use super::{OperationNode, all_columns};
+use super::{OperationNode, all_columns, with_narrow_rows};
 use crate::planner::rule::{Rewritten, Rule};
 use crate::udf::constant::has_placeholder;
 
@@ -18,7 +18,9 @@ pub(crate) const LOWER_OPERATIONS: Rule =
 fn lower_operations(plan: LogicalPlan, _: &dyn OptimizerConfig) -> Rewritten {
     match OperationNode::of(&plan) {
         // PREPARE optimizes before `$1` has a type or a value; EXECUTE optimizes again.
-        Some(job) if !awaits_parameters(&plan)? => job.lower().map(Transformed::yes),
+        Some(job) if !awaits_parameters(&plan)? => {
+            with_narrow_rows(job.lower()?).map(Transformed::yes)
+        }
         _ => Ok(Transformed::no(plan)),
     }
 }
