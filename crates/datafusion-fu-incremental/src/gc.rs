@@ -14,7 +14,7 @@ use crate::common::folder::{Folder, if_found};
 use crate::common::key::Key;
 use crate::run::results;
 use crate::run::results::DRAFT;
-use crate::state::{CACHE, Node, Stored, USED};
+use crate::state::{CACHE, COLUMNS, Node, Stored, USED};
 
 /// A garbage collection in a folder of state or results. It is safe beside running queries, and
 /// touches only names of ours in a folder that a run has marked.
@@ -86,8 +86,14 @@ impl Gc {
     async fn unused_state(&self, folder: &Folder) -> Result<Vec<ObjectMeta>> {
         let (mut windows, mut nodes) = (Vec::new(), Vec::new());
         for object in folder.list(&[CACHE]).await? {
-            let [_, namespace, name] = folder.parts(&object.location)[..] else { continue };
-            match Key::parse(namespace).map(|_| (is_window(name), node_key(name))) {
+            let kind = match folder.parts(&object.location)[..] {
+                [_, name] => Some((false, columns_key(name))),
+                [_, namespace, name] => {
+                    Key::parse(namespace).map(|_| (is_window(name), node_key(name)))
+                }
+                _ => None,
+            };
+            match kind {
                 Some((true, _)) => windows.push(object),
                 Some((_, Some(key))) => nodes.push((key, object)),
                 _ => {}
@@ -141,21 +147,12 @@ impl Gc {
     fn sweep_local(&self, folder: &Folder, collected: &mut Collected) {
         let Some(root) = folder.local() else { return };
         let entries = |path: std::path::PathBuf| fs::read_dir(path).into_iter().flatten().flatten();
-        for inner in entries(root.join(CACHE)).chain(entries(root.join(RESULTS))) {
-            let name = inner.file_name().to_string_lossy().into_owned();
-            let is_ours = Key::parse(&name).is_some() || published::run_number(&name).is_some();
-            let Some(about) = inner.metadata().ok().filter(|about| is_ours && about.is_dir())
-            else {
-                continue;
-            };
-            let is_old =
-                |about: &fs::Metadata| about.modified().is_ok_and(|t| is_older(t, self.grace));
-            for file in entries(inner.path()) {
+        let is_old = |about: &fs::Metadata| about.modified().is_ok_and(|t| is_older(t, self.grace));
+        let mut sweep = |folder, is_ours: fn(&str) -> bool| {
+            for file in entries(folder) {
                 if let Some((name, serial)) = file.file_name().to_string_lossy().split_once('#')
                     && serial.parse::<u32>().is_ok()
-                    && (is_window(name)
-                        || node_key(name).is_some()
-                        || [FILE, DRAFT].contains(&name))
+                    && is_ours(name)
                     && let Some(about) = file.metadata().ok().filter(is_old)
                     && fs::remove_file(file.path()).is_ok()
                 {
@@ -163,6 +160,18 @@ impl Gc {
                     collected.bytes += about.len();
                 }
             }
+        };
+        sweep(root.join(CACHE), |name| columns_key(name).is_some());
+        for inner in entries(root.join(CACHE)).chain(entries(root.join(RESULTS))) {
+            let name = inner.file_name().to_string_lossy().into_owned();
+            let is_ours = Key::parse(&name).is_some() || published::run_number(&name).is_some();
+            let Some(about) = inner.metadata().ok().filter(|about| is_ours && about.is_dir())
+            else {
+                continue;
+            };
+            sweep(inner.path(), |name| {
+                is_window(name) || node_key(name).is_some() || [FILE, DRAFT].contains(&name)
+            });
             if is_old(&about) {
                 fs::remove_dir(inner.path()).ok();
             }
@@ -176,6 +185,10 @@ fn is_window(name: &str) -> bool {
 
 fn node_key(name: &str) -> Option<Key> {
     Node::parse_name(Stored::parse(name, 0)?.0).map(|(_, _, key)| key)
+}
+
+fn columns_key(name: &str) -> Option<Key> {
+    Key::parse(name.strip_prefix(COLUMNS)?)
 }
 
 fn is_older(time: impl Into<SystemTime>, age: Duration) -> bool {

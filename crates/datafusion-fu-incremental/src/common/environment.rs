@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::key::Key;
 
 /// Raise it when stored state changes its meaning between two releases of one version.
-const STATE_VERSION: u32 = 2;
+const STATE_VERSION: u32 = 3;
 
 const SETTINGS: [&str; 4] = [
     "datafusion.execution.time_zone",

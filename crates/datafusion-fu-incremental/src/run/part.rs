@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use datafusion::common::Result;
-use datafusion::execution::{SendableRecordBatchStream, SessionState};
+use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::physical_plan::empty::EmptyExec;
-use datafusion::physical_plan::execute_stream;
+use datafusion::physical_plan::{ExecutionPlanProperties, execute_stream};
 use futures::future::ready;
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -13,10 +13,10 @@ use crate::common::lazy;
 use crate::common::lazy::Plan;
 use crate::query::{self, PartialAggregate};
 use crate::source::SourceTable;
-use crate::state::{Cache, Node, Stored};
+use crate::state::{Cache, Node, Outlook, Stored};
 
 /// Less state than this is merged faster on one thread.
-const BYTES_PER_THREAD: u64 = 1 << 20;
+const BYTES_PER_THREAD: u64 = 256 << 10;
 
 #[derive(Debug)]
 pub(crate) struct Part {
@@ -68,14 +68,31 @@ impl Part {
             (&self.lower.aggregation, query::over(&self.lower.rows, &tables)?);
         let rows = state.query_planner().create_physical_plan(&rows, state).await?;
         let threads = state.config().target_partitions();
-        let states = aggregation.reduced(aggregation.states_of(rows)?, threads)?;
-        let states = execute_stream(states, state.task_ctx())?;
+        let (mut states, mut context) = (aggregation.states_of(rows)?, state.task_ctx());
+        if threads == 1 && states.output_partitioning().partition_count() == 1 {
+            // One table sees every row, so unless it passes rows on, a second has nothing to do.
+            let mut config = state.config().clone();
+            config.options_mut().execution.skip_partial_aggregation_probe_rows_threshold =
+                usize::MAX;
+            context = Arc::new(TaskContext::from(state).with_session_config(config));
+        } else {
+            states = aggregation.reduced(states, threads)?;
+        }
+        let states = execute_stream(states, context)?;
         self.cache.write(node, states.boxed(), None).await
     }
 
+    /// For a block whose children are built.
+    pub fn outlook(&self, block: &Node) -> Outlook {
+        if block.children.iter().any(|child| self.cache.stored(child) == Some(Stored::Flat)) {
+            return Outlook::Stub(Stored::Flat);
+        }
+        Outlook::of(&self.stored_under(&block.children).1)
+    }
+
     pub async fn build_block(&self, node: &Node, state: &SessionState) -> Result<()> {
-        if node.children.iter().any(|child| self.cache.stored(child) == Some(Stored::Flat)) {
-            return self.cache.write_stub(node, Stored::Flat).await;
+        if let Outlook::Stub(stub) = self.outlook(node) {
+            return self.cache.write_stub(node, stub).await;
         }
         let (states, bytes, threads) = self.states(&node.children, state)?;
         let states = self.lower.aggregation.reduced(states, threads)?;
@@ -100,20 +117,27 @@ impl Part {
         execute_stream(aggregation.finished(states, threads)?, state.task_ctx())
     }
 
-    /// The stored states under `nodes`, their size, and how many threads they are worth.
-    fn states(&self, nodes: &[Arc<Node>], state: &SessionState) -> Result<(Plan, u64, usize)> {
-        let (mut parts, mut total) = (Vec::new(), 0);
+    /// The nodes with states that `nodes` stand for, and the size of each.
+    fn stored_under(&self, nodes: &[Arc<Node>]) -> (Vec<Arc<Node>>, Vec<u64>) {
+        let mut parts = Vec::new();
         for node in nodes {
             node.walk(&mut |node| {
-                match self.cache.stored(node) {
+                let bytes = match self.cache.stored(node) {
                     Some(Stored::Children | Stored::Flat) => return true,
-                    Some(Stored::State { bytes }) => total += bytes,
-                    None => {}
-                }
-                parts.push(Arc::clone(node));
+                    Some(Stored::State { bytes }) => bytes,
+                    None => 0,
+                };
+                parts.push((Arc::clone(node), bytes));
                 false
             });
         }
+        parts.into_iter().unzip()
+    }
+
+    /// The stored states under `nodes`, their size, and how many threads they are worth.
+    fn states(&self, nodes: &[Arc<Node>], state: &SessionState) -> Result<(Plan, u64, usize)> {
+        let (parts, sizes) = self.stored_under(nodes);
+        let total = sizes.iter().sum();
         let threads =
             state.config().target_partitions().min(1 + (total / BYTES_PER_THREAD) as usize);
         let schema = &self.lower.aggregation.state_schema;

@@ -12,6 +12,7 @@ use itertools::Itertools;
 
 use crate::Incremental;
 use crate::common::folder::Folder;
+use crate::common::key::Key;
 use crate::query::{self, Split};
 use crate::report::Meter;
 use crate::source::{DATE, DAY, Footers, Source, SourceTable};
@@ -138,6 +139,10 @@ impl RunPlan {
     pub fn tables_of(&self, dates: &[NaiveDate], meter: &Arc<Meter>) -> Result<Vec<SourceTable>> {
         let tables = self.sources.iter().zip(&self.tables);
         tables.map(|(source, table)| source.table_of(table, dates, meter)).collect()
+    }
+
+    pub fn keys_of_columns(&self) -> Vec<Key> {
+        self.footers.iter().map(|footers| footers.key).collect()
     }
 
     pub async fn save_columns(&self) -> Result<()> {

@@ -17,13 +17,14 @@ use crate::report::{DayLine, Watcher};
 use crate::run::part::Part;
 use crate::run::plan::RunPlan;
 use crate::state;
-use crate::state::{Cache, Node};
+use crate::state::{Cache, Node, Outlook, Stored};
 use crate::{DayStatus, Report};
 
 /// Each repair mends all damage that there is, so more are needed only while something deletes.
 const REPAIRS: usize = 8;
 /// Under a memory limit, each build at once should have room for its buffers and a useful table.
 const BYTES_PER_BUILD: usize = 64 << 20;
+const STUBS_AT_ONCE: usize = 16;
 
 #[derive(Debug)]
 pub(crate) struct Refresh {
@@ -64,10 +65,8 @@ impl Refresh {
         self.run_plan.folder.mark().await?;
         self.run_plan.save_columns().await?;
         if let Some(first) = self.parts.first() {
-            first
-                .cache
-                .note_use(self.parts.iter().flat_map(|part| part.cover.clone()).collect())
-                .await?;
+            let cover = self.parts.iter().flat_map(|part| part.cover.clone()).collect();
+            first.cache.note_use(cover, self.run_plan.keys_of_columns()).await?;
         }
         if let Some(cap) = self.run_plan.job.max_days {
             let absent_days = |part: &Part| {
@@ -125,36 +124,53 @@ impl Refresh {
         }
     }
 
-    /// Smallest first. Many nodes of one size get a thread each, and few share all threads.
+    /// Smallest first.
     async fn build_absent(self: &Arc<Self>, part: &Arc<Part>, nodes: &[Arc<Node>]) -> Result<()> {
+        let mut by_level = BTreeMap::<_, Vec<_>>::new();
+        for node in part.absent_under(nodes) {
+            by_level.entry(node.level).or_default().push(node);
+        }
+        for mut nodes in by_level.into_values() {
+            // Blocks of one size are alike. If the largest is not worth storing, no more are merged.
+            let unknown = nodes.iter().filter(|node| node.level > 0).filter_map(|node| {
+                let Outlook::Unknown(bytes) = part.outlook(node) else { return None };
+                Some((bytes, Arc::clone(node)))
+            });
+            let mut unknown = unknown.sorted_by_key(|(bytes, _)| *bytes).collect_vec();
+            if let Some((_, trial)) = unknown.pop() {
+                self.build_all(part, vec![Arc::clone(&trial)]).await?;
+                if let Some(stub @ (Stored::Children | Stored::Flat)) = part.cache.stored(&trial) {
+                    let stubs = unknown.iter().map(|(_, node)| part.cache.write_stub(node, stub));
+                    let stubs = stream::iter(stubs.collect_vec()).buffer_unordered(STUBS_AT_ONCE);
+                    stubs.try_collect::<()>().await?;
+                }
+                nodes.retain(|node| part.cache.stored(node).is_none());
+            }
+            self.build_all(part, nodes).await?;
+        }
+        Ok(())
+    }
+
+    /// Many nodes get a thread each, and few share all threads.
+    async fn build_all(self: &Arc<Self>, part: &Arc<Part>, nodes: Vec<Arc<Node>>) -> Result<()> {
         let threads = self.run_plan.state.config().target_partitions();
         // One more than the threads, which would otherwise idle while files are read and written.
         let at_once = match self.run_plan.state.runtime_env().memory_pool.memory_limit() {
             MemoryLimit::Finite(bytes) => (bytes / BYTES_PER_BUILD).clamp(1, threads + 1),
             _ => threads + 1,
         };
-        let mut by_level = BTreeMap::<_, Vec<_>>::new();
-        for node in part.absent_under(nodes) {
-            by_level.entry(node.level).or_default().push(node);
-        }
-        for nodes in by_level.into_values() {
-            let mut state = self.run_plan.state.clone();
-            state.config_mut().options_mut().execution.target_partitions =
-                (threads / nodes.len()).max(1);
-            let state = Arc::new(state);
-            let builds = nodes.into_iter().map(|node| {
-                let build = Arc::clone(self).build_node(Arc::clone(part), node, Arc::clone(&state));
-                async move {
-                    SpawnedTask::spawn(build).join_unwind().await.map_err(std::io::Error::from)?
-                }
-                .boxed()
-            });
-            stream::iter(builds.collect_vec())
-                .buffer_unordered(at_once)
-                .try_collect::<()>()
-                .await?;
-        }
-        Ok(())
+        let mut state = self.run_plan.state.clone();
+        state.config_mut().options_mut().execution.target_partitions =
+            (threads / nodes.len().max(1)).max(1);
+        let state = Arc::new(state);
+        let builds = nodes.into_iter().map(|node| {
+            let build = Arc::clone(self).build_node(Arc::clone(part), node, Arc::clone(&state));
+            async move {
+                SpawnedTask::spawn(build).join_unwind().await.map_err(std::io::Error::from)?
+            }
+            .boxed()
+        });
+        stream::iter(builds.collect_vec()).buffer_unordered(at_once).try_collect().await
     }
 
     async fn build_node(

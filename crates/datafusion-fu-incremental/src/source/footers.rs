@@ -18,14 +18,14 @@ use crate::common::environment::environment;
 use crate::common::folder::Folder;
 use crate::common::key::Key;
 use crate::report::Meter;
-use crate::state::{CACHE, frames};
+use crate::state::{CACHE, COLUMNS, frames};
 
 const DAYS: &str = "days";
 
 /// Stored as an empty batch for each distinct schema, with the keys of its days as metadata.
 #[derive(Debug)]
 pub(crate) struct Footers {
-    key: Key,
+    pub key: Key,
     by_day: HashMap<Key, Fields>,
     is_saved: bool,
 }
@@ -93,7 +93,7 @@ impl Footers {
     }
 
     fn path(&self, folder: &Folder) -> object_store::path::Path {
-        folder.path([CACHE, &format!("columns-{}", self.key)])
+        folder.path([CACHE, &format!("{COLUMNS}{}", self.key)])
     }
 }
 

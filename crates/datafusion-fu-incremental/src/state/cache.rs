@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use chrono::NaiveDate;
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, exec_err};
 use datafusion::execution::TaskContext;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -16,13 +17,14 @@ use parking_lot::Mutex;
 
 use super::canary::Canary;
 use super::frames::{Frame, Reader, Writer};
-use super::{Aggregation, CACHE, Node, USED, pieces};
+use super::{Aggregation, CACHE, Node, USED, packing, pieces};
 use crate::common::folder::Folder;
 use crate::common::key::Key;
-use crate::common::lazy::Batches;
+use crate::common::lazy::{Batches, conform};
 
-/// A block that keeps more than this share of its parts' bytes is not worth storing.
-const WORTH_STORING: f64 = 0.7;
+/// A block that keeps more than this share of its parts' bytes is not worth storing. Below a half,
+/// all blocks together are smaller than the days.
+const WORTH_STORING: f64 = 0.45;
 /// Past this, groups hardly repeat or states only pile up, as for `median`.
 const NO_GAIN: f64 = 0.95;
 const ALWAYS_STORED: u64 = 64 << 10;
@@ -56,12 +58,36 @@ impl Stored {
     }
 }
 
+/// What the sizes of a block's parts say of it, before they are merged.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Outlook {
+    Small,
+    Stub(Stored),
+    /// Only merging this many bytes can tell whether that is worth it.
+    Unknown(u64),
+}
+
+impl Outlook {
+    pub fn of(parts: &[u64]) -> Self {
+        let (total, largest) = (parts.iter().sum(), parts.iter().copied().max().unwrap_or(0));
+        match () {
+            () if total <= ALWAYS_STORED => Self::Small,
+            // A block has every group of its largest part.
+            () if largest > ALWAYS_STORED && largest as f64 > WORTH_STORING * total as f64 => {
+                Self::Stub(Stored::Children)
+            }
+            () => Self::Unknown(total),
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Cache {
     folder: Folder,
     namespace: String,
     context: Arc<TaskContext>,
     canary: Canary,
+    schema: SchemaRef,
     stored: Mutex<HashMap<Key, Stored>>,
     /// Days that have state, for whatever files.
     seen: HashSet<NaiveDate>,
@@ -100,6 +126,7 @@ impl Cache {
             namespace,
             context,
             canary: Canary::new(aggregation)?,
+            schema: Arc::clone(&aggregation.state_schema),
             stored: Mutex::new(stored),
             seen,
             losses: AtomicUsize::new(0),
@@ -119,9 +146,9 @@ impl Cache {
         self.losses.load(Relaxed)
     }
 
-    /// Tells the collector which nodes a run needs, here or beside, and by its time, when.
-    pub async fn note_use(&self, cover: Vec<Arc<Node>>) -> Result<()> {
-        let mut keys = Vec::new();
+    /// Tells the collector which nodes a run needs, here or beside, and by its time, when. `keys`
+    /// are those of what else it needs.
+    pub async fn note_use(&self, cover: Vec<Arc<Node>>, mut keys: Vec<Key>) -> Result<()> {
         for node in cover {
             node.walk(&mut |node| {
                 keys.push(node.key);
@@ -143,7 +170,12 @@ impl Cache {
             async move {
                 let is_sound = !is_first
                     || matches!(reader.next().await?, Frame::Batch(canary) if cache.canary.accepts(&canary));
-                match if is_sound { reader.next().await? } else { Frame::Damaged } {
+                let frame = match if is_sound { reader.next().await? } else { Frame::Damaged } {
+                    Frame::Batch(packed) => packing::unpacked(&packed, &cache.schema)
+                        .map_or(Frame::Damaged, Frame::Batch),
+                    other => other,
+                };
+                match frame {
                     Frame::Batch(batch) => Ok(Some((batch, (cache, reader, false)))),
                     Frame::End => Ok(None),
                     Frame::Damaged => {
@@ -163,8 +195,8 @@ impl Cache {
         let mut writer = Writer::new(&self.folder.store, path, node.key, &self.context);
         writer.frame(&self.canary.states).await?;
         while let Some(batch) = states.try_next().await? {
-            for piece in pieces::of(&batch)? {
-                writer.frame(&piece).await?;
+            for piece in pieces::of(&conform(&batch, &self.schema)?)? {
+                writer.frame(&packing::packed(&piece)?).await?;
             }
         }
         let bytes = writer.bytes;

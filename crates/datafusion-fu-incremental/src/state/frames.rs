@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use bytes::{Buf, Bytes, BytesMut};
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::ipc::CompressionType;
 use datafusion::arrow::ipc::reader::StreamReader;
-use datafusion::arrow::ipc::writer::StreamWriter;
+use datafusion::arrow::ipc::writer::{IpcWriteOptions, StreamWriter};
 use datafusion::common::Result;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::execution::TaskContext;
@@ -52,7 +53,11 @@ impl Writer {
     }
 
     pub async fn frame(&mut self, batch: &RecordBatch) -> Result<()> {
-        let mut body = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
+        // Bytes that are packed already would not shrink.
+        let has_nested = batch.columns().iter().any(|column| column.data_type().is_nested());
+        let compression = has_nested.then_some(CompressionType::LZ4_FRAME);
+        let options = IpcWriteOptions::default().try_with_compression(compression)?;
+        let mut body = StreamWriter::try_new_with_options(Vec::new(), batch.schema_ref(), options)?;
         body.write(batch)?;
         self.put(body.into_inner()?).await
     }

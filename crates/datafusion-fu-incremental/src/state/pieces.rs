@@ -12,7 +12,12 @@ const PIECE_BYTES: usize = 1 << 20;
 
 pub(super) fn of(batch: &RecordBatch) -> Result<Vec<RecordBatch>> {
     let whole = compacted(batch)?;
-    let (rows, pieces) = (whole.num_rows(), whole.get_array_memory_size().div_ceil(PIECE_BYTES));
+    let rows = whole.num_rows();
+    let bytes = whole.columns().iter().map(|column| match column.data_type().primitive_width() {
+        Some(width) => rows * width,
+        None => column.get_array_memory_size(),
+    });
+    let pieces = bytes.sum::<usize>().div_ceil(PIECE_BYTES);
     if pieces <= 1 || rows <= 1 {
         return Ok(vec![whole]);
     }
@@ -22,8 +27,11 @@ pub(super) fn of(batch: &RecordBatch) -> Result<Vec<RecordBatch>> {
 
 fn compacted(batch: &RecordBatch) -> Result<RecordBatch> {
     let all = UInt32Array::from_iter_values(0..batch.num_rows() as u32);
-    let columns = (batch.columns().iter())
-        .map(|column| Ok(make_array(own_bytes(take(column, &all, None)?.to_data())?)));
+    let columns = batch.columns().iter().map(|column| match column.data_type().is_primitive() {
+        // Packing copies these.
+        true => Ok(column.clone()),
+        false => Ok(make_array(own_bytes(take(column, &all, None)?.to_data())?)),
+    });
     Ok(RecordBatch::try_new(batch.schema(), columns.collect::<Result<_>>()?)?)
 }
 

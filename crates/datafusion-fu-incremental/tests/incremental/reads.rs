@@ -35,14 +35,61 @@ async fn a_slide_or_a_late_file_reads_one_day_and_few_states() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn blocks_that_save_nothing_are_not_stored() {
-    let world = World::new(2).with_days(0..4, 9000).await;
-    let sql = "SELECT k, median(f) FROM events GROUP BY k";
-    assert_eq!(world.check(sql, 0..=3).await, (0, 4));
-    assert_eq!(
-        [world.paths("state", ".state").await.len(), world.paths("state", ".flat").await.len()],
-        [4, 3]
-    );
-    assert_eq!(world.check(sql, 0..=3).await, (4, 0));
+    let world = World::new(2).with_days(0..8, 9000).await;
+    let sql = "SELECT k, median(sqrt(id)) FROM events GROUP BY k";
+    let calls = world.store.record();
+    assert_eq!(world.check(sql, 0..=7).await, (0, 8));
+    let mut counts = Vec::new();
+    for kind in [".state", ".children", ".flat"] {
+        counts.push(world.paths("state", kind).await.len());
+    }
+    assert_eq!(counts, [8, 4, 3]);
+    // One block of 4 is tried, and then the answer reads every day.
+    let is_read = |call: &&String| call.starts_with("get") && call.ends_with(".state");
+    assert_eq!(calls.lock().iter().filter(is_read).count(), 4 + 8);
+    assert_eq!(world.check(sql, 0..=7).await, (8, 0));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn many_groups_take_few_bytes_and_few_blocks() {
+    let mut world = World::new(2);
+    world.users = 30_000;
+    let world = world.with_days(0..8, 40_000).await;
+    let sql = "SELECT count(*), sum(n * n), sum(total), sum(most) FROM \
+        (SELECT count(*) AS n, sum(f) AS total, max(x) AS most FROM events GROUP BY u)";
+    assert_eq!(world.check(sql, 0..=7).await, (0, 8));
+    let states = world.paths("state", ".state").await;
+    assert_eq!(states.iter().filter(|path| !path.contains("_1d_")).count(), 2, "{states:?}");
+    // A day has about 20,000 groups, of 32 bytes each.
+    let day = states.iter().find(|path| path.contains("_1d_")).unwrap();
+    assert!(world.get(day).await.len() < 20_000 * 8);
+}
+
+#[tokio::test]
+async fn state_keeps_every_bit_of_a_number() {
+    let mut world = World::new(5).with_days(0..3, 700).await;
+    let odd = "['NaN'::DOUBLE, '-inf', '-0.0', '5e-324', '1.7e308']";
+    let values = [
+        "(x * 3)::TINYINT".to_owned(),
+        "(id % 65536)::SMALLINT UNSIGNED".to_owned(),
+        "(id * x)::INT".to_owned(),
+        "CASE WHEN b THEN 9223372036854775807 - id ELSE -9223372036854775807 + x END".to_owned(),
+        "(x / 7.0)::REAL".to_owned(),
+        "x / 100.0 + id / 10.0".to_owned(),
+        "sqrt(id) * x".to_owned(),
+        format!("CASE WHEN id % 97 < 5 THEN {odd}[id % 97 + 1] ELSE f END"),
+        "(id * x + 1)::DECIMAL(38, 25)".to_owned(),
+        "(id * x + 2)::DECIMAL(70, 55)".to_owned(),
+        "ts".to_owned(),
+    ];
+    let calls = values.iter().enumerate();
+    let calls =
+        calls.map(|(at, value)| format!("first_value({value} ORDER BY id) AS c{at}")).join(", ");
+    for (partitions, batch_size) in [(1, 8192), (2, 131)] {
+        (world.partitions, world.batch_size) = (partitions, batch_size);
+        let sql = format!("SELECT id + {partitions}, {calls} FROM events GROUP BY 1");
+        assert_eq!(world.check(&sql, 0..=2).await, (0, 3));
+    }
 }
 
 #[tokio::test]

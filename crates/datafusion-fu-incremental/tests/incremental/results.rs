@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use datafusion::prelude::SessionContext;
-use datafusion_fu_incremental::{Gc, published};
+use datafusion_fu_incremental::{Gc, Incremental, published};
 use futures::future::ready;
 use object_store::Error;
 use tokio::sync::Notify;
@@ -105,4 +105,21 @@ async fn the_collector_keeps_what_is_in_use_and_what_is_not_ours() {
     }
     world.remove("state/_fu_incremental").await;
     assert!(gc.run(&ctx).await.unwrap_err().to_string().contains("nothing in it is deleted"));
+}
+
+#[tokio::test]
+async fn the_collector_leaves_nothing_of_a_source_that_is_no_longer_read() {
+    let mut world = World::new(4).with_days(0..2, 5).await;
+    world.add_at(&format!("old/day={}/a.parquet", crate::support::date(0)), 0, 5).await;
+    let ctx = world.context();
+    let old = Incremental::new(SUMS).source("events", "mem://bucket/old").state(STATE);
+    old.run(&ctx).await.unwrap();
+    let of_old = world.paths("state/cache", "").await;
+    assert!(of_old.iter().any(|path| path.contains("columns-")));
+    job(SUMS).run(&ctx).await.unwrap();
+    let mut of_new = world.paths("state/cache", "").await;
+    of_new.retain(|path| !of_old.contains(path));
+
+    Gc::new(STATE).keep_used_within(Duration::ZERO).grace(Duration::ZERO).run(&ctx).await.unwrap();
+    assert_eq!(world.paths("state/cache", "").await, of_new);
 }
