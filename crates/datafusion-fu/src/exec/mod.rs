@@ -36,5 +36,5 @@ pub(crate) use sort::sorted;
 pub(crate) use spill::Spill;
 pub(crate) use statistics::{FILTERED, estimated, statistics_of};
 pub(crate) use store::{Store, Writer};
-pub(crate) use stream::{Plan, in_batches};
+pub(crate) use stream::{Plan, in_batches, sorted_source};
 pub(crate) use wrapper::{Choose, WrapRule, declined, unwrapped};
