@@ -105,8 +105,11 @@ pub fn rows_with(entries: &BooleanBuffer, codes: &[u32]) -> Vec<u32> {
             word &= word - 1;
         }
     };
-    let bits =
-        |codes: &[u32]| codes.iter().rfold(0, |word, c| word * 2 + u64::from(flags[*c as usize]));
+    let bits = |codes: &[u32]| {
+        // Forwards, since the processor does not fetch ahead for reads that zigzag.
+        let word = codes.iter().fold(0_u64, |word, c| word * 2 + u64::from(flags[*c as usize]));
+        word.reverse_bits().unbounded_shr(64 - codes.len() as u32)
+    };
     groups.iter().enumerate().for_each(|(index, group)| note(index * 64, bits(group)));
     note(groups.len() * 64, bits(rest));
     positions

@@ -1,5 +1,6 @@
 //! One row group, which is read window by window and decoded only where it is asked to be.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
@@ -16,7 +17,9 @@ use datafusion::physical_expr::expressions::Column;
 use futures::{StreamExt, stream};
 use itertools::Itertools;
 
-use crate::decode::{self, Chunk, Encoded, Fetched, Selection, damaged};
+use crate::decode::{
+    self, Chunk, Compressed, Encoded, Fetched, Selection, damaged, decompress_together,
+};
 use crate::file::{Batches, File};
 use crate::projection::{Projection, batch_of};
 use crate::{filter, panics};
@@ -122,6 +125,27 @@ impl RowGroup {
         Ok(())
     }
 
+    /// Says that `outputs` will be read at `rows`, so that their first pages decompress side by side.
+    pub fn expect(&self, outputs: &[usize], rows: &Selection) -> Result<()> {
+        self.expect_columns(self.projection(outputs)?.columns(), rows)
+    }
+
+    fn expect_columns(&self, columns: &[usize], rows: &Selection) -> Result<()> {
+        let chunks = columns.iter().filter_map(|column| self.loaded.get(column)?.chunk.as_ref());
+        let mut queues = chunks.map(|chunk| chunk.pending(rows)).collect_vec();
+        let mut pages = queues.iter_mut().filter_map(Iterator::next).collect_vec();
+        pages.sort_by_key(|page| Reverse(page.size));
+        // A long dictionary gets later pages for company.
+        let longest = pages.first().map_or(0, |page| page.size);
+        let mut size: usize = pages.iter().map(|page| page.size).sum();
+        let is_uneven = |page: &&Compressed| {
+            size += page.size;
+            size - page.size / 2 < 2 * longest
+        };
+        pages.extend(queues.into_iter().flatten().take_while(is_uneven));
+        Ok(decompress_together(&pages)?)
+    }
+
     /// The next rows, few enough that the `early` outputs can be decoded for all at once.
     pub fn next_window(&mut self, early: &[usize]) -> Option<Selection> {
         self.window_for(&early.iter().filter_map(|output| self.column_of(*output)).collect_vec())
@@ -178,6 +202,7 @@ impl RowGroup {
     /// Starts to read `outputs` at `rows`.
     pub fn cursor(&mut self, outputs: &[usize], rows: Selection) -> Result<Cursor> {
         let outputs = self.projection(outputs)?;
+        self.expect_columns(outputs.columns(), &rows)?;
         let others = outputs.columns().iter().filter(|column| self.chunk(**column).is_none());
         let others = others.copied().collect_vec();
         let reader = || {

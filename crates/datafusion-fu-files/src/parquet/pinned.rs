@@ -1,6 +1,7 @@
 //! Reads a file only as it was listed, so that no answer mixes two versions of it.
 
 use std::fmt;
+use std::io::{ErrorKind, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -88,6 +89,23 @@ impl Pinned {
     }
 }
 
+/// On the thread that will decode the bytes, and would only wait. The local store reads on another,
+/// and fills each buffer with zeros first.
+fn read_ranges(path: &std::path::Path, ranges: &[Range<u64>]) -> std::io::Result<Vec<Bytes>> {
+    let mut file = std::fs::File::open(path)?;
+    let size = file.metadata()?.len();
+    let read = |range: &Range<u64>| {
+        let length = range.end.min(size).saturating_sub(range.start);
+        let mut bytes = Vec::with_capacity(length as usize);
+        file.seek(SeekFrom::Start(range.start))?;
+        match (&mut file).take(length).read_to_end(&mut bytes)? as u64 == range.end - range.start {
+            true => Ok(bytes.into()),
+            false => Err(std::io::Error::new(ErrorKind::UnexpectedEof, "EOF within a column")),
+        }
+    };
+    ranges.iter().map(read).collect()
+}
+
 fn read_only() -> Error {
     Error::NotSupported { source: "a pinned file is only read".into() }
 }
@@ -120,15 +138,16 @@ impl ObjectStore for Pinned {
     }
 
     async fn get_ranges(&self, path: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        if self.local.is_none() {
+        let Some(local) = &self.local else {
             return coalesce_ranges(
                 ranges,
                 |range| self.get_range(path, range),
                 OBJECT_STORE_COALESCE_DEFAULT,
             )
             .await;
-        }
-        let found = self.files.store.get_ranges(path, ranges).await;
+        };
+        let found = read_ranges(local, ranges)
+            .map_err(|error| Error::Generic { store: "local", source: error.into() });
         self.checked(found, |found| found.iter().map(|bytes| bytes.len() as u64).sum())
     }
 

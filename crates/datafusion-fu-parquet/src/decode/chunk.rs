@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 use datafusion::arrow::array::{ArrayRef, NullBufferBuilder};
-use datafusion::arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
+use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::parquet::basic::{Compression, Encoding, Type};
 use datafusion::parquet::column::page::Page;
@@ -13,7 +13,7 @@ use datafusion::parquet::file::metadata::ColumnChunkMetaData;
 use datafusion::parquet::file::reader::{ChunkReader, Length};
 use datafusion::parquet::file::serialized_reader::SerializedPageReader;
 
-use super::codec::{Codec, Compressed, stated_size};
+use super::codec::{Codec, Compressed, decompress_together, stated_size};
 use super::page::{Body, OpenPage, StoredPage, spread};
 use super::plain::{Fixed, Plain, Strings, Values};
 use super::types::{IntoArray, is_stored_as};
@@ -35,6 +35,9 @@ pub(crate) trait Chunk: Send {
 
     /// At most how many entries, beside NULL, [`Self::encoded`] would give.
     fn entry_count(&self, rows: &Selection) -> usize;
+
+    /// The dictionary and the pages that `rows` need, and that have yet to be decompressed.
+    fn pending<'a>(&'a self, rows: &'a Selection) -> Box<dyn Iterator<Item = &'a Compressed> + 'a>;
 
     /// Frees the pages that end before the last of `rows`.
     fn close_before(&mut self, rows: &Selection);
@@ -107,8 +110,7 @@ pub(crate) fn open(
                 encoding: Encoding::PLAIN | Encoding::PLAIN_DICTIONARY,
                 ..
             } if stored.dictionary.is_none() => {
-                stored.dictionary =
-                    Some((Compressed { codec, bytes: buf, size }, num_values as usize));
+                stored.dictionary = Some((Compressed::new(codec, buf, size), num_values as usize));
             }
             page => {
                 let Some(page) = StoredPage::new(page, end, (codec, size), stored.is_nullable)
@@ -156,8 +158,8 @@ impl Stored {
 
 struct Column<P: Plain> {
     stored: Stored,
-    /// Empty until a page needs it.
-    dictionary: Values<P::Native>,
+    /// Once a page needs it.
+    dictionary: Option<P>,
     open: Vec<Option<OpenPage<P>>>,
     /// No page before this one is open.
     first_open: usize,
@@ -168,24 +170,24 @@ struct Column<P: Plain> {
 impl<P: Plain> Column<P> {
     fn new(stored: Stored) -> Self {
         let open = stored.pages.iter().map(|_| None).collect();
-        Self { stored, dictionary: Values::default(), open, first_open: 0, next: 0 }
+        Self { stored, dictionary: None, open, first_open: 0, next: 0 }
     }
 
-    /// The buffers that the dictionary's views need, if any of `rows` uses it.
-    fn load_dictionary(&mut self, rows: &Selection) -> Result<Option<Vec<Buffer>>> {
-        if !self.stored.has_codes(rows) {
+    /// The dictionary, if any of `rows` uses it.
+    fn dictionary(&mut self, rows: &Selection) -> Result<Option<&mut P>> {
+        let Some((bytes, count)) =
+            self.stored.dictionary.as_ref().filter(|_| self.stored.has_codes(rows))
+        else {
             return Ok(None);
+        };
+        if self.dictionary.is_none() {
+            let is_text = self.stored.data_type == DataType::Utf8View;
+            self.dictionary = Some(P::new(bytes.decompress()?, *count, is_text)?);
         }
-        if let (Some((bytes, count)), []) = (&self.stored.dictionary, &self.dictionary.items[..]) {
-            let bytes = bytes.decompress(None)?.0;
-            self.dictionary.buffers.clear();
-            P::new(bytes, *count, self.stored.data_type == DataType::Utf8View)?
-                .read(Rows::Range(0, *count), &mut self.dictionary);
-        }
-        Ok(Some(self.dictionary.buffers.clone()))
+        Ok(self.dictionary.as_mut())
     }
 
-    /// Two pages decompress faster than one by one, so it opens the next too if that may be wanted.
+    /// Two pages decompress faster than one by one, so it readies the next too if that may be wanted.
     fn open_page(&mut self, number: usize, rows: &Selection) -> Result<()> {
         let Stored { pages, is_nullable, data_type, .. } = &self.stored;
         let next = pages.get(number + 1).filter(|next| {
@@ -194,11 +196,11 @@ impl<P: Plain> Column<P> {
                 if is_last { number == self.next } else { rows.within(&next.rows).len() > 0 };
             is_wanted && self.open[number + 1].is_none()
         });
-        let (body, next) = pages[number].body.decompress(next.map(|next| &next.body))?;
-        for (number, body) in (number..).zip([body].into_iter().chain(next)) {
-            let page = pages[number].open(body, *is_nullable, *data_type == DataType::Utf8View)?;
-            (self.open[number], self.next) = (Some(page), number + 1);
+        if let Some(next) = next.filter(|_| pages[number].body.is_pending()) {
+            decompress_together(&[&pages[number].body, &next.body])?;
         }
+        let page = pages[number].open(*is_nullable, *data_type == DataType::Utf8View)?;
+        (self.open[number], self.next) = (Some(page), number + 1);
         self.first_open = self.first_open.min(number);
         Ok(())
     }
@@ -208,7 +210,7 @@ impl<P: Plain> Column<P> {
     fn for_each_page(
         &mut self,
         rows: &Selection,
-        mut visit: impl FnMut(&[P::Native], &mut Body<P>, Rows, Option<BooleanBuffer>) -> Result<()>,
+        mut visit: impl FnMut(Option<&P>, &mut Body<P>, Rows, Option<BooleanBuffer>) -> Result<()>,
     ) -> Result<()> {
         let (selection, mut positions) = (rows, Vec::new());
         for number in self.stored.pages_of(rows) {
@@ -222,7 +224,7 @@ impl<P: Plain> Column<P> {
             let Some(page) = &mut self.open[number] else { continue };
             let located = page.validity.as_ref().map(|own| own.locate(rows, &mut positions));
             let (valid, rows) = located.map_or((None, rows), |(valid, rows)| (Some(valid), rows));
-            visit(&self.dictionary.items, &mut page.body, rows, valid)?;
+            visit(self.dictionary.as_ref(), &mut page.body, rows, valid)?;
         }
         Ok(())
     }
@@ -243,7 +245,7 @@ where
     Values<P::Native>: IntoArray,
 {
     fn read(&mut self, rows: &Selection) -> Result<ArrayRef> {
-        let buffers = self.load_dictionary(rows)?.unwrap_or_default();
+        let buffers = self.dictionary(rows)?.map(P::as_dictionary).unwrap_or_default();
         let mut out = Values { items: Vec::with_capacity(rows.len()), buffers };
         let (mut nulls, mut codes) = (NullBufferBuilder::new(rows.len()), Vec::new());
         self.for_each_page(rows, |dictionary, body, rows, valid| {
@@ -253,8 +255,8 @@ where
                 Body::Codes(packed) => {
                     codes.clear();
                     packed.read(rows, &mut codes)?;
-                    check_codes(&codes, dictionary.len())?;
-                    out.items.extend(codes.iter().map(|code| dictionary[*code as usize]));
+                    check_codes(&codes, dictionary.map_or(0, P::len))?;
+                    dictionary.inspect(|own| own.look_up(&codes, &mut out.items));
                 }
             }
             match valid {
@@ -270,10 +272,13 @@ where
     }
 
     fn encoded(&mut self, rows: &Selection) -> Result<Encoded> {
-        let mut entries = match self.load_dictionary(rows)? {
-            Some(buffers) => Values { items: self.dictionary.items.clone(), buffers },
-            None => Values::default(),
+        let mut entries = Values {
+            items: Vec::with_capacity(self.entry_count(rows).min(rows.len()) + 1),
+            buffers: Vec::new(),
         };
+        if let Some(dictionary) = self.dictionary(rows)? {
+            dictionary.read(Rows::Range(0, dictionary.len()), &mut entries);
+        }
         let (mut codes, mut null) = (Vec::with_capacity(rows.len()), None);
         self.for_each_page(rows, |dictionary, body, rows, valid| {
             let (start, known) = (codes.len(), entries.items.len());
@@ -284,7 +289,7 @@ where
                 }
                 Body::Codes(packed) => {
                     packed.read(rows, &mut codes)?;
-                    check_codes(&codes[start..], dictionary.len())?;
+                    check_codes(&codes[start..], dictionary.map_or(0, P::len))?;
                 }
             }
             if let Some(valid) = valid {
@@ -310,9 +315,21 @@ where
             + plain.map(|page| rows.within(&page.rows).len()).sum::<usize>()
     }
 
+    fn pending<'a>(&'a self, rows: &'a Selection) -> Box<dyn Iterator<Item = &'a Compressed> + 'a> {
+        let Stored { dictionary, pages, .. } = &self.stored;
+        let dictionary =
+            dictionary.iter().filter(|_| self.dictionary.is_none() && self.stored.has_codes(rows));
+        let is_wanted = move |number: &usize| {
+            self.open[*number].is_none() && rows.within(&pages[*number].rows).len() > 0
+        };
+        let pages = self.stored.pages_of(rows).filter(is_wanted).map(|number| &pages[number].body);
+        Box::new(dictionary.map(|(own, _)| own).chain(pages).filter(|own| own.is_pending()))
+    }
+
     fn close_before(&mut self, rows: &Selection) {
         let last = self.stored.pages_of(rows).end.saturating_sub(1).max(self.first_open);
         self.open[self.first_open..last].fill_with(|| None);
+        self.stored.pages[self.first_open..last].iter().for_each(|page| page.body.forget());
         self.first_open = last;
     }
 }

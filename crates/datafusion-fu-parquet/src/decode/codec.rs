@@ -1,6 +1,6 @@
 //! Decompresses one page at a time, so that pages with no wanted row stay as they are.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use bytes::Bytes;
 use datafusion::parquet::basic::Compression;
@@ -35,24 +35,32 @@ impl Codec {
     }
 }
 
-#[derive(Debug)]
-pub(super) struct Compressed {
-    pub codec: Codec,
-    pub bytes: Bytes,
+pub(crate) struct Compressed {
+    codec: Codec,
+    bytes: Bytes,
     /// Once decompressed, as the page's header states it.
     pub size: usize,
+    /// What [`decompress_together`] made of it.
+    ready: Cell<Option<Vec<u8>>>,
 }
 
 impl Compressed {
-    /// The result may be a part of the column chunk. With the `next` page, it may give that too.
-    pub fn decompress(&self, next: Option<&Self>) -> Result<(Bytes, Option<Bytes>)> {
+    pub(super) fn new(codec: Codec, bytes: Bytes, size: usize) -> Self {
+        Self { codec, bytes, size, ready: Cell::new(None) }
+    }
+
+    /// The result may be a part of the column chunk.
+    pub(super) fn decompress(&self) -> Result<Bytes> {
         let bytes = match self.codec {
-            Codec::None => return Ok((self.bytes.clone(), None)),
+            Codec::None => return Ok(self.bytes.clone()),
             // A page of only NULLs may have no bytes at all.
             _ if self.size == 0 => Bytes::new(),
             Codec::Snappy => match self.elements().ok_or_else(wrong_size)? {
                 elements if is_one_literal(elements) => self.bytes.slice_ref(&elements[3..]),
-                elements => return self.with_snappy(elements, next),
+                _ => decompress_together(&[self])
+                    .map(|()| self.ready.take())?
+                    .unwrap_or_default()
+                    .into(),
             },
             Codec::Zstd => {
                 let mut bytes = Vec::with_capacity(self.size);
@@ -61,7 +69,12 @@ impl Compressed {
                 bytes.into()
             }
         };
-        (bytes.len() == self.size).then_some((bytes, None)).ok_or_else(wrong_size)
+        (bytes.len() == self.size).then_some(bytes).ok_or_else(wrong_size)
+    }
+
+    /// Frees what was decompressed ahead.
+    pub(super) fn forget(&self) {
+        self.ready.take();
     }
 
     /// What follows the length of a Snappy page, if that is the stated one.
@@ -72,16 +85,24 @@ impl Compressed {
         is_right.then(|| &self.bytes[at..])
     }
 
-    fn with_snappy(&self, elements: &[u8], next: Option<&Self>) -> Result<(Bytes, Option<Bytes>)> {
-        let next = next.and_then(|next| Some((next.elements()?, next.size)));
-        let mut next =
-            next.filter(|(own, _)| !is_one_literal(own)).map(|(own, size)| (own, vec![0; size]));
-        let mut bytes = vec![0; self.size];
-        let second = next.as_mut().map(|(elements, bytes)| Stream::new(elements, bytes));
-        snappy::decompress(Stream::new(elements, &mut bytes), second)
-            .ok_or_else(|| damaged("a page is not valid Snappy"))?;
-        Ok((bytes.into(), next.map(|(_, bytes)| bytes.into())))
+    /// Whether [`decompress_together`] has work to do on it.
+    pub fn is_pending(&self) -> bool {
+        let ready = self.ready.take();
+        let is_ready = ready.is_some();
+        self.ready.set(ready);
+        !is_ready && self.elements().is_some_and(|elements| !is_one_literal(elements))
     }
+}
+
+/// Snappy pages decompress faster side by side than one by one. Long ones should come first.
+pub(crate) fn decompress_together(pages: &[&Compressed]) -> Result<()> {
+    let pending = pages.iter().filter(|page| page.is_pending());
+    let mut pending: Vec<_> =
+        pending.filter_map(|page| Some((page, page.elements()?, vec![0; page.size]))).collect();
+    snappy::decompress(pending.iter_mut().map(|(_, elements, bytes)| Stream::new(elements, bytes)))
+        .ok_or_else(|| damaged("a page is not valid Snappy"))?;
+    pending.into_iter().for_each(|(page, _, bytes)| page.ready.set(Some(bytes)));
+    Ok(())
 }
 
 /// Bit-packed codes seldom compress, and are then one literal with a length of two bytes.

@@ -13,6 +13,7 @@ use datafusion::parquet::errors::ParquetError;
 
 pub use chunk::Encoded;
 pub(crate) use chunk::{Chunk, Fetched, open};
+pub(crate) use codec::{Compressed, decompress_together};
 pub(crate) use selection::Rows;
 pub use selection::Selection;
 pub(crate) use types::is_decodable;

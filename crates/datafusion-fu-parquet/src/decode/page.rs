@@ -16,7 +16,6 @@ use super::{Rows, damaged};
 /// An open page has a bit for each row. Longer ones are left to Parquet's own reader.
 const MAX_ROWS: u32 = 1 << 26;
 
-#[derive(Debug)]
 pub(super) struct StoredPage {
     pub rows: Range<usize>,
     pub has_codes: bool,
@@ -62,17 +61,12 @@ impl StoredPage {
             _ => return None,
         };
         let size = size.checked_sub(levels.as_ref().map_or(0, Bytes::len))?;
-        let body = Compressed { codec, bytes: body, size };
+        let body = Compressed::new(codec, body, size);
         Some(Self { rows: start..start + count as usize, has_codes, levels, body, most_values })
     }
 
-    /// Takes its `body` decompressed.
-    pub fn open<P: Plain>(
-        &self,
-        mut body: Bytes,
-        is_nullable: bool,
-        is_text: bool,
-    ) -> Result<OpenPage<P>> {
+    pub fn open<P: Plain>(&self, is_nullable: bool, is_text: bool) -> Result<OpenPage<P>> {
+        let mut body = self.body.decompress()?;
         let levels = match &self.levels {
             _ if !is_nullable => None,
             Some(levels) => Some(levels.clone()),

@@ -23,6 +23,14 @@ pub(super) trait Plain: Sized + Send + 'static {
 
     /// Appends the values at `rows`.
     fn read(&self, rows: Rows, out: &mut Values<Self::Native>);
+
+    fn len(&self) -> usize;
+
+    /// Readies it for [`Self::look_up`], and gives the buffers that must start its output.
+    fn as_dictionary(&mut self) -> Vec<Buffer>;
+
+    /// Appends the value of each of `codes`, which are below its length.
+    fn look_up(&self, codes: &[u32], out: &mut Vec<Self::Native>);
 }
 
 fn too_few() -> datafusion::parquet::errors::ParquetError {
@@ -38,7 +46,9 @@ macro_rules! fixed {
             type Native = $native;
 
             fn new(bytes: Bytes, count: usize, _: bool) -> Result<Self> {
-                (bytes.len() / $width >= count).then_some(Self(bytes)).ok_or_else(too_few)
+                (bytes.len() / $width >= count)
+                    .then(|| Self(bytes.slice(..count * $width)))
+                    .ok_or_else(too_few)
             }
 
             fn read(&self, rows: Rows, out: &mut Values<$native>) {
@@ -49,6 +59,21 @@ macro_rules! fixed {
                         .extend(values[start..end].iter().map(|v| <$native>::from_le_bytes(*v))),
                     _ => rows.extend(&mut out.items, |at| <$native>::from_le_bytes(values[at])),
                 }
+            }
+
+            fn len(&self) -> usize {
+                self.0.len() / $width
+            }
+
+            fn as_dictionary(&mut self) -> Vec<Buffer> {
+                Vec::new()
+            }
+
+            fn look_up(&self, codes: &[u32], out: &mut Vec<$native>) {
+                let (values, _) = self.0.as_chunks::<$width>();
+                out.extend(
+                    codes.iter().map(|code| <$native>::from_le_bytes(values[*code as usize])),
+                );
             }
         }
     };
@@ -61,6 +86,8 @@ pub(super) struct Strings {
     buffer: Buffer,
     /// Where each length lies, and where the last value ends.
     starts: Vec<u32>,
+    /// Of all values, once it serves as a dictionary.
+    views: Vec<u128>,
 }
 
 const LENGTH: usize = size_of::<u32>();
@@ -96,12 +123,29 @@ impl Plain for Strings {
             Ok(own) => Buffer::from_vec(Vec::from(own)),
             Err(part) => Buffer::from(&part[..end]),
         };
-        let page = Self { buffer, starts };
+        let page = Self { buffer, starts, views: Vec::new() };
         let is_valid = |index| simdutf8::basic::from_utf8(page.value(index).1).is_ok();
         match are_valid || (0..count).all(is_valid) {
             true => Ok(page),
             false => Err(damaged("encountered non UTF-8 data in a column of text")),
         }
+    }
+
+    fn len(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    fn as_dictionary(&mut self) -> Vec<Buffer> {
+        if self.views.len() < self.len() {
+            let mut all = Values::default();
+            self.read(Rows::Range(0, self.len()), &mut all);
+            self.views = all.items;
+        }
+        vec![self.buffer.clone()]
+    }
+
+    fn look_up(&self, codes: &[u32], out: &mut Vec<u128>) {
+        out.extend(codes.iter().map(|code| self.views[*code as usize]));
     }
 
     fn read(&self, rows: Rows, out: &mut Values<u128>) {

@@ -9,6 +9,7 @@ use super::{Rows, damaged};
 
 /// From one wanted value in this many, unpacking all of them beats picking.
 const DENSE: usize = 5;
+const RUNS_AHEAD: usize = 6;
 /// The bytes that unpacking eight values may touch.
 const GROUP_REACH: usize = 40;
 
@@ -51,6 +52,9 @@ impl Hybrid {
         }
         // Some writers leave out the padding of the last run.
         let size = (count * self.width).min(self.bytes.len() - at);
+        // Each header is found from the last. Runs are mostly of one size, so this read of a later
+        // header brings it into the cache in time.
+        std::hint::black_box(self.bytes.get(last.next + RUNS_AHEAD * (length + size)).copied());
         let count = (size * 8).checked_div(self.width).unwrap_or(count * 8);
         Some(Run { start, end: start + count, at, next: at + size, repeated: None })
     }

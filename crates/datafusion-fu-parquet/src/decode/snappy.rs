@@ -148,10 +148,15 @@ fn advance<const N: usize>(mut streams: [&mut Stream; N]) -> Option<()> {
     Some(())
 }
 
-/// `None` if a page is damaged.
-pub(super) fn decompress<'a>(mut first: Stream<'a>, second: Option<Stream<'a>>) -> Option<()> {
-    if let Some(mut second) = second {
+/// `None` if a page is damaged. Long pages should come first.
+pub(super) fn decompress<'a>(pages: impl IntoIterator<Item = Stream<'a>>) -> Option<()> {
+    let mut pages = pages.into_iter();
+    let Some(mut first) = pages.next() else { return Some(()) };
+    for mut second in pages {
         advance([&mut first, &mut second])?;
+        if first.safe_steps() == 0 {
+            std::mem::swap(&mut first, &mut second);
+        }
         second.finish()?;
     }
     first.finish()
@@ -192,22 +197,22 @@ mod tests {
     #[test]
     fn agrees_with_the_snap_crate_on_whole_and_damaged_pages() {
         const GUARD: [u8; 128] = [0xaa; 128];
-        let seeds = std::env::var("FUZZ_SEEDS").map_or(300, |seeds| seeds.parse().unwrap());
+        let seeds = std::env::var("CASES").map_or(300, |seeds| seeds.parse().unwrap());
         for seed in 0..seeds {
             let rng = &mut StdRng::seed_from_u64(seed);
-            let pages: Vec<_> = (0..rng.random_range(1..3)).map(|_| page(rng)).collect();
+            let pages: Vec<_> = (0..rng.random_range(1..4)).map(|_| page(rng)).collect();
             let size = |page: &Vec<u8>| varint(page).unwrap().0 as usize;
             let mut outputs: Vec<_> = pages
                 .iter()
                 .map(|own| [&GUARD, &vec![0; size(own)][..], &GUARD].concat())
                 .collect();
-            let mut streams = pages.iter().zip(&mut outputs).map(|(page, output)| {
+            let streams = pages.iter().zip(&mut outputs).map(|(page, output)| {
                 Stream::new(
                     &page[varint(page).unwrap().1..],
                     &mut output[GUARD.len()..][..size(page)],
                 )
             });
-            let outcome = decompress(streams.next().unwrap(), streams.next());
+            let outcome = decompress(streams);
             assert!(outputs.iter().all(|own| own.starts_with(&GUARD) && own.ends_with(&GUARD)));
             let ours = outputs.iter().map(|own| own[GUARD.len()..own.len() - GUARD.len()].to_vec());
             let theirs =

@@ -1,4 +1,4 @@
-//! Files with changed bytes. `FUZZ_SEEDS=100000` runs more of them.
+//! Files with changed bytes. `CASES=100000` runs more of them.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -32,7 +32,7 @@ async fn a_damaged_file_is_an_error_and_no_panic_or_misread() {
             report(panic);
         }
     }));
-    let seeds = std::env::var("FUZZ_SEEDS").map_or(150, |seeds| seeds.parse().unwrap());
+    let seeds = std::env::var("CASES").map_or(150, |seeds| seeds.parse().unwrap());
     let (mut errors, mut misread) = (0, Vec::new());
     for seed in 0..seeds {
         let rng = &mut StdRng::seed_from_u64(seed);

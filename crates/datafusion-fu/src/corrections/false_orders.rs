@@ -61,7 +61,19 @@ fn corrected(node: Plan, is_sorted: bool, config: &ConfigOptions) -> Result<Plan
     let children = node.children().into_iter().enumerate().map(child).collect::<Result<_>>()?;
     let node = replace_children_if_necessary(Arc::clone(&node), children)?;
     let all = (0..node.schema().fields().len()).filter(|_| is_limit && is_sorted);
-    hidden(all.chain(thought_monotonic(&node)).collect(), node, config)
+    hidden(
+        all.chain(thought_monotonic(&node)).chain(thought_constant(&node)).collect(),
+        node,
+        config,
+    )
+}
+
+/// The constants of `node` if it is an outer merge join, whose inputs need theirs to spare a sort.
+fn thought_constant(node: &Plan) -> Vec<usize> {
+    let is_outer =
+        node.downcast_ref().is_some_and(|join: &SortMergeJoinExec| join.join_type().is_outer());
+    let constants = node.equivalence_properties().constants().into_iter().filter(|_| is_outer);
+    constants.flat_map(|constant| collect_columns(&constant.expr)).map(|own| own.index()).collect()
 }
 
 /// The results of `node`, if it is a window, that DataFusion would take to be in order.
@@ -110,20 +122,12 @@ fn misleading(node: &Plan, position: usize, child: &Plan, is_sorted: bool) -> Ha
         .downcast_ref::<HashJoinExec>()
         .map(|join| join.join_type)
         .or(node.downcast_ref::<NestedLoopJoinExec>().map(|join| *join.join_type()));
-    let Some(kind) =
-        built.or(node.downcast_ref::<SortMergeJoinExec>().map(SortMergeJoinExec::join_type))
-    else {
-        return HashSet::new();
-    };
+    let Some(kind) = built else { return HashSet::new() };
     let (known, mut found) = (child.equivalence_properties(), HashSet::new());
     if kind == JoinType::Full || kind == [JoinType::Right, JoinType::Left][position] {
         found.extend(known.constants().iter().flat_map(|constant| columns(&constant.expr)));
     }
-    if is_sorted
-        && built.is_some()
-        && position == 0
-        && matches!(kind, JoinType::Inner | JoinType::Right)
-    {
+    if is_sorted && position == 0 && matches!(kind, JoinType::Inner | JoinType::Right) {
         found.extend(known.oeq_class().iter().flatten().flat_map(|key| columns(&key.expr)));
     }
     found

@@ -98,7 +98,7 @@ pub fn with_corrections(mut builder: SessionStateBuilder) -> SessionStateBuilder
     leaf_pushdown::GUARDS
         .iter()
         .chain(&join_keys::GUARDS)
-        .chain([&constant_filters::GUARD])
+        .chain([&constant_filters::GUARD, &distinct_aliases::GUARD])
         .for_each(|guard| guard.put_on(logical));
     logical.push(Arc::new(Rule("fu_correct_offsets", Some(ApplyOrder::TopDown), |node, _| {
         offsets::lowered(node)
@@ -122,6 +122,7 @@ pub fn with_corrections(mut builder: SessionStateBuilder) -> SessionStateBuilder
     let options = builder.config().get_or_insert_default().options_mut();
     // The two planners differ on whether `x IS TRUE` can be NULL (apache/datafusion#24096).
     options.execution.skip_physical_aggregate_schema_check = true;
+    aggregate_filters::turn_off(options);
     // Otherwise a LIMIT over a sorted view takes any rows.
     options.sql_parser.enable_subquery_sort_elimination = false;
     builder.expr_planners().get_or_insert_default().splice(

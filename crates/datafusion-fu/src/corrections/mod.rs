@@ -20,6 +20,7 @@
 //! No function is replaced under its own name. A call becomes one of a function `fu_...`, which every
 //! session with the pack has, so a plan means the same in each process of a cluster.
 
+mod aggregate_filters;
 mod aggregates;
 mod ambiguous_names;
 mod argument_errors;
@@ -28,6 +29,7 @@ mod cast_statistics;
 mod constant_filters;
 mod date_arithmetic;
 mod decimal_literals;
+mod distinct_aliases;
 mod distinct_from;
 mod equal_keys;
 mod false_keys;

@@ -14,6 +14,7 @@ const STEP: usize = 1024;
 pub(crate) struct Interner<K> {
     slots: Vec<u32>,
     pub keys: Vec<K>,
+    skipped: Option<usize>,
     hasher: RandomState,
 }
 
@@ -67,28 +68,37 @@ impl<K: Copy + Eq + Hash> Interner<K> {
         }
     }
 
-    /// Adds a number that no key maps to.
+    /// The one number that no key maps to, which the first call adds.
     pub fn skip_number(&mut self, filler: K) -> usize {
-        self.keys.push(filler);
-        self.keys.len() - 1
+        *self.skipped.get_or_insert_with(|| {
+            self.keys.push(filler);
+            self.keys.len() - 1
+        })
+    }
+
+    pub fn skipped(&self) -> Option<usize> {
+        self.skipped
     }
 
     /// Lays the table out for this many keys, which are at least those that it has.
     pub fn reserve(&mut self, keys: usize) {
         let length = (4 * keys).next_power_of_two().max(256);
-        let old = std::mem::replace(&mut self.slots, vec![EMPTY; length]);
-        for number in old.into_iter().filter(|number| *number != EMPTY) {
-            let mut at = self.hasher.hash_one(self.keys[number as usize]) as usize & (length - 1);
+        self.slots = vec![EMPTY; length];
+        for (number, key) in
+            self.keys.iter().enumerate().filter(|(own, _)| Some(*own) != self.skipped)
+        {
+            let mut at = self.hasher.hash_one(key) as usize & (length - 1);
             while self.slots[at] != EMPTY {
                 at = (at + 1) & (length - 1);
             }
-            self.slots[at] = number;
+            self.slots[at] = number as u32;
         }
     }
 
     pub fn clear(&mut self) {
         self.slots.fill(EMPTY);
         self.keys.clear();
+        self.skipped = None;
     }
 
     pub fn size(&self) -> usize {

@@ -2,6 +2,7 @@
 
 pub mod interner;
 mod numbering;
+mod packed;
 mod view_memo;
 mod words;
 
@@ -16,6 +17,7 @@ use datafusion::physical_plan::aggregates::order::GroupOrdering;
 
 use super::kernels::{is_word, warm_text};
 pub(crate) use numbering::Numbering;
+use packed::PackedKeys;
 use view_memo::ViewMemo;
 use words::WordKeys;
 
@@ -26,7 +28,7 @@ pub(crate) struct GroupIndexer(Kind, SchemaRef);
 
 enum Kind {
     Words(WordKeys),
-    BuiltIn(Box<dyn GroupValues>, Option<ViewMemo>),
+    Other(Box<dyn GroupValues>, Option<ViewMemo>),
 }
 
 impl GroupIndexer {
@@ -34,7 +36,12 @@ impl GroupIndexer {
         Ok(Self(
             match keys.fields().as_ref() {
                 [key] if is_word(key.data_type()) => Kind::Words(WordKeys::new(key.data_type())),
-                _ => Kind::BuiltIn(new_group_values(Arc::clone(keys), &GroupOrdering::None)?, None),
+                _ => match PackedKeys::new(keys) {
+                    Some(packed) => Kind::Other(Box::new(packed), None),
+                    None => {
+                        Kind::Other(new_group_values(Arc::clone(keys), &GroupOrdering::None)?, None)
+                    }
+                },
             },
             Arc::clone(keys),
         ))
@@ -43,7 +50,7 @@ impl GroupIndexer {
     /// For batches as they come from a scan, where text often arrives as the same few views.
     pub fn for_scanned(keys: &SchemaRef) -> Result<Self> {
         let mut indexer = Self::new(keys)?;
-        if let (Kind::BuiltIn(_, memo), [key]) = (&mut indexer.0, keys.fields().as_ref())
+        if let (Kind::Other(_, memo), [key]) = (&mut indexer.0, keys.fields().as_ref())
             && key.data_type() == &DataType::Utf8View
         {
             *memo = Some(ViewMemo::default());
@@ -74,16 +81,14 @@ impl GroupIndexer {
         groups.clear();
         match &mut self.0 {
             Kind::Words(words) => words.assign(&keys[0], groups),
-            Kind::BuiltIn(built_in, Some(memo)) => {
-                memo.assign(&keys[0], built_in.as_mut(), groups)?
-            }
-            Kind::BuiltIn(built_in, None) => {
+            Kind::Other(other, Some(memo)) => memo.assign(&keys[0], other.as_mut(), groups)?,
+            Kind::Other(other, None) => {
                 let (rows, mut more) = (keys[0].len(), Vec::new());
                 for start in (0..rows).step_by(WARM_ROWS) {
                     let slice = |key: &ArrayRef| key.slice(start, WARM_ROWS.min(rows - start));
                     let keys: Vec<_> = keys.iter().map(slice).collect();
                     keys.iter().for_each(|key| warm_text(key));
-                    built_in.intern(&keys, &mut more)?;
+                    other.intern(&keys, &mut more)?;
                     groups.append(&mut more);
                 }
             }
@@ -94,16 +99,14 @@ impl GroupIndexer {
     pub fn group_count(&self) -> usize {
         match &self.0 {
             Kind::Words(words) => words.len(),
-            Kind::BuiltIn(built_in, _) => built_in.len(),
+            Kind::Other(other, _) => other.len(),
         }
     }
 
     pub fn size(&self) -> usize {
         match &self.0 {
             Kind::Words(words) => words.size(),
-            Kind::BuiltIn(built_in, memo) => {
-                built_in.size() + memo.as_ref().map_or(0, ViewMemo::size)
-            }
+            Kind::Other(other, memo) => other.size() + memo.as_ref().map_or(0, ViewMemo::size),
         }
     }
 
@@ -112,10 +115,10 @@ impl GroupIndexer {
         match self.0 {
             Kind::Words(words) => Ok(vec![words.into_keys()?]),
             // DataFusion panics if it is asked for no keys in its row format.
-            Kind::BuiltIn(built_in, _) if built_in.is_empty() => {
+            Kind::Other(other, _) if other.is_empty() => {
                 Ok(RecordBatch::new_empty(self.1).columns().to_vec())
             }
-            Kind::BuiltIn(mut built_in, _) => built_in.emit(EmitTo::All),
+            Kind::Other(mut other, _) => other.emit(EmitTo::All),
         }
     }
 }

@@ -30,12 +30,12 @@ impl ViewMemo {
     pub fn assign(
         &mut self,
         keys: &ArrayRef,
-        built_in: &mut dyn GroupValues,
+        all_keys: &mut dyn GroupValues,
         groups: &mut Vec<usize>,
     ) -> Result<()> {
         if self.paused > 0 {
             self.paused -= 1;
-            return built_in.intern(std::slice::from_ref(keys), groups);
+            return all_keys.intern(std::slice::from_ref(keys), groups);
         }
         let text = keys.as_string_view();
         let buffers = text.data_buffers();
@@ -63,7 +63,7 @@ impl ViewMemo {
                 (known..self.views.keys.len()).filter_map(first_row).collect();
             self.paused = if first_rows.len() == groups.len() { PAUSE } else { 0 };
             let mut new_groups = Vec::new();
-            built_in
+            all_keys
                 .intern(&[take(keys, &UInt32Array::from(first_rows), None)?], &mut new_groups)?;
             self.group_of_view.append(&mut new_groups);
         }

@@ -15,19 +15,13 @@ const UNKNOWN: u32 = u32::MAX;
 pub(super) struct WordKeys {
     data_type: DataType,
     pub interner: Interner<u64>,
-    null_group: Option<usize>,
     /// The group of each word below [`SMALL`] that was looked up here, else [`UNKNOWN`].
     small: Vec<u32>,
 }
 
 impl WordKeys {
     pub fn new(data_type: &DataType) -> Self {
-        Self {
-            data_type: data_type.clone(),
-            interner: Interner::default(),
-            null_group: None,
-            small: Vec::new(),
-        }
+        Self { data_type: data_type.clone(), interner: Interner::default(), small: Vec::new() }
     }
 
     /// `groups` is empty.
@@ -36,7 +30,7 @@ impl WordKeys {
         let Some(nulls) = keys.nulls().filter(|nulls| nulls.null_count() > 0) else {
             return self.intern(&words, groups);
         };
-        let null_group = *self.null_group.get_or_insert_with(|| self.interner.skip_number(0));
+        let null_group = self.interner.skip_number(0);
         for (start, end) in nulls.valid_slices() {
             groups.resize(start, null_group);
             self.interner.intern(&words[start..end], groups);
@@ -76,15 +70,14 @@ impl WordKeys {
     }
 
     pub fn into_keys(self) -> Result<ArrayRef> {
-        let (length, words) = (self.len(), self.interner.keys);
+        let (length, null_group, words) = (self.len(), self.interner.skipped(), self.interner.keys);
         let values: Buffer = match self.data_type.primitive_width() {
             Some(1) => words.iter().map(|word| *word as u8).collect(),
             Some(2) => words.iter().map(|word| *word as u16).collect(),
             Some(4) => words.iter().map(|word| *word as u32).collect(),
             _ => Buffer::from_vec(words),
         };
-        let nulls =
-            self.null_group.map(|null| NullBuffer::from_iter((0..length).map(|g| g != null)));
+        let nulls = null_group.map(|null| NullBuffer::from_iter((0..length).map(|g| g != null)));
         let keys = ArrayData::builder(self.data_type).len(length).add_buffer(values).nulls(nulls);
         Ok(make_array(keys.build()?))
     }

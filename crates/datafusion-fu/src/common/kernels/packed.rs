@@ -126,7 +126,7 @@ impl RowFormat {
                     let own =
                         if *data_type == DataType::Boolean { &DataType::UInt8 } else { data_type };
                     let data = ArrayData::builder(own.clone()).len(count).add_buffer(buffer.into());
-                    make_array(data.nulls(Some(nulls)).build()?)
+                    make_array(data.nulls(Some(nulls).filter(|own| own.null_count() > 0)).build()?)
                 }
             };
             Ok(cast(&stored, data_type)?)

@@ -28,8 +28,8 @@ use crate::udf::accumulators::{Bars, Screen, UNORDERED};
 const BYTES_PER_ROW: usize = 28;
 /// What an entry takes beside its key: a group, a bucket, a place and up to eight bars.
 const BYTES_PER_ENTRY: usize = 32;
-/// With no screen, rows per entry from which codes pay.
-const GOOD_REPETITION: usize = 3;
+/// Rows per entry from which codes pay. With fewer, the longer runs of plain batches are better.
+const GOOD_REPETITION: usize = 2;
 
 /// How an aggregation reads its scan.
 #[derive(Debug)]
@@ -172,11 +172,15 @@ impl Worker<'_> {
         let all = (0..reading.input.fields().len()).collect_vec();
         let order = reading.order.iter().flat_map(|(order, _)| order.columns());
         let early = reading.keys.columns().iter().chain(order).copied().collect_vec();
-        group.load(if reading.screen.is_some() { reading.keys.columns() } else { &all }).await?;
+        // Where the last row group had no row to give, the next may well need only its key read.
+        let first = if self.is_sated { reading.keys.columns() } else { &all };
+        group.load(first).await?;
         while let Some(rows) = group.next_window(&early) {
+            group.expect(first, &rows)?;
             if self.read_by_code(reading, group, rows.clone()).await? {
                 continue;
             }
+            self.is_sated = false;
             group.load(&all).await?;
             let mut cursor = group.cursor(&all, rows)?;
             while let Some((columns, _)) = group.next_batch(&mut cursor)? {
@@ -201,8 +205,7 @@ impl Worker<'_> {
         let Some((keys, mut codes)) = reading.keys(group, &rows)? else { return Ok(false) };
         let key_bytes: usize = keys.iter().map(Array::get_array_memory_size).sum();
         let mut entries = Entries::new(keys);
-        let do_repeat = entries.len() * GOOD_REPETITION <= count;
-        if !(do_repeat || reading.screen.is_some())
+        if entries.len() * GOOD_REPETITION > count
             || !claim
                 .try_resize(count * BYTES_PER_ROW + entries.len() * BYTES_PER_ENTRY + key_bytes)
         {
@@ -216,6 +219,7 @@ impl Worker<'_> {
             let bars = self.bars(screen, &mut entries, &codes).await?;
             reading.narrow(group, bars, (&mut rows, &mut codes)).await?;
         }
+        self.is_sated = rows.is_empty();
         if !rows.is_empty() {
             group.load(reading.payload.columns()).await?;
             self.feed(reading, group, rows, (&mut entries, &codes)).await?;

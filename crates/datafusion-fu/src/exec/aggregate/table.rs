@@ -50,7 +50,11 @@ impl GroupTable {
     /// leave the allocator with as much again in blocks that they have outgrown.
     #[must_use]
     pub fn try_reserve(&mut self) -> bool {
-        self.claim.try_resize(2 * (self.indexer.size() + self.accumulators.size()))
+        self.claim.try_resize(2 * self.size())
+    }
+
+    pub fn size(&self) -> usize {
+        self.indexer.size() + self.accumulators.size()
     }
 
     /// Adds rows of the layout's carried columns.

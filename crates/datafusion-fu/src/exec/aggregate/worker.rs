@@ -10,10 +10,12 @@ use super::accumulators::Scratch;
 use super::run::AggregateState;
 use super::table::GroupTable;
 use crate::common::group_values::GroupIndexer;
-use crate::exec::radix::RadixPartitioner;
+use crate::exec::radix::{BUCKETS, RadixPartitioner};
 
 /// Up to this many groups, splitting costs more than the cache misses that it saves.
 pub(super) const MAX_LOCAL_GROUPS: usize = 1 << 17;
+/// The same for a table whose groups are fewer, and yet enough to fill all buckets.
+const MAX_LOCAL_BYTES: usize = 8 << 20;
 /// A run pulls every table through the cache once, so it should have about a row per group.
 const RUN_ROWS: std::ops::RangeInclusive<usize> = 1 << 18..=1 << 20;
 /// Rows per group from which a thread's own table pays, as with sorted input or a hot key.
@@ -26,12 +28,14 @@ pub(super) struct Worker<'a> {
     seen: usize,
     run: RadixPartitioner,
     pub scratch: Scratch,
+    /// Whether the last window of a row group had no row that mattered.
+    pub is_sated: bool,
 }
 
 impl<'a> Worker<'a> {
     pub fn new(state: &'a AggregateState) -> Result<Self> {
         let (own, run) = (Some(own_table(state)?), RadixPartitioner::new(&state.env.budget));
-        Ok(Self { state, own, seen: 0, run, scratch: Scratch::default() })
+        Ok(Self { state, own, seen: 0, run, scratch: Scratch::default(), is_sated: false })
     }
 
     /// Takes rows of the operator's input.
@@ -61,7 +65,10 @@ impl<'a> Worker<'a> {
         let groups = table.group_count();
         // Keys that have hardly repeated by now will overflow the table.
         let will_overflow = groups > MAX_LOCAL_GROUPS / 4 && self.seen < groups + groups / 8;
-        if !table.try_reserve() || will_overflow {
+        // Large states would be held by every thread, and then merged.
+        let is_heavy =
+            (4 * BUCKETS..MAX_LOCAL_GROUPS / 4).contains(&groups) && table.size() > MAX_LOCAL_BYTES;
+        if !table.try_reserve() || will_overflow || is_heavy {
             return self.give_up_own().await;
         }
         if groups > MAX_LOCAL_GROUPS {

@@ -17,8 +17,7 @@ use datafusion::logical_expr::{self, Expr, LogicalPlan, Projection, SortExpr, id
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig};
 use itertools::Itertools;
 
-use super::accumulator::spell_directions;
-use super::columns::Columns;
+use super::columns::{Columns, spell_directions};
 use super::job::{directions_of, in_sql_order};
 use super::rewrite::{applies, without_constants};
 use crate::planner::rule::{Rewritten, Rule};
@@ -42,7 +41,8 @@ pub(super) static FIRST_ROW: Aggregate = Aggregate::with_accumulators(
         one_group: Some(|call, _| Ok(Box::new(OneGroup::new(groups(call)?)))),
         many_groups: Some(|call, _| Ok(Box::new(groups(call)?))),
     },
-);
+)
+.screened(|call| columns(call).screen(1));
 
 fn columns(call: &Call) -> Columns<'_> {
     Columns { call, directions_at: 0 }

@@ -141,7 +141,7 @@ impl TableOperation for DedupJob {
             Expr::Column(_) => key,
             _ => key.alias(format!("__fu_key_{}", index + 1)),
         });
-        let directions = lit(accumulator::spell_directions(&self.directions));
+        let directions = lit(super::columns::spell_directions(&self.directions));
         let n = call.expr("n").clone();
         let (function, mut arguments) = match has_ranks {
             true => (&TOP_PEERS, vec![n, lit(NUMBERINGS[limited as usize].0), directions]),

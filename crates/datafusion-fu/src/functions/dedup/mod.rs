@@ -84,15 +84,12 @@ pub(crate) fn add_to(registry: &mut Registry) {
         plan: plan_sql,
     });
     let around_joins = [Place::Before("join_selection"), Place::After("join_selection")];
-    registry.wrap_between("estimates", around_joins, |plan, config| {
-        operator::estimate(plan, config)?.map_or_else(|| peers::estimate(plan), |own| Ok(Some(own)))
-    });
+    registry.wrap_between("estimates", around_joins, operator::estimate);
     registry.add(&accumulator::TOP_ROWS);
     registry.add(&peers::TOP_PEERS);
     registry.add(&first_row::FIRST_ROW);
     registry.scalars.push(rewrite::bits_udf().into());
     registry.table_operators.push(("FuDedupExec", operator::recognize));
-    registry.table_operators.push(("FuDedupExec", peers::recognize));
     registry.rules.push((Place::First, Arc::new(rewrite::DISTINCT_ON_AS_DEDUP)));
     registry.rules.push((Place::After("push_down_filter"), Arc::new(rewrite::ROW_NUMBER_AS_DEDUP)));
     // Once the calls that nothing reads are gone.

@@ -10,12 +10,10 @@ use crate::common::kernels::{ByGroup, warm_groups};
 
 const MAX_LOGGED: u32 = 64;
 const FIRST_SKETCH: u32 = MAX_LOGGED + 1;
-/// With more sketches than this, rows wait until they can be added group by group,
-const MAX_CACHED_SKETCHES: usize = 64;
-/// which is when this many are waiting.
-const RUN_ROWS: usize = 1 << 18;
-/// Runs are too short to pay where there are more groups than this.
-const MAX_SORTED_GROUPS: usize = RUN_ROWS / 8;
+/// With more sketches than this, rows are added group by group,
+const MAX_CACHED_SKETCHES: usize = 8;
+/// if there are this many of them for each group.
+const GOOD_RUN: usize = 8;
 pub(super) const MAX_GROUPS: usize = (u32::MAX - FIRST_SKETCH) as usize;
 
 #[derive(Debug)]
@@ -29,8 +27,6 @@ pub(super) struct Groups<S: Scale> {
     left_in_log: Vec<u8>,
     /// The sum of the sketches' heap sizes.
     in_sketches: usize,
-    /// Rows that are in no log or sketch yet.
-    waiting: (Vec<u32>, Vec<S::Key>),
 }
 
 impl<S: Scale> Default for Groups<S> {
@@ -42,7 +38,6 @@ impl<S: Scale> Default for Groups<S> {
             sketches: Vec::new(),
             left_in_log: Vec::new(),
             in_sketches: 0,
-            waiting: Default::default(),
         }
     }
 }
@@ -58,9 +53,8 @@ impl<S: Scale> Groups<S> {
     }
 
     pub fn heap_size(&self) -> usize {
-        (self.slots.capacity() + self.log_groups.capacity() + self.waiting.0.capacity())
-            * size_of::<u32>()
-            + (self.log_keys.capacity() + self.waiting.1.capacity()) * size_of::<S::Key>()
+        (self.slots.capacity() + self.log_groups.capacity()) * size_of::<u32>()
+            + self.log_keys.capacity() * size_of::<S::Key>()
             + self.sketches.capacity() * size_of::<Sketch<S>>()
             + self.left_in_log.capacity()
             + self.in_sketches
@@ -68,16 +62,10 @@ impl<S: Scale> Groups<S> {
 
     /// Adds each key to the group beside it.
     pub fn add_rows(&mut self, groups: &[usize], keys: &[S::Key]) {
-        // A few hot groups among many tiny ones are no reason to wait.
-        if self.sketches.len() > MAX_CACHED_SKETCHES.max(self.len() / 4)
-            && self.len() <= MAX_SORTED_GROUPS
-        {
-            self.waiting.0.extend(groups.iter().map(|group| *group as u32));
-            self.waiting.1.extend_from_slice(keys);
-            if self.waiting.0.len() >= RUN_ROWS.min(256 * self.len()) {
-                self.add_waiting();
-            }
-            return;
+        if self.sketches.len() > MAX_CACHED_SKETCHES && groups.len() >= GOOD_RUN * self.len() {
+            let rows = groups.iter().copied().zip(keys.iter().copied());
+            return ByGroup::new(self.len(), rows)
+                .for_each_group(|group, keys| self.add_run(group, keys));
         }
         warm_groups(&self.slots, 1, groups);
         let mut rows = groups.iter().zip(keys);
@@ -97,18 +85,6 @@ impl<S: Scale> Groups<S> {
             let Some((&group, &key)) = hard_row else { return };
             self.change_sketch(group, |sketch| sketch.extend(&[key]));
         }
-    }
-
-    fn add_waiting(&mut self) {
-        let (groups, keys) = &mut self.waiting;
-        if groups.is_empty() {
-            return;
-        }
-        let rows = groups.iter().map(|group| *group as usize).zip(keys.iter().copied());
-        let mut runs = ByGroup::new(self.slots.len(), rows);
-        groups.clear();
-        keys.clear();
-        runs.for_each_group(|group, keys| self.add_run(group, keys));
     }
 
     #[inline]
@@ -147,7 +123,6 @@ impl<S: Scale> Groups<S> {
 
     /// Shows `visit` the first `count` groups in turn and forgets them. The rest move down.
     pub fn drain(&mut self, count: usize, visit: &mut dyn FnMut(Contents<S>)) {
-        self.add_waiting();
         let Self { slots, log_groups, log_keys, mut sketches, left_in_log, .. } =
             std::mem::take(self);
         let sketch_of = |slot: u32| slot.checked_sub(FIRST_SKETCH).map(|index| index as usize);

@@ -37,12 +37,12 @@ impl Sampler {
         };
         let kept = match keys.data_type() {
             DataType::UInt64 => {
-                registry(keys.as_primitive::<UInt64Type>().values(), |n| keeps_whole(false, n))
+                pack_bits(keys.as_primitive::<UInt64Type>().values(), |n| keeps_whole(false, n))
             }
             integer if integer.is_integer() => {
                 let keys = cast(keys, &DataType::Int64)?;
                 let keys = keys.as_primitive::<Int64Type>().values();
-                registry(keys, |n| keeps_whole(n < 0, n.unsigned_abs()))
+                pack_bits(keys, |n| keeps_whole(n < 0, n.unsigned_abs()))
             }
             DataType::Dictionary(..) if keys.as_any_dictionary().values().len() < keys.len() => {
                 let dictionary = keys.as_any_dictionary();
@@ -67,9 +67,10 @@ impl Sampler {
 }
 
 #[inline(always)]
-fn registry<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> BooleanBuffer {
+fn pack_bits<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> BooleanBuffer {
     let word = |chunk: &[T]| {
-        chunk.iter().rev().fold(0_u64, |word, value| word << 1 | u64::from(test(*value))).to_le()
+        let word = chunk.iter().fold(0_u64, |word, value| word << 1 | u64::from(test(*value)));
+        (word.reverse_bits() >> (64 - chunk.len())).to_le()
     };
     let words: Vec<u64> = values.chunks(64).map(word).collect();
     BooleanBuffer::new(words.into(), 0, values.len())

@@ -27,6 +27,7 @@ pub(crate) use accumulator::{ManyGroups, OneGroup, state_type};
 pub(crate) use all_rows::AllRows;
 pub(crate) use bars::Bars;
 pub(crate) use counts::ValueCounts;
+pub(crate) use ranking::{Candidate, gather};
 pub(crate) use screen::{BarRequest, Screen, UNORDERED};
 pub(crate) use top_rows::TopRows;
 

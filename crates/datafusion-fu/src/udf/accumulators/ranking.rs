@@ -15,21 +15,25 @@ pub(super) const TIE_BREAK: SortOptions = SortOptions { descending: false, nulls
 
 /// A row that may be among its group's first, and where its columns are.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Candidate {
+pub(crate) struct Candidate {
     pub word: u64,
     pub group: u32,
     pub chunk: u32,
     pub row: u32,
 }
 
-/// The columns of `rows`, of which there is at least one.
-pub(super) fn gather(chunks: &[Vec<ArrayRef>], rows: &[Candidate]) -> Result<Vec<ArrayRef>> {
+/// The first `width` columns of `rows`, of which there is at least one.
+pub(crate) fn gather(
+    chunks: &[Vec<ArrayRef>],
+    rows: &[Candidate],
+    width: usize,
+) -> Result<Vec<ArrayRef>> {
     let places: Vec<_> = rows.iter().map(|row| (row.chunk as usize, row.row as usize)).collect();
     let column = |index: usize| {
         let pieces: Vec<&dyn Array> = chunks.iter().map(|chunk| chunk[index].as_ref()).collect();
         Ok(interleave(&pieces, &places)?)
     };
-    (0..chunks[0].len()).map(column).collect()
+    (0..width).map(column).collect()
 }
 
 /// The first `n` of each group's candidates, group after group.
@@ -79,7 +83,7 @@ fn break_ties(
     directions: &[SortOptions],
 ) -> Result<()> {
     let tied: Vec<_> = ties.iter().flat_map(|tie| &rows[tie.rows.clone()]).copied().collect();
-    let comparators = comparators(&gather(chunks, &tied)?, directions)?;
+    let comparators = comparators(&gather(chunks, &tied, chunks[0].len())?, directions)?;
     let compare = |a: &usize, b: &usize| {
         comparators
             .iter()

@@ -17,10 +17,15 @@ use crate::common::kernels::{gc_views, normalized_keys};
 /// Candidates may grow by this many bytes before they are worth pruning.
 const SLACK_BYTES: usize = 256 << 10;
 
-#[derive(Debug)]
+/// Picks from some candidates, whose columns are in the chunks, those that stay: group after
+/// group, and in order. It may set the bars that are not tracked.
+pub(crate) type Pick =
+    Box<dyn Fn(&[Candidate], &[Vec<ArrayRef>], &mut Bars) -> Result<Vec<Candidate>> + Send>;
+
 pub(crate) struct TopRows {
-    n: usize,
-    directions: Vec<SortOptions>,
+    pick: Pick,
+    /// Of the first column, unless no column orders the rows.
+    direction: Option<SortOptions>,
     types: Vec<DataType>,
     bars: Bars,
     candidates: Vec<Candidate>,
@@ -34,27 +39,35 @@ pub(crate) struct TopRows {
 impl TopRows {
     /// `directions` orders the leading columns, whose types are among `types`.
     pub fn new(n: usize, directions: Vec<SortOptions>, types: Vec<DataType>) -> Self {
-        let (bars, (candidates, chunks)) = (Bars::new(n), Default::default());
-        Self { n, directions, types, bars, candidates, chunks, chunk_bytes: 0, pruned: (0, 0) }
+        let direction = directions.first().copied();
+        let pick = move |rows: &[Candidate], chunks: &[_], bars: &mut Bars| {
+            let winners = rank(rows, bars.len(), n, chunks, &directions)?;
+            if !bars.are_tracked() {
+                let groups = winners.chunk_by(|a, b| a.group == b.group);
+                groups
+                    .filter_map(|own| own.get(n - 1))
+                    .for_each(|last| bars.set(last.group as usize, last.word));
+            }
+            Ok(winners)
+        };
+        Self::picking(Box::new(pick), Bars::new(n), direction, types)
     }
 
-    /// Each group's first `n` candidates, in order.
+    /// For another choice of rows, none of which has lost by `bars`.
+    pub fn picking(
+        pick: Pick,
+        bars: Bars,
+        direction: Option<SortOptions>,
+        types: Vec<DataType>,
+    ) -> Self {
+        let (candidates, chunks) = Default::default();
+        Self { pick, direction, types, bars, candidates, chunks, chunk_bytes: 0, pruned: (0, 0) }
+    }
+
     fn winners(&mut self) -> Result<Vec<Candidate>> {
         let mut candidates = std::mem::take(&mut self.candidates);
         candidates.retain(|row| row.word <= self.bars.get(row.group as usize));
-        rank(&candidates, self.bars.len(), self.n, &self.chunks, &self.directions)
-    }
-
-    fn prune(&mut self) -> Result<()> {
-        let winners = self.winners()?;
-        if !self.bars.are_tracked() {
-            for group in winners.chunk_by(|a, b| a.group == b.group) {
-                if let Some(last) = group.get(self.n - 1) {
-                    self.bars.set(last.group as usize, last.word);
-                }
-            }
-        }
-        self.keep(winners)
+        (self.pick)(&candidates, &self.chunks, &mut self.bars)
     }
 
     /// Frees everything but `rows`.
@@ -62,7 +75,7 @@ impl TopRows {
         let chunks = std::mem::take(&mut self.chunks);
         self.chunk_bytes = 0;
         if !rows.is_empty() {
-            self.push_chunk(gather(&chunks, &rows)?)?;
+            self.push_chunk(gather(&chunks, &rows, self.types.len())?)?;
         }
         rows.iter_mut().zip(0..).for_each(|(old, row)| *old = Candidate { chunk: 0, row, ..*old });
         self.pruned = (rows.len(), self.chunk_bytes + size_of_val(rows.as_slice()));
@@ -85,12 +98,10 @@ impl RowBuffer for TopRows {
 
     fn offer(&mut self, columns: &[ArrayRef], groups: &[usize], group_count: usize) -> Result<()> {
         self.bars.grow_to(group_count);
-        let words = match columns.first() {
-            Some(first) if !self.directions.is_empty() => {
-                normalized_keys(first, self.directions[0])
-            }
-            Some(first) => normalized_keys(&canonical(first)?, TIE_BREAK),
-            None => vec![0; groups.len()],
+        let words = match (columns.first(), self.direction) {
+            (Some(first), Some(direction)) => normalized_keys(first, direction),
+            (Some(first), None) => normalized_keys(&canonical(first)?, TIE_BREAK),
+            (None, _) => vec![0; groups.len()],
         };
         let pairs = words.iter().copied().zip(groups.iter().copied());
         self.bars.warm(groups);
@@ -112,7 +123,8 @@ impl RowBuffer for TopRows {
         let bytes = self.chunk_bytes + self.candidates.len() * size_of::<Candidate>();
         let is_bloated = self.candidates.len() > 3 * needed || self.chunks.len() > needed.max(64);
         if is_bloated && bytes > self.pruned.1 + SLACK_BYTES {
-            self.prune()?;
+            let winners = self.winners()?;
+            self.keep(winners)?;
         }
         Ok(())
     }
@@ -131,7 +143,7 @@ impl RowBuffer for TopRows {
         taken.iter().for_each(|row| lengths[row.group as usize] += 1);
         let columns = match taken.is_empty() {
             true => self.types.iter().map(new_empty_array).collect(),
-            false => gather(&self.chunks, &taken)?,
+            false => gather(&self.chunks, &taken, self.types.len())?,
         };
         self.bars.remove_first(groups);
         self.keep(

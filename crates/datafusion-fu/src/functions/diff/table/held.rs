@@ -3,7 +3,7 @@
 //! A row that is the same in both, and whose key no other row has, cancels here. Most rows do, so
 //! the new table is never held. All others are paired afterwards.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -27,8 +27,8 @@ const OFFSET_BITS: u32 = 26;
 const ADDRESS: u64 = CONTESTED - 1;
 const EMPTY: u64 = 0;
 
-/// How many rows ahead memory is asked for.
-const AHEAD: usize = 24;
+/// Memory is asked for this many rows at a time, which then all stay in the cache.
+const BLOCK: usize = 128;
 
 /// A packed row is the keys in their common form, then each column that those do not repeat.
 #[derive(Debug)]
@@ -88,6 +88,7 @@ impl Packer {
         })
     }
 
+    #[inline(always)]
     fn key_of<'a>(&self, row: &'a [u8]) -> &'a [u8] {
         &row[..self.format.length(row, self.key_count)]
     }
@@ -116,7 +117,7 @@ impl Held {
     }
 
     pub fn slot_bytes(rows: usize) -> usize {
-        (rows + rows / 2 + 1) * size_of::<u64>()
+        (rows + rows * 2 / 5 + 1) * size_of::<u64>()
     }
 
     /// Each of `chunks` must then be [indexed](Self::index).
@@ -134,8 +135,11 @@ impl Held {
     }
 
     /// Where the search for `row` starts, and its tag.
+    #[inline(always)]
     fn home(&self, row: &[u8]) -> (usize, u64) {
-        let hash = self.hasher.hash_one(self.packer.key_of(row));
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(self.packer.key_of(row));
+        let hash = hasher.finish();
         (((u128::from(hash) * self.slots.len() as u128) >> 64) as usize, hash << 48)
     }
 
@@ -161,47 +165,54 @@ impl Held {
         }
     }
 
-    /// Each of `rows`' first slot and tag, which are pulled into the cache some rows ahead.
-    fn homes<'a>(
+    /// Fills `block` with the next of `rows`, each with its first slot and its tag, and pulls
+    /// those slots into the cache. False once there are no more.
+    fn next_block<'a>(
         &self,
         rows: impl Iterator<Item = &'a [u8]>,
-    ) -> impl Iterator<Item = (usize, u64)> {
-        let homes = rows.map(|row| self.home(row)).collect_vec();
-        (0..homes.len()).map(move |index| {
-            if let Some((later, _)) = homes.get(index + AHEAD) {
-                prefetch(&self.slots, *later);
-                prefetch(&self.slots, later + 3);
-            }
-            homes[index]
-        })
+        block: &mut Vec<(&'a [u8], usize, u64)>,
+    ) -> bool {
+        block.clear();
+        block.extend(rows.take(BLOCK).map(|row| {
+            let (at, tag) = self.home(row);
+            prefetch(&self.slots, at);
+            prefetch(&self.slots, at + 4);
+            (row, at, tag)
+        }));
+        !block.is_empty()
     }
 
     /// Gives the rows of chunk `number` their slots. Those whose key has one already are left over.
     pub fn index(&self, number: usize) -> Outcome<'_> {
-        let rows = self.packer.rows_in(&self.chunks[number]).collect_vec();
+        let (mut rows, mut block) = (self.packer.rows_in(&self.chunks[number]), Vec::new());
         let (mut address, mut repeated) = ((number as u64 + 1) << OFFSET_BITS, Vec::new());
-        for (row, (mut at, tag)) in rows.iter().zip(self.homes(rows.iter().copied())) {
-            loop {
-                let slot;
-                (at, slot) = self.seek(at, tag);
-                if slot == EMPTY {
-                    if self.slots[at]
-                        .compare_exchange(EMPTY, tag | address, Relaxed, Relaxed)
-                        .is_ok()
-                    {
-                        break;
-                    }
-                } else if self.row(slot).starts_with(self.packer.key_of(row)) {
-                    self.contest(at, slot);
+        while self.next_block(&mut rows, &mut block) {
+            for (row, at, tag) in &block {
+                if !self.insert(row, *at, tag | address) {
                     repeated.push(*row);
-                    break;
-                } else {
-                    at = self.after(at);
                 }
+                address += row.len() as u64;
             }
-            address += row.len() as u64;
         }
         Outcome { unchanged: 0, left_over: [repeated, Vec::new()] }
+    }
+
+    #[inline(always)]
+    fn insert(&self, row: &[u8], mut at: usize, own: u64) -> bool {
+        loop {
+            let slot;
+            (at, slot) = self.seek(at, own & TAG);
+            if slot == EMPTY {
+                if self.slots[at].compare_exchange(EMPTY, own, Relaxed, Relaxed).is_ok() {
+                    return true;
+                }
+            } else if self.row(slot).starts_with(self.packer.key_of(row)) {
+                self.contest(at, slot);
+                return false;
+            } else {
+                at = self.after(at);
+            }
+        }
     }
 
     fn contest(&self, at: usize, slot: u64) {
@@ -217,35 +228,42 @@ impl Held {
             return Ok(Vec::new());
         }
         let (rows, mut left_over) = (self.packer.pack(rows)?, Vec::new());
-        let found = self.homes(rows.iter()).map(|(at, tag)| self.seek(at, tag)).collect_vec();
-        for (position, row) in rows.iter().enumerate() {
-            if let Some((_, later)) = found.get(position + AHEAD).filter(|(_, own)| *own != EMPTY) {
-                prefetch(self.row(*later), 0);
-                prefetch(self.row(*later), row.len() - 1);
+        let (mut rows, mut block, mut position) = (rows.iter(), Vec::new(), 0);
+        while self.next_block(&mut rows, &mut block) {
+            for (row, at, slot) in &mut block {
+                (*at, *slot) = self.seek(*at, *slot);
+                if *slot != EMPTY {
+                    prefetch(self.row(*slot), 0);
+                    prefetch(self.row(*slot), row.len() - 1);
+                }
             }
-            let (mut at, mut slot) = found[position];
-            let is_cancelled = loop {
-                if slot == EMPTY {
-                    break false;
+            for (row, at, slot) in &block {
+                if !self.cancels(row, (*at, *slot), can_cancel) {
+                    left_over.push(position);
                 }
-                // No packed row is the start of another.
-                if can_cancel
-                    && self.row(slot).starts_with(row)
-                    && self.slots[at].fetch_or(CANCELLED, Relaxed) & CANCELLED == 0
-                {
-                    break true;
-                }
-                if self.row(slot).starts_with(self.packer.key_of(row)) {
-                    self.contest(at, slot);
-                    break false;
-                }
-                (at, slot) = self.seek(self.after(at), slot & TAG);
-            };
-            if !is_cancelled {
-                left_over.push(position as u32);
+                position += 1;
             }
         }
         Ok(left_over)
+    }
+
+    #[inline(always)]
+    fn cancels(&self, row: &[u8], (mut at, mut slot): (usize, u64), can_cancel: bool) -> bool {
+        while slot != EMPTY {
+            // No packed row is the start of another.
+            if can_cancel
+                && self.row(slot).starts_with(row)
+                && self.slots[at].fetch_or(CANCELLED, Relaxed) & CANCELLED == 0
+            {
+                return true;
+            }
+            if self.row(slot).starts_with(self.packer.key_of(row)) {
+                self.contest(at, slot);
+                break;
+            }
+            (at, slot) = self.seek(self.after(at), slot & TAG);
+        }
+        false
     }
 
     /// Once all rows have passed. A contested row gives back its twin, which has the same bytes.

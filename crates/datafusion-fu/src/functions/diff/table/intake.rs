@@ -20,6 +20,7 @@ use crate::exec::{Batches, OperatorContext, Reservation, Store, Writer, in_paral
 
 /// The slots whose rows are stored at a time.
 const SLOT_STEP: usize = 1 << 16;
+const CHUNK_BYTES: usize = 24 << 20;
 
 pub(super) struct Intake {
     pub sides: Arc<dyn PhysicalExpr>,
@@ -34,6 +35,28 @@ struct Holding {
     rows: usize,
     bytes: usize,
     claim: Reservation,
+}
+
+impl Holding {
+    /// Adds this many `rows`, and says whether all still fit in the pool and in `most` bytes.
+    fn add(&mut self, packed: &[u8], rows: usize, most: usize) -> bool {
+        match self.chunks.last_mut().filter(|last| last.capacity() - last.len() >= packed.len()) {
+            Some(last) => last.extend_from_slice(packed),
+            None => {
+                // The allocator rounds small blocks up by a good part.
+                let mut chunk =
+                    Vec::with_capacity((self.bytes / 16).min(CHUNK_BYTES).max(packed.len()));
+                chunk.extend_from_slice(packed);
+                self.bytes += chunk.capacity();
+                self.chunks.push(chunk);
+            }
+        }
+        self.rows += rows;
+        let needed = self.bytes + Held::slot_bytes(self.rows);
+        Held::can_address(self.chunks.len(), packed.len())
+            && needed <= most
+            && self.claim.try_resize(needed)
+    }
 }
 
 impl Intake {
@@ -112,27 +135,23 @@ impl Intake {
             if !new.is_empty() || holding.lock().is_none() {
                 return Ok(stream::iter([Ok(batch)]).chain(input).boxed());
             }
-            let chunk = packer.pack(&old)?.bytes;
+            let packed = packer.pack(&old)?.bytes;
             let (refused, _claim) = {
                 let mut holding = holding.lock();
-                match holding.as_mut() {
-                    None => (vec![chunk], None),
-                    Some(own) => {
-                        let can_address = Held::can_address(own.chunks.len(), chunk.len());
-                        (own.rows, own.bytes) = (own.rows + old.len(), own.bytes + chunk.len());
-                        own.chunks.push(chunk);
-                        let needed = own.bytes + Held::slot_bytes(own.rows);
-                        if can_address && needed <= most && own.claim.try_resize(needed) {
-                            continue;
-                        }
+                match holding.as_mut().map(|own| own.add(&packed, old.len(), most)) {
+                    Some(true) => continue,
+                    Some(false) => {
                         holding.take().map(|own| (own.chunks, Some(own.claim))).unwrap_or_default()
                     }
+                    None => (vec![packed], None),
                 }
             };
             drop(timer);
             let mut writer = self.store.writer(0);
             for chunk in refused {
-                self.push(&mut writer, packer.unpack(packer.rows_in(&chunk).collect())?).await?;
+                for rows in packer.rows_in(&chunk).collect_vec().chunks(self.env.batch_size()) {
+                    self.push(&mut writer, packer.unpack(rows.to_vec())?).await?;
+                }
             }
             return writer.flush().map(|()| input);
         }

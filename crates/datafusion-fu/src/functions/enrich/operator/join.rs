@@ -1,5 +1,6 @@
 //! A left outer or mark join that keeps the order of the streamed rows.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
@@ -11,6 +12,7 @@ use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use datafusion::physical_plan::joins::utils::JoinFilter;
 use itertools::Itertools;
@@ -28,10 +30,35 @@ pub(super) struct Join {
     pub schema: SchemaRef,
 }
 
+impl Join {
+    /// Spares the table's columns that are not among the outputs `read`. Gives the streamed
+    /// columns that are then read.
+    pub fn give_only(&mut self, read: &HashSet<usize>) -> HashSet<usize> {
+        let mut sources = self.filter.iter().flat_map(|(_, own)| own.clone()).collect_vec();
+        for (position, source) in self.output.iter_mut().enumerate() {
+            match *source {
+                own if read.contains(&position) => sources.push(own),
+                Source::Table(index) => *source = Source::Unread(index),
+                _ => {}
+            }
+        }
+        let streamed = |own| if let Source::Streamed(index) = own { Some(index) } else { None };
+        sources.into_iter().filter_map(streamed).chain(columns_in(&self.keys)).collect()
+    }
+}
+
+pub(super) fn columns_in<'a>(
+    exprs: impl IntoIterator<Item = &'a Arc<dyn PhysicalExpr>>,
+) -> HashSet<usize> {
+    exprs.into_iter().flat_map(collect_columns).map(|column| column.index()).collect()
+}
+
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Source {
     Streamed(usize),
     Table(usize),
+    /// A column of the table that nothing reads.
+    Unread(usize),
     /// True, or NULL where no row was found.
     Matched,
     /// Whether a row was found.
@@ -107,10 +134,12 @@ impl Indexed {
             Ok(match (*source, &streamed) {
                 (Source::Streamed(index), None) => Arc::clone(rows.column(index)),
                 (Source::Streamed(index), Some(pairs)) => take(rows.column(index), pairs, None)?,
-                (Source::Table(index), _) if table.null_count() == count => {
+                (Source::Table(index), _) if table.null_count() < count => {
+                    take_or_null(self.table.column(index), &table)?
+                }
+                (Source::Table(index) | Source::Unread(index), _) => {
                     new_null_array(self.table.column(index).data_type(), count)
                 }
-                (Source::Table(index), _) => take_or_null(self.table.column(index), &table)?,
                 (Source::Matched, _) => Arc::new(BooleanArray::new(found.clone(), nulls.clone())),
                 (Source::Mark, _) => Arc::new(BooleanArray::new(found.clone(), None)),
             })

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::{JoinSide, JoinType, Result, ScalarValue};
+use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{Column, Literal};
 use datafusion::physical_plan::joins::utils::ColumnIndex;
 use datafusion::physical_plan::projection::ProjectionExec;
 
-use super::join::{Join, Source};
+use super::join::{Join, Source, columns_in};
 use super::{Enrich, Stage};
 use crate::common::canonical::needs_normalizing;
 use crate::exec::matching::{Fragment, JoinParts, Match, UNKNOWN_SHAPE, calls, column_origin};
@@ -33,21 +34,29 @@ fn chain(fragment: Fragment) -> Result<Match> {
         return unknown;
     };
     let (mut node, mut stages, mut inputs) = (fragment.groups.input(), Vec::new(), Vec::new());
+    let row = fragment.call.expressions().remove(0);
+    let mut read = columns_in([row_id, &row]);
     while !column_origin(id, node).is_some_and(|origin| calls(origin, &row_id::udf())) {
         node = unwrapped(node);
         if let Some(projection) = node.downcast_ref::<ProjectionExec>() {
             let exprs: Vec<_> =
                 projection.expr().iter().map(|item| Arc::clone(&item.expr)).collect();
             let Some(below) = exprs[id].downcast_ref().map(Column::index) else { return unknown };
+            // A bare column is only passed on, and anything else is computed.
+            let is_read = |(at, expr): &(_, &Arc<dyn PhysicalExpr>)| {
+                read.contains(at) || !expr.is::<Column>()
+            };
+            read = columns_in(exprs.iter().enumerate().filter(is_read).map(|(_, expr)| expr));
             stages.push(Stage::Project(exprs, node.schema()));
             (node, id) = (projection.input(), below);
-        } else if let Some((join, [streamed, table])) = as_join(node) {
+        } else if let Some((mut join, [streamed, table])) = as_join(node) {
             let Source::Streamed(below) = join.output[id] else { return unknown };
             for key in &join.keys {
                 if needs_normalizing(&key.data_type(&streamed.schema())?) {
                     return Ok(Match::Declined("a join key holds floats or maps"));
                 }
             }
+            read = join.give_only(&read);
             stages.push(Stage::Join(Arc::new(join)));
             inputs.push(Arc::clone(table));
             (node, id) = (streamed, below);
@@ -70,7 +79,7 @@ fn chain(fragment: Fragment) -> Result<Match> {
     inputs.reverse();
     stages.reverse();
     let keep = if Keep::All.aggregate().is(fragment.call.fun()) { Keep::All } else { Keep::One };
-    let (row_id, row) = (Arc::clone(row_id), fragment.call.expressions().remove(0));
+    let row_id = Arc::clone(row_id);
     let operator = Arc::new(Enrich { stages, keep, row_id, row });
     Ok(Match::Replaced(BuildProbeExec::plan(operator, inputs, fragment.schema)))
 }
