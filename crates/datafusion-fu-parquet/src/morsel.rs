@@ -10,7 +10,7 @@ use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use object_store::ObjectMeta;
 
-use crate::file::File;
+use crate::open::open;
 use crate::panics;
 use crate::scanner::Scanner;
 
@@ -50,7 +50,7 @@ impl MorselPlanner for Ours {
 impl Morsel for Ours {
     fn into_stream(self: Box<Self>) -> BoxStream<'static, Result<RecordBatch>> {
         let Self(scanner, file) = *self;
-        let parts = stream::once(File::open(scanner, file));
+        let parts = stream::once(open(scanner, file));
         let parts = parts.map_ok(|parts| stream::iter(parts).map(Ok)).try_flatten();
         parts.and_then(async |part| part.batches()).try_flatten().boxed()
     }

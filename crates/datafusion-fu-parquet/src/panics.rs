@@ -7,7 +7,7 @@ use datafusion::common::{DataFusionError, Result};
 use futures::{FutureExt, StreamExt};
 
 use crate::decode::damaged;
-use crate::file::Batches;
+use crate::scanner::Batches;
 
 fn as_error(panic: Box<dyn Any + Send>) -> DataFusionError {
     let text = panic.downcast_ref::<String>().map(String::as_str);

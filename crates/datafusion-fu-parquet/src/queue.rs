@@ -16,7 +16,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use tokio::sync::Mutex;
 
-use crate::file::{File, Part};
+use crate::open::open;
+use crate::part::Part;
 use crate::{RowGroup, ScanSource};
 
 /// The files whose footers are fetched ahead.
@@ -68,11 +69,11 @@ impl RowGroups {
                 }
             });
         }
-        let open = move |file: PartitionedFile| {
+        let parts_of = move |file: PartitionedFile| {
             let scanner = Arc::clone(&scanner);
             async move {
                 let object = file.object_meta.clone();
-                let mut parts = match File::open(Arc::clone(&scanner), file).await {
+                let mut parts = match open(Arc::clone(&scanner), file).await {
                     Ok(parts) => parts,
                     Err(error) => return Err(scanner.explain(error, &object).await),
                 };
@@ -86,7 +87,7 @@ impl RowGroups {
                 Ok(stream::iter(parts).map(Ok))
             }
         };
-        let parts = stream::iter(files).map(open).buffered(OPEN_FILES).try_flatten().boxed();
+        let parts = stream::iter(files).map(parts_of).buffered(OPEN_FILES).try_flatten().boxed();
         let output_rows = MetricBuilder::new(source.metrics()).output_rows(0);
         Ok(Some(Arc::new(Self { parts: Mutex::new(parts.fuse()), output_rows })))
     }

@@ -14,15 +14,14 @@ use datafusion::parquet::arrow::arrow_reader::{
 use datafusion::parquet::basic::{SortOrder, Type};
 use datafusion::parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use datafusion::physical_expr::expressions::Column;
-use futures::{StreamExt, stream};
 use itertools::Itertools;
 
 use crate::decode::{
     self, Chunk, Compressed, Encoded, Fetched, Selection, damaged, decompress_together,
 };
-use crate::file::{Batches, File};
-use crate::projection::{Projection, batch_of};
-use crate::{filter, panics};
+use crate::file::File;
+use crate::panics;
+use crate::projection::Projection;
 
 /// A window has at most this many rows,
 const WINDOW_ROWS: usize = 1 << 20;
@@ -37,7 +36,7 @@ struct Loaded {
 
 /// An *output* is a column of the scan, by its position. It must be loaded before it is read.
 pub struct RowGroup {
-    file: Arc<File>,
+    pub(crate) file: Arc<File>,
     number: usize,
     rows: usize,
     next_row: usize,
@@ -95,7 +94,7 @@ impl RowGroup {
         self.load_columns(columns).await
     }
 
-    async fn load_columns(&mut self, mut columns: Vec<usize>) -> Result<()> {
+    pub(crate) async fn load_columns(&mut self, mut columns: Vec<usize>) -> Result<()> {
         columns.retain(|column| !self.loaded.contains_key(column));
         if columns.is_empty() {
             return Ok(());
@@ -151,7 +150,7 @@ impl RowGroup {
         self.window_for(&early.iter().filter_map(|output| self.column_of(*output)).collect_vec())
     }
 
-    fn window_for(&mut self, columns: &[usize]) -> Option<Selection> {
+    pub(crate) fn window_for(&mut self, columns: &[usize]) -> Option<Selection> {
         let leaves = columns.iter().flat_map(|column| self.leaves(*column));
         let bytes: u128 =
             leaves.map(|leaf| u128::from(leaf.uncompressed_size().unsigned_abs())).sum();
@@ -245,41 +244,6 @@ impl RowGroup {
     pub fn explain(&self, error: DataFusionError) -> impl Future<Output = DataFusionError> + use<> {
         let file = Arc::clone(&self.file);
         async move { file.scanner.explain(error, &file.file.object_meta).await }
-    }
-
-    /// The next window's rows that may pass the plan's filter.
-    async fn next_filtered(&mut self) -> Result<Option<Cursor>> {
-        let file = Arc::clone(&self.file);
-        // The plan's own filter reads these too, unless that only prunes.
-        let is_read = |own: &&Projection| {
-            own.columns().iter().all(|c| file.projection.columns().binary_search(c).is_ok())
-        };
-        let conditions = file.conditions.iter().filter(is_read).collect_vec();
-        let tested =
-            conditions.iter().flat_map(|own| own.columns().to_vec()).unique().collect_vec();
-        let Some(window) = self.window_for(&tested) else { return Ok(None) };
-        self.load_columns(file.projection.columns().to_vec()).await?;
-        let (_timer, count) = (file.metrics.row_pushdown_eval_time.timer(), window.len());
-        let rows =
-            conditions.iter().try_fold(window, |rows, own| filter::apply(own, self, rows))?;
-        file.metrics.pushdown_rows_pruned.add(count - rows.len());
-        self.cursor(&(0..file.outputs.len()).collect_vec(), rows).map(Some)
-    }
-
-    pub(crate) fn into_batches(self) -> Batches {
-        let next = async |(mut group, mut cursor): (Self, Option<Cursor>)| loop {
-            let batch = cursor.as_mut().map(|cursor| group.next_batch(cursor)).transpose()?;
-            if let Some((columns, rows)) = batch.flatten() {
-                let batch = batch_of(&group.file.scanner.schema, columns, rows)?;
-                return Ok(Some((batch, (group, cursor))));
-            }
-            tokio::task::consume_budget().await;
-            cursor = group.next_filtered().await?;
-            if cursor.is_none() {
-                return Ok(None);
-            }
-        };
-        stream::try_unfold((self, None), next).boxed()
     }
 }
 

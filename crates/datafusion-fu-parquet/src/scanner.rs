@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::config::ParquetOptions;
 use datafusion::common::{DataFusionError, Result, internal_datafusion_err};
@@ -14,11 +15,13 @@ use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{DynamicFilterTracking, PhysicalExpr};
 use datafusion_datasource::morsel::Morselizer;
+use futures::stream::BoxStream;
 use object_store::{ObjectMeta, ObjectStore};
 
 use crate::Hooks;
 use crate::decode::is_decodable;
 
+pub(crate) type Batches = BoxStream<'static, Result<RecordBatch>>;
 pub(crate) type Reader = Box<dyn AsyncFileReader>;
 
 #[derive(Debug)]
