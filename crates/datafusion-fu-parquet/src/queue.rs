@@ -105,8 +105,12 @@ impl RowGroups {
                 }
                 Some(pages) => {
                     rows.add(pages.rows.row_count());
+                    let file = Arc::clone(&part.file);
                     let batches = part.batches()?.map_ok(Piece::Decoded);
-                    let explained = move |error| futures::FutureExt::map(group.explain(error), Err);
+                    let explained = move |error| {
+                        let file = Arc::clone(&file);
+                        async move { Err(file.scanner.explain(error, &file.file.object_meta).await) }
+                    };
                     batches.or_else(explained).boxed()
                 }
             };

@@ -40,6 +40,8 @@ pub struct RowGroup {
     number: usize,
     rows: usize,
     next_row: usize,
+    /// Whether a batch could not be made.
+    has_failed: bool,
     /// By place in the file's schema.
     loaded: HashMap<usize, Loaded>,
 }
@@ -56,7 +58,7 @@ impl RowGroup {
     pub(crate) fn new(file: Arc<File>, number: usize) -> Result<Self> {
         let rows = usize::try_from(file.metadata.metadata().row_group(number).num_rows());
         let rows = rows.map_err(|_| damaged("a row group has a negative number of rows"))?;
-        Ok(Self { file, number, rows, next_row: 0, loaded: HashMap::new() })
+        Ok(Self { file, number, rows, next_row: 0, has_failed: false, loaded: HashMap::new() })
     }
 
     pub fn row_count(&self) -> usize {
@@ -220,6 +222,10 @@ impl RowGroup {
 
     /// The cursor's next rows as a column for each of its outputs, and how many they are.
     pub fn next_batch(&mut self, cursor: &mut Cursor) -> Result<Option<(Vec<ArrayRef>, usize)>> {
+        self.decode_batch(cursor).inspect_err(|_| self.has_failed = true)
+    }
+
+    fn decode_batch(&mut self, cursor: &mut Cursor) -> Result<Option<(Vec<ArrayRef>, usize)>> {
         let start = cursor.position;
         cursor.position = cursor.rows.len().min(start + self.file.scanner.batch_size);
         let rows = cursor.rows.slice(start..cursor.position);
@@ -240,10 +246,17 @@ impl RowGroup {
         Ok(Some((cursor.outputs.evaluate(columns, rows.len())?, rows.len())))
     }
 
-    /// `error`, which arose in reading this row group, as the user is told of it.
+    /// `error` as the user is told of it, which names the file if it arose in reading that.
     pub fn explain(&self, error: DataFusionError) -> impl Future<Output = DataFusionError> + use<> {
+        let is_ours = self.has_failed
+            || matches!(
+                error.find_root(),
+                DataFusionError::ParquetError(_) | DataFusionError::ObjectStore(_)
+            );
         let file = Arc::clone(&self.file);
-        async move { file.scanner.explain(error, &file.file.object_meta).await }
+        async move {
+            if is_ours { file.scanner.explain(error, &file.file.object_meta).await } else { error }
+        }
     }
 }
 

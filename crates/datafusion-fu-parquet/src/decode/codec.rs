@@ -116,8 +116,8 @@ fn wrong_size() -> datafusion::parquet::errors::ParquetError {
 }
 
 /// The size once decompressed that the page header at the start of `bytes` states, which the
-/// Parquet crate keeps to itself. It is the second of two Thrift fields of type i32.
+/// Parquet crate keeps to itself. It is a Thrift i32, after one for a data or dictionary page.
 pub(super) fn stated_size(bytes: &[u8]) -> Option<usize> {
-    let [0x15, ..0x80, 0x15, rest @ ..] = bytes else { return None };
+    let [0x15, 0 | 4 | 6, 0x15, rest @ ..] = bytes else { return None };
     varint(rest).filter(|(zigzag, _)| zigzag & 1 == 0).map(|(zigzag, _)| zigzag as usize / 2)
 }

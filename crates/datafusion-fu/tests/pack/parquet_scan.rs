@@ -104,6 +104,17 @@ fn cases(rng: &mut StdRng, rows: &[Row]) -> Vec<(String, Vec<String>)> {
         let first = rows.iter().sorted_by_key(rank).take(n);
         first.map(|row| [row.0, row.1, row.2].map(shown).join(" | ")).collect_vec()
     };
+    // NULL comes first under DESC.
+    let (newest, rank) =
+        (|row: &Row| row.1.map(|ts| -ts), *["rank", "dense_rank"].choose(rng).unwrap());
+    let peers = |rows: &Vec<Row>| {
+        let mut times = rows.iter().map(newest).sorted().collect_vec();
+        if rank == "dense_rank" {
+            times.dedup();
+        }
+        let kept = rows.iter().filter(|row| newest(row) <= times[n.min(times.len()) - 1]);
+        kept.map(|row| [row.0, row.1, row.2].map(shown).join(" | ")).collect_vec()
+    };
     let each = |cells: &dyn Fn(&[Row]) -> Vec<Option<i64>>| {
         let line = |(key, rows): (&Option<i64>, &Vec<Row>)| {
             [vec![*key], cells(rows)].concat().into_iter().map(shown).join(" | ")
@@ -123,6 +134,18 @@ fn cases(rng: &mut StdRng, rows: &[Row]) -> Vec<(String, Vec<String>)> {
         (
             format!("SELECT {k}, ts, x FROM dedup(t, key => ({key}), {order} => ts, n => {n})"),
             groups.values().flat_map(first_rows).sorted().collect(),
+        ),
+        (
+            format!(
+                "SELECT {k}, ts, x FROM t QUALIFY {rank}() OVER (PARTITION BY {key} ORDER BY ts DESC) <= {n}"
+            ),
+            groups.values().flat_map(peers).sorted().collect(),
+        ),
+        (
+            format!("SELECT {k}, first_value(x ORDER BY ts DESC, x) FROM t GROUP BY {key}"),
+            each(&|rows| {
+                vec![rows.iter().min_by_key(|row| (newest(row), row.2.is_none(), row.2)).unwrap().2]
+            }),
         ),
         (
             format!("SELECT {k}, count_distinct_up_to(x, {cap}) FROM t GROUP BY {key}"),
@@ -165,6 +188,11 @@ async fn aggregates_by_code_spill() {
         let (ctx, rows) = (Setup::tight(3 << 20), random_rows(rng, 60_000, 20_000));
         let _folder = register(&ctx, rng, &rows, 4000).await;
         for (sql, expected) in cases(rng, &rows) {
+            // One key's ties must fit in memory.
+            let keys = expected.iter().counts_by(|row| row.split(" | ").next());
+            if keys.values().any(|rows| *rows > 2000) {
+                continue;
+            }
             let (found, spills) = sorted_rows_and_spills(&ctx, &sql).await;
             assert!(found == expected, "seed {seed}: {sql}");
             spilled += spills;

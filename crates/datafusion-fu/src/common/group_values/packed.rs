@@ -3,6 +3,7 @@
 //! DataFusion's tables wait for main memory key by key. This one asks for many keys' memory at once.
 
 use std::hash::{BuildHasher, Hasher};
+use std::sync::Arc;
 
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::Schema;
@@ -12,10 +13,10 @@ use datafusion::physical_plan::aggregates::group_values::GroupValues;
 use foldhash::fast::RandomState;
 
 use super::interner::Interner;
-use crate::common::kernels::{RowFormat, prefetch, warm_groups};
+use crate::common::kernels::{PackedRows, RowFormat, prefetch, warm_groups};
 
 pub(super) struct PackedKeys {
-    format: RowFormat,
+    format: Arc<RowFormat>,
     /// Numbers the keys' hashes. Of two keys with one hash, the later takes the next free hash.
     hashes: Interner<u64>,
     hasher: RandomState,
@@ -30,33 +31,24 @@ impl PackedKeys {
         let types = keys.fields().iter().map(|key| key.data_type().clone());
         (!keys.fields().is_empty() && !types.clone().any(|own| own.is_floating())).then_some(())?;
         let (hashes, hasher, bytes) = Default::default();
-        Some(Self { format: RowFormat::new(types)?, hashes, hasher, bytes, starts: vec![0] })
+        Some(Self { format: RowFormat::new(types)?.into(), hashes, hasher, bytes, starts: vec![0] })
     }
 
     fn key(&self, group: usize) -> &[u8] {
         &self.bytes[self.starts[group]..self.starts[group + 1]]
     }
 
-    /// Stores `key` if `group` is the next new one.
-    fn note(&mut self, key: &[u8], group: usize) {
-        if group + 1 == self.starts.len() {
-            self.bytes.extend_from_slice(key);
-            self.starts.push(self.bytes.len());
-        }
-    }
-}
-
-impl GroupValues for PackedKeys {
-    fn intern(&mut self, columns: &[ArrayRef], groups: &mut Vec<usize>) -> Result<()> {
-        let keys = self.format.pack(columns)?;
+    /// Appends the number of each of `keys` to `groups`.
+    fn add(&mut self, keys: &PackedRows, groups: &mut Vec<usize>) {
         let hash = |key: &[u8]| {
             let mut hasher = self.hasher.build_hasher();
             hasher.write(key);
             hasher.finish()
         };
         let hashes: Vec<_> = keys.iter().map(hash).collect();
-        groups.clear();
+        let start = groups.len();
         self.hashes.intern(&hashes, groups);
+        let groups = &mut groups[start..];
         warm_groups(&self.starts, 1, groups);
         keys.iter().zip(&*groups).for_each(|(key, group)| self.note(key, *group));
         for group in groups.iter() {
@@ -72,6 +64,21 @@ impl GroupValues for PackedKeys {
                 self.note(key, *group);
             }
         }
+    }
+
+    /// Stores `key` if `group` is the next new one.
+    fn note(&mut self, key: &[u8], group: usize) {
+        if group + 1 == self.starts.len() {
+            self.bytes.extend_from_slice(key);
+            self.starts.push(self.bytes.len());
+        }
+    }
+}
+
+impl GroupValues for PackedKeys {
+    fn intern(&mut self, columns: &[ArrayRef], groups: &mut Vec<usize>) -> Result<()> {
+        groups.clear();
+        Arc::clone(&self.format).pack(columns)?.for_each(|keys| self.add(&keys, groups));
         Ok(())
     }
 

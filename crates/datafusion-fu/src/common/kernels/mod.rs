@@ -24,7 +24,7 @@ pub(crate) use nested::{
 pub(crate) use normalized_keys::{
     is_word, key_words, native_values, normalized_keys, words_are_exact,
 };
-pub(crate) use packed::{PackedRows, RowFormat};
+pub(crate) use packed::{PackedRows, Packing, RowFormat};
 pub(crate) use plain::{doubles, joined, longs, picked, strict_cast, texts, unpacked};
 pub(crate) use prefetch::{fetch, prefetch, warm, warm_groups, warm_text};
 pub(crate) use row_order::RowOrder;

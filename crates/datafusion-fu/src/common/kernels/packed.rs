@@ -16,6 +16,8 @@ use datafusion::common::Result;
 const NULL: u8 = 0;
 /// Or this, and then its length in four bytes.
 const LONG: u8 = u8::MAX;
+/// A slice has at most this many bytes, or one row.
+const SLICE_BYTES: usize = 256 << 10;
 
 #[derive(Debug, Clone, Copy)]
 enum Width {
@@ -26,7 +28,7 @@ enum Width {
 #[derive(Debug)]
 pub(crate) struct RowFormat(Vec<(DataType, Width)>);
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct PackedRows {
     pub bytes: Vec<u8>,
     /// Where each row starts, and where the last one ends.
@@ -65,7 +67,7 @@ impl RowFormat {
         self.0.len()
     }
 
-    pub fn pack(&self, columns: &[ArrayRef]) -> Result<PackedRows> {
+    pub fn pack(&self, columns: &[ArrayRef]) -> Result<Packing<'_>> {
         let stored = |(column, (own, width)): (&ArrayRef, &(DataType, Width))| match width {
             Width::Varying if own.is_string() => {
                 cast(&cast(column, &DataType::Utf8View)?, &DataType::BinaryView)
@@ -85,21 +87,7 @@ impl RowFormat {
             }
         }
         starts.iter_mut().fold(0, |total, start| total + std::mem::replace(start, total));
-        let mut bytes = vec![0; starts[starts.len() - 1]];
-        let mut places = starts[..starts.len() - 1].to_vec();
-        for (column, (_, width)) in columns.iter().zip(&self.0) {
-            let write = match width {
-                Width::Varying => write_varying,
-                Width::Fixed(1) => write_fixed::<1>,
-                Width::Fixed(2) => write_fixed::<2>,
-                Width::Fixed(4) => write_fixed::<4>,
-                Width::Fixed(8) => write_fixed::<8>,
-                Width::Fixed(16) => write_fixed::<16>,
-                Width::Fixed(_) => write_fixed::<32>,
-            };
-            write(column, &mut bytes, &mut places);
-        }
-        Ok(PackedRows { bytes, starts })
+        Ok(Packing { format: self, columns, starts, next: 0 })
     }
 
     /// Each of `rows` starts with a packed row.
@@ -132,6 +120,48 @@ impl RowFormat {
             Ok(cast(&stored, data_type)?)
         };
         self.0.iter().map(column).collect()
+    }
+}
+
+/// Packs some rows a slice at a time, since a long text that they all share is copied for each.
+pub(crate) struct Packing<'a> {
+    format: &'a RowFormat,
+    columns: Vec<ArrayRef>,
+    /// As if all rows were one slice.
+    starts: Vec<usize>,
+    next: usize,
+}
+
+impl Packing<'_> {
+    pub fn total_bytes(&self) -> usize {
+        self.starts[self.starts.len() - 1]
+    }
+}
+
+impl Iterator for Packing<'_> {
+    type Item = PackedRows;
+
+    fn next(&mut self) -> Option<PackedRows> {
+        let (first, rest) = (self.next, &self.starts[self.next..]);
+        let fitting = rest.partition_point(|start| start - rest[0] <= SLICE_BYTES) - 1;
+        let starts: Vec<_> =
+            rest.get(..=fitting.max(1))?.iter().map(|start| start - rest[0]).collect();
+        let mut places = starts[..starts.len() - 1].to_vec();
+        let mut bytes = vec![0; starts[places.len()]];
+        for (column, (_, width)) in self.columns.iter().zip(&self.format.0) {
+            let write = match width {
+                Width::Varying => write_varying,
+                Width::Fixed(1) => write_fixed::<1>,
+                Width::Fixed(2) => write_fixed::<2>,
+                Width::Fixed(4) => write_fixed::<4>,
+                Width::Fixed(8) => write_fixed::<8>,
+                Width::Fixed(16) => write_fixed::<16>,
+                Width::Fixed(_) => write_fixed::<32>,
+            };
+            write(&column.slice(first, places.len()), &mut bytes, &mut places);
+        }
+        self.next += places.len();
+        Some(PackedRows { bytes, starts })
     }
 }
 

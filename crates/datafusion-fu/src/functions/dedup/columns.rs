@@ -45,8 +45,8 @@ impl Columns<'_> {
     }
 
     pub fn directions(&self) -> Result<Vec<SortOptions>> {
-        let read =
-            |letters| read_directions(letters).filter(|all| all.len() <= self.fields().count());
+        let columns = self.call.types().len().saturating_sub(self.directions_at + 1);
+        let read = |letters| read_directions(letters).filter(|all| all.len() <= columns);
         let rule = "have a letter for each order column";
         Ok(self.call.constant(self.directions_at, rule, read)?.unwrap_or_default())
     }

@@ -8,14 +8,14 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use datafusion::arrow::array::{Array, ArrayRef, StructArray};
+use datafusion::arrow::array::{ArrayRef, StructArray};
 use datafusion::arrow::datatypes::Fields;
 use datafusion::common::Result;
 use itertools::Itertools;
 
 use super::comparison::Comparison;
 use crate::common::canonical::needs_normalizing;
-use crate::common::kernels::{PackedRows, RowFormat, prefetch};
+use crate::common::kernels::{Packing, RowFormat, prefetch};
 
 // A slot has 16 bits of its key's hash, two flags, and the number and offset of its row's chunk.
 const TAG: u64 = 0xffff << 48;
@@ -62,7 +62,7 @@ impl Packer {
         Some(Self { key_count: keys.len(), comparison, format, places })
     }
 
-    pub fn pack(&self, rows: &StructArray) -> Result<PackedRows> {
+    pub fn pack(&self, rows: &StructArray) -> Result<Packing<'_>> {
         let mut columns = self.comparison.key_columns(rows)?;
         let others = rows.columns().iter().zip(&self.places);
         columns.extend(
@@ -224,24 +224,23 @@ impl Held {
 
     /// The positions of those of `rows` that do not cancel a held row. Only rows of new `can_cancel`.
     pub fn cancel(&self, rows: &StructArray, can_cancel: bool) -> Result<Vec<u32>> {
-        if rows.is_empty() {
-            return Ok(Vec::new());
-        }
-        let (rows, mut left_over) = (self.packer.pack(rows)?, Vec::new());
-        let (mut rows, mut block, mut position) = (rows.iter(), Vec::new(), 0);
-        while self.next_block(&mut rows, &mut block) {
-            for (row, at, slot) in &mut block {
-                (*at, *slot) = self.seek(*at, *slot);
-                if *slot != EMPTY {
-                    prefetch(self.row(*slot), 0);
-                    prefetch(self.row(*slot), row.len() - 1);
+        let (mut left_over, mut position) = (Vec::new(), 0);
+        for slice in self.packer.pack(rows)? {
+            let (mut rows, mut block) = (slice.iter(), Vec::new());
+            while self.next_block(&mut rows, &mut block) {
+                for (row, at, slot) in &mut block {
+                    (*at, *slot) = self.seek(*at, *slot);
+                    if *slot != EMPTY {
+                        prefetch(self.row(*slot), 0);
+                        prefetch(self.row(*slot), row.len() - 1);
+                    }
                 }
-            }
-            for (row, at, slot) in &block {
-                if !self.cancels(row, (*at, *slot), can_cancel) {
-                    left_over.push(position);
+                for (row, at, slot) in &block {
+                    if !self.cancels(row, (*at, *slot), can_cancel) {
+                        left_over.push(position);
+                    }
+                    position += 1;
                 }
-                position += 1;
             }
         }
         Ok(left_over)

@@ -15,11 +15,13 @@ use parking_lot::Mutex;
 use super::comparison::Comparison;
 use super::functions::split;
 use super::held::{Held, Outcome, Packer};
-use crate::common::kernels::gc_views;
+use crate::common::kernels::{PackedRows, gc_views};
 use crate::exec::{Batches, OperatorContext, Reservation, Store, Writer, in_parallel};
 
 /// The slots whose rows are stored at a time.
 const SLOT_STEP: usize = 1 << 16;
+/// Longer rows are better left as columns, where they can share their texts.
+const MAX_ROW_BYTES: usize = 1024;
 const CHUNK_BYTES: usize = 24 << 20;
 
 pub(super) struct Intake {
@@ -38,8 +40,13 @@ struct Holding {
 }
 
 impl Holding {
-    /// Adds this many `rows`, and says whether all still fit in the pool and in `most` bytes.
-    fn add(&mut self, packed: &[u8], rows: usize, most: usize) -> bool {
+    fn into_parts(self) -> (Vec<Vec<u8>>, Option<Reservation>) {
+        (self.chunks, Some(self.claim))
+    }
+
+    /// Adds `rows`, and says whether all still fit in the pool and in `most` bytes.
+    fn add(&mut self, rows: &PackedRows, most: usize) -> bool {
+        let packed = &rows.bytes;
         match self.chunks.last_mut().filter(|last| last.capacity() - last.len() >= packed.len()) {
             Some(last) => last.extend_from_slice(packed),
             None => {
@@ -51,7 +58,7 @@ impl Holding {
                 self.chunks.push(chunk);
             }
         }
-        self.rows += rows;
+        self.rows += rows.iter().len();
         let needed = self.bytes + Held::slot_bytes(self.rows);
         Held::can_address(self.chunks.len(), packed.len())
             && needed <= most
@@ -135,18 +142,28 @@ impl Intake {
             if !new.is_empty() || holding.lock().is_none() {
                 return Ok(stream::iter([Ok(batch)]).chain(input).boxed());
             }
-            let packed = packer.pack(&old)?.bytes;
-            let (refused, _claim) = {
+            let mut packing = packer.pack(&old)?;
+            let is_short = packing.total_bytes() <= old.len() * MAX_ROW_BYTES;
+            let (mut refused, mut _claim) = (Vec::new(), None);
+            for slice in packing.by_ref().take(if is_short { usize::MAX } else { 0 }) {
                 let mut holding = holding.lock();
-                match holding.as_mut().map(|own| own.add(&packed, old.len(), most)) {
-                    Some(true) => continue,
+                match holding.as_mut().map(|own| own.add(&slice, most)) {
+                    Some(true) => {}
                     Some(false) => {
-                        holding.take().map(|own| (own.chunks, Some(own.claim))).unwrap_or_default()
+                        (refused, _claim) =
+                            holding.take().map(Holding::into_parts).unwrap_or_default()
                     }
-                    None => (vec![packed], None),
+                    None => refused.push(slice.bytes),
                 }
-            };
-            drop(timer);
+            }
+            if !is_short {
+                (refused, _claim) =
+                    holding.lock().take().map(Holding::into_parts).unwrap_or_default();
+                input = stream::iter([Ok(batch)]).chain(input).boxed();
+            } else if refused.is_empty() {
+                continue;
+            }
+            drop((timer, packing));
             let mut writer = self.store.writer(0);
             for chunk in refused {
                 for rows in packer.rows_in(&chunk).collect_vec().chunks(self.env.batch_size()) {
