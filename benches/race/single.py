@@ -14,6 +14,7 @@ class Run:
     mb: int
     status: int
     output: str
+    cpu_seconds: float
 
     def rows(self) -> list[list[float]]:
         return [[float(cell) for cell in line.split(",")] for line in self.output.splitlines()[1:]]
@@ -31,4 +32,5 @@ def run(dfu: Path, sql: str, flags: Sequence[str] = ()) -> Run:
         output = child.stdout.read()
         _, status, usage = os.wait4(child.pid, 0)
         child.returncode = os.waitstatus_to_exitcode(status)
-    return Run(time.perf_counter() - start, usage.ru_maxrss // 1024, child.returncode, output)
+    seconds, cpu_seconds = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
+    return Run(seconds, usage.ru_maxrss // 1024, child.returncode, output, cpu_seconds)

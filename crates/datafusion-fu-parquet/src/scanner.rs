@@ -3,14 +3,13 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::config::ParquetOptions;
 use datafusion::common::{DataFusionError, Result, internal_datafusion_err};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::parquet::DefaultParquetFileReaderFactory;
 use datafusion::datasource::physical_plan::{FileScanConfig, FileSource, ParquetSource};
 use datafusion::parquet::arrow::async_reader::AsyncFileReader;
-use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{DynamicFilterTracking, PhysicalExpr};
@@ -75,9 +74,9 @@ impl Scanner {
             columns.filter_map(|column| table.file_schema().fields().get(column.index()))
         };
         let (mut exprs, filter) = (self.projection.expr_iter(), self.source.filter());
-        // It reads only the leaves that an expression needs.
+        // It reads only those fields of a struct that an expression or the table's type has.
         let reads_leaves = |expr: Arc<dyn PhysicalExpr>| {
-            !expr.is::<Column>() && types_in(&expr).any(|field| field.data_type().is_nested())
+            types_in(&expr).any(|field| has_struct(field.data_type()))
         };
         // It prunes again as the filter of a top-k narrows.
         let can_change = |filter: &Arc<dyn PhysicalExpr>| {
@@ -114,5 +113,13 @@ impl Scanner {
             }
             None => error,
         }
+    }
+}
+
+fn has_struct(data_type: &DataType) -> bool {
+    use DataType::*;
+    match data_type {
+        List(item) | LargeList(item) | FixedSizeList(item, _) => has_struct(item.data_type()),
+        other => other.is_nested(),
     }
 }
