@@ -31,6 +31,10 @@ pub enum Source {
     StandardInput,
 }
 
+pub fn not_text() -> Failure {
+    Failure::Error("the SQL is not UTF-8 text; save it as UTF-8".into())
+}
+
 pub struct Script<'a> {
     pub runtime: &'a Runtime,
     pub session: &'a Session,
@@ -83,7 +87,6 @@ impl<'a> Script<'a> {
                 continue;
             }
             let text = str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0'));
-            let not_text = || Failure::Error("the SQL is not UTF-8 text; save it as UTF-8".into());
             splitter.push(text.ok_or_else(|| place(not_text(), line))?);
             line += usize::from(bytes.ends_with(b"\n"));
             bytes.clear();

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::common::TableReference;
+use datafusion::common::{TableReference, plan_err};
 use datafusion::error::Result;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{DiskManager, SessionStateBuilder};
@@ -128,6 +128,18 @@ impl Session {
         refusals::check_setting(&plan)?;
         datafusion_fu_files::check_order(&plan, datafusion_fu::ordered_by)?;
         tables::plan_changes(plan)
+    }
+
+    /// Plans a query, and refuses any other statement.
+    pub async fn query(&self, sql: &str) -> Result<DataFrame> {
+        use LogicalPlan::{Analyze, Copy, Ddl, DescribeTable, Dml, Explain, Statement};
+        match self.plan(sql, 1).await? {
+            Analyze(_) | Copy(_) | Ddl(_) | DescribeTable(_) | Dml(_) | Explain(_)
+            | Statement(_) => {
+                plan_err!("this takes a query, got another kind of statement; pass its SELECT")
+            }
+            plan => Ok(DataFrame::new(self.ctx.state(), plan)),
+        }
     }
 
     /// Carries out a statement such as `CREATE` or `SET`. Any other runs when its frame does.

@@ -2,14 +2,17 @@
 
 mod diff;
 mod incremental;
+mod query;
 mod test;
 mod why;
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use datafusion::prelude::DataFrame;
 use datafusion_fu_session::Failure;
 use datafusion_fu_session::output::Printer;
+use datafusion_fu_session::reports::Report;
 
 use crate::options::Options;
 
@@ -51,4 +54,9 @@ async fn print(rows: DataFrame, options: &Options) -> Result<(), Failure> {
         .print(datafusion_fu_session::start(rows).await?, crate::console::Stdout::new())
         .await
         .map(drop)
+}
+
+fn print_report(report: &Report, options: &Options) -> Result<(), Failure> {
+    crate::console::end_progress();
+    Ok(std::io::stdout().write_all(report.render(options.format()).as_bytes())?)
 }

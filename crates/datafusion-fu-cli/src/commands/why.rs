@@ -1,24 +1,19 @@
 //! `dfu why SQL`
 
-use std::io::Write;
 use std::process::ExitCode;
 
-use datafusion::logical_expr::LogicalPlan;
-use datafusion::prelude::DataFrame;
 use datafusion_fu::DataFrameExt;
-use datafusion_fu_session::Failure;
-use datafusion_fu_session::Session;
-use datafusion_fu_session::output::Format;
 use datafusion_fu_session::reports::why;
+use datafusion_fu_session::{Failure, Session, SessionOptions};
 
+use super::query::QuerySource;
 use crate::console;
 use crate::options::Options;
 
 #[derive(clap::Args)]
 pub struct Why {
-    /// A query that filters by joins and WHERE
-    #[arg(allow_hyphen_values = true)]
-    sql: String,
+    #[command(flatten)]
+    query: QuerySource,
     /// Also run the query itself, and prove that its rows are the kept ones
     #[arg(long)]
     verify: bool,
@@ -29,46 +24,26 @@ pub struct Why {
 
 impl Why {
     pub async fn run(self, options: &Options) -> Result<ExitCode, Failure> {
-        let session = Session::new(&options.session())?;
-        let query = self.query(&session).await?;
+        let reads_standard_input = !self.query.is_standard_input();
+        let session = Session::new(&SessionOptions { reads_standard_input, ..options.session() })?;
+        let query = session.query(&self.query.read()?).await?;
         let steps = datafusion_fu_session::collect(query.clone().enrich_summary()?).await?;
-        let is_report = options.format() == Format::Table;
-        let mut text = String::new();
-        if is_report {
-            text += &why::funnel(&steps);
-            if self.examples > 0 && steps.num_rows() > 0 && !query.schema().fields().is_empty() {
-                text += &why::examples(&query, &steps, self.examples).await?;
-            }
+        let mut verdict = None;
+        if self.verify {
+            let at = |failure: Failure| failure.at("--verify could not run the query itself");
+            verdict = Some(why::verify(query.clone()).await.map_err(at)?);
         }
-        console::end_progress();
-        if is_report {
-            std::io::stdout().write_all(text.as_bytes())?;
+        if options.format().is_for_people() {
+            let mut report = why::funnel(&steps);
+            if self.examples > 0 && steps.num_rows() > 0 && !query.schema().fields().is_empty() {
+                why::examples(&mut report, &query, &steps, self.examples).await?;
+            }
+            verdict.iter().for_each(|verdict| report.paragraph(verdict.to_string()));
+            super::print_report(&report, options)?;
         } else {
             super::print(session.context().read_batch(steps)?, options).await?;
+            verdict.iter().for_each(|verdict| console::say(&verdict.to_string()));
         }
-        if !self.verify {
-            return Ok(ExitCode::SUCCESS);
-        }
-        let verdict = why::verify(query).await;
-        let verdict =
-            verdict.map_err(|failure| failure.at("--verify could not run the query itself"))?;
-        console::end_progress();
-        match is_report {
-            true => writeln!(std::io::stdout(), "\n{verdict}")?,
-            false => console::say(&verdict.to_string()),
-        }
-        Ok(ExitCode::from(u8::from(!verdict.agrees())))
-    }
-
-    async fn query(&self, session: &Session) -> Result<DataFrame, Failure> {
-        use LogicalPlan::{Analyze, Copy, Ddl, DescribeTable, Dml, Explain, Statement};
-        match session.plan(self.sql.trim_start_matches('\u{feff}'), 1).await? {
-            Analyze(_) | Copy(_) | Ddl(_) | DescribeTable(_) | Dml(_) | Explain(_)
-            | Statement(_) => {
-                let message = "why: takes a query, got another kind of statement; pass its SELECT";
-                Err(Failure::Error(message.to_owned()))
-            }
-            plan => Ok(DataFrame::new(session.context().state(), plan)),
-        }
+        Ok(ExitCode::from(u8::from(verdict.is_some_and(|verdict| !verdict.agrees()))))
     }
 }

@@ -1,6 +1,8 @@
 //! Writes results while they arrive.
 
 mod arrow;
+mod markup;
+mod page;
 mod printable;
 mod table;
 
@@ -8,10 +10,12 @@ use std::io::{BufWriter, Write};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::execution::SendableRecordBatchStream;
-use datafusion_fu_files::encode::TextEncoder;
+use datafusion_fu_files::encode::{self, TextEncoder};
 use futures::{FutureExt, TryStreamExt};
 
 use crate::failure::Failure;
+pub(crate) use markup::Markup;
+pub(crate) use printable::clipped;
 pub use printable::{printable, printable_lines};
 
 /// How rows are written.
@@ -26,6 +30,37 @@ pub enum Format {
     #[cfg_attr(feature = "clap", value(alias = "jsonl"))]
     Ndjson,
     Arrow,
+    #[cfg_attr(feature = "clap", value(alias = "md"))]
+    Markdown,
+    Html,
+}
+
+impl Format {
+    /// Whether people read it, and not programs. A command then prints its report.
+    pub fn is_for_people(self) -> bool {
+        matches!(self, Self::Table | Self::Markdown | Self::Html)
+    }
+}
+
+/// Calls `visit` with each row's values as people read them.
+fn for_each_row(
+    batch: &RecordBatch,
+    mut visit: impl FnMut(&[String]) -> Result<(), Failure>,
+) -> Result<(), Failure> {
+    let columns = batch.columns().iter().map(|c| Ok((c.logical_nulls(), encode::text(c)?)));
+    let columns: Vec<_> = columns.collect::<Result<_, Failure>>()?;
+    let mut values = vec![String::new(); columns.len()];
+    for row in 0..batch.num_rows() {
+        for ((nulls, text), value) in columns.iter().zip(&mut values) {
+            value.clear();
+            match nulls {
+                Some(nulls) if nulls.is_null(row) => value.push_str("NULL"),
+                _ => text(row, value)?,
+            }
+        }
+        visit(&values)?;
+    }
+    Ok(())
 }
 
 /// One result in one format. Nothing is written before the first row or the end.
@@ -120,6 +155,8 @@ impl Printer {
                 let names = schema.fields().iter().map(|field| field.name().clone()).collect();
                 Box::new(table::Table::new(names, self.keeps_line_breaks))
             }
+            Format::Markdown => Box::new(page::Page::new(Markup::Markdown, &schema)),
+            Format::Html => Box::new(page::Page::new(Markup::Html, &schema)),
             Format::Arrow => Box::new(arrow::Stream::new(&schema)?),
             Format::Csv => text(TextEncoder::csv(&schema)),
             Format::Json => text(TextEncoder::json(&schema, true)),

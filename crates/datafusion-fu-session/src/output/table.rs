@@ -4,11 +4,9 @@
 use std::io::{self, Write};
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion_fu_files::encode;
 use unicode_width::UnicodeWidthStr;
 
-use super::Writer;
-use super::{printable, printable_lines};
+use super::{Writer, for_each_row, printable, printable_lines};
 use crate::failure::Failure;
 
 const PAGE_ROWS: usize = 1000;
@@ -69,29 +67,18 @@ impl Table {
 
 impl Writer for Table {
     fn write(&mut self, batch: &RecordBatch, out: &mut dyn Write) -> Result<(), Failure> {
-        let columns = batch.columns().iter().map(|c| Ok((c.logical_nulls(), encode::text(c)?)));
-        let columns: Vec<_> = columns.collect::<Result<_, Failure>>()?;
-        let mut value = String::new();
-        for row in 0..batch.num_rows() {
+        for_each_row(batch, |values| {
             if self.page.len() >= PAGE_ROWS || self.page_bytes >= PAGE_BYTES {
                 self.write_page(out)?;
             }
-            let mut cells = Vec::with_capacity(columns.len());
-            for (nulls, text) in &columns {
-                value.clear();
-                match nulls {
-                    Some(nulls) if nulls.is_null(row) => value.push_str("NULL"),
-                    _ => text(row, &mut value)?,
-                }
-                self.page_bytes += value.len();
-                cells.push(match self.keeps_line_breaks {
-                    true => printable_lines(&value),
-                    false => printable(&value).into_owned(),
-                });
-            }
-            self.page.push(cells);
-        }
-        Ok(())
+            self.page_bytes += values.iter().map(String::len).sum::<usize>();
+            let cells = values.iter().map(|value| match self.keeps_line_breaks {
+                true => printable_lines(value),
+                false => printable(value).into_owned(),
+            });
+            self.page.push(cells.collect());
+            Ok(())
+        })
     }
 
     fn finish(&mut self, out: &mut dyn Write, _: bool) -> Result<(), Failure> {

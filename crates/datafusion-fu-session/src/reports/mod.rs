@@ -1,6 +1,9 @@
 //! Results as text for people to read.
 
-mod chart;
 pub mod diff;
 pub mod incremental;
+mod report;
+mod values;
 pub mod why;
+
+pub use report::Report;

@@ -2,7 +2,6 @@
 
 mod tolerance;
 
-use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -13,10 +12,8 @@ use datafusion_fu::DataFrameExt;
 use datafusion_fu_files::{Location, has_format, local_path, would_change, write_file};
 use datafusion_fu_session::Failure;
 use datafusion_fu_session::Session;
-use datafusion_fu_session::output::Format;
 use datafusion_fu_session::reports::diff::{Summary, examples};
 
-use crate::console;
 use crate::options::Options;
 
 #[derive(clap::Args)]
@@ -61,17 +58,16 @@ impl Diff {
             write(differences()?, output).await?;
         }
 
-        if options.format() == Format::Table {
-            let mut text = summary.report(
+        if options.format().is_for_people() {
+            let mut report = summary.report(
                 [&self.old, &self.new],
                 !self.key.is_empty(),
                 [old.schema().as_arrow(), new.schema().as_arrow()],
             );
             if self.examples > 0 && summary.differing_rows() > 0 {
-                text += &examples(differences()?, &self.key, self.examples).await?;
+                examples(&mut report, differences()?, &self.key, self.examples).await?;
             }
-            console::end_progress();
-            std::io::stdout().write_all(text.as_bytes())?;
+            super::print_report(&report, options)?;
         } else {
             super::print(session.context().read_batch(counts)?, options).await?;
         }

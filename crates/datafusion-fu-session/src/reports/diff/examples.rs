@@ -6,12 +6,19 @@ use datafusion_fu::{DataFrameExt, Dedup};
 
 use crate::execution;
 use crate::failure::Failure;
-use crate::reports::chart::{VALUE_WIDTH, aligned, clipped, excerpt, short_value, value};
+use crate::output::clipped;
+use crate::reports::report::{Cell, Report, Table};
+use crate::reports::values::{VALUE_WIDTH, value, value_cell};
 
 const MAX_FIELDS: usize = 8;
 
 /// The first `count` rows of each kind in `differences`, by `key`.
-pub async fn show(differences: DataFrame, key: &[String], count: u16) -> Result<String, Failure> {
+pub async fn show(
+    report: &mut Report,
+    differences: DataFrame,
+    key: &[String],
+    count: u16,
+) -> Result<(), Failure> {
     let columns: Vec<_> =
         differences.schema().fields().iter().map(|field| ident(field.name())).collect();
     let order = if key.is_empty() { &columns[2..] } else { &columns[..key.len()] };
@@ -19,59 +26,54 @@ pub async fn show(differences: DataFrame, key: &[String], count: u16) -> Result<
         .dedup(Dedup::earliest([ident("change")], order.to_vec()).with_n(count.into()))?;
     let rows = execution::collect(first.sort_by(order.to_vec())?).await?;
     let (keys, [change, _, old, new]) = rows.columns().split_at(key.len()) else {
-        return Ok(String::new());
+        return Ok(());
     };
     let rows_that_are = |kind: &'static str| {
         (0..rows.num_rows()).filter(move |row| change.as_string::<i32>().value(*row) == kind)
     };
 
-    let mut text = String::new();
-    let mut lines = vec![[key, &["column", "old", "new"].map(str::to_owned)].concat()];
+    let mut table = Table::new(key.iter().map(String::as_str).chain(["column", "old", "new"]));
     for row in rows_that_are("changed") {
-        let keys = keys.iter().map(|key| short_value(key, row));
-        lines.extend(changed(&rows, row, keys.collect::<Result<_, Failure>>()?)?);
+        let keys = keys.iter().map(|key| value_cell(key, row));
+        add_changed(&mut table, &rows, row, keys.collect::<Result<_, Failure>>()?)?;
     }
-    if lines.len() > 1 {
-        text += &format!("\nChanged rows\n{}", aligned(&lines, &[]));
-    }
+    report.section("Changed rows", table);
     for (kind, title, side) in [("added", "Added", new), ("missing", "Missing", old)] {
         let side = side.as_struct();
         // The key first, since a wide row is cut short.
         let mut columns: Vec<_> = side.fields().iter().zip(side.columns()).collect();
         columns.sort_by_key(|(field, _)| !key.contains(field.name()));
-        let mut lines = vec![columns.iter().map(|(field, _)| field.name().clone()).collect()];
+        let mut table = Table::new(columns.iter().map(|(field, _)| field.name())).excerpt();
         for row in rows_that_are(kind) {
-            let cells = columns.iter().map(|(_, column)| short_value(column, row));
-            lines.push(cells.collect::<Result<_, Failure>>()?);
+            let cells = columns.iter().map(|(_, column)| value_cell(column, row));
+            table.push(cells.collect::<Result<Vec<_>, _>>()?);
         }
-        if lines.len() > 1 {
-            text += &format!("\n{title} rows\n{}", excerpt(&lines));
-        }
+        report.section(format!("{title} rows"), table);
     }
-    Ok(text)
+    Ok(())
 }
 
-/// A line for each changed field of one row.
-fn changed(
+/// Adds a line for each changed field of one row.
+fn add_changed(
+    table: &mut Table,
     rows: &RecordBatch,
     row: usize,
-    mut key: Vec<String>,
-) -> Result<Vec<Vec<String>>, Failure> {
-    let [_, fields, old, new] = &rows.columns()[key.len()..] else { return Ok(vec![]) };
+    mut key: Vec<Cell>,
+) -> Result<(), Failure> {
+    let [_, fields, old, new] = &rows.columns()[key.len()..] else { return Ok(()) };
     let fields = fields.as_list::<i32>().value(row);
-    let mut lines = Vec::new();
     for path in fields.as_string::<i32>().iter().flatten().take(MAX_FIELDS) {
         let [old, new] = [old, new]
             .map(|side| field_at(side, path).map_or(Ok(String::new()), |c| value(c, row)));
-        lines.push(
-            [key.clone(), vec![path.to_owned()], where_they_differ(&old?, &new?).into()].concat(),
-        );
-        key.fill(String::new());
+        let texts = [path.to_owned()].into_iter().chain(where_they_differ(&old?, &new?));
+        table.push(key.iter().cloned().chain(texts.map(Cell::Code)));
+        key.fill(Cell::EMPTY);
     }
     if fields.len() > MAX_FIELDS {
-        lines.push([key, vec![format!("and {} more", fields.len() - MAX_FIELDS)]].concat());
+        let more = Cell::Text(format!("and {} more", fields.len() - MAX_FIELDS));
+        table.push(key.into_iter().chain([more]));
     }
-    Ok(lines)
+    Ok(())
 }
 
 fn field_at<'a>(row: &'a ArrayRef, path: &str) -> Option<&'a ArrayRef> {

@@ -6,8 +6,7 @@ use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, Int64Type, Schema};
 use indicatif::HumanCount;
 
-use crate::output::printable;
-use crate::reports::chart::{aligned, bar};
+use crate::reports::report::{Cell, Report, Table};
 
 /// The rows of `diff_summary`.
 #[derive(Debug)]
@@ -50,51 +49,48 @@ impl Summary {
         self.differing_rows() == 0 && self.by_field().next().is_none()
     }
 
-    /// The counts as text, for tables of these names and columns.
-    pub fn report(&self, names: [&str; 2], has_key: bool, [old, new]: [&Schema; 2]) -> String {
-        let count = |count: u64| HumanCount(count).to_string();
+    /// The counts, for tables of these names and columns.
+    pub fn report(&self, names: [&str; 2], has_key: bool, [old, new]: [&Schema; 2]) -> Report {
         let paired = self.total("unchanged") + self.total("changed");
-        let mut text = format!(
-            "{} ({} rows) and {} ({} rows) {}\n\n",
-            printable(names[0]),
-            count(paired + self.total("missing")),
-            printable(names[1]),
-            count(paired + self.total("added")),
+        let mut report = Report::new(format!(
+            "{} ({} rows) and {} ({} rows) {}",
+            names[0],
+            HumanCount(paired + self.total("missing")),
+            names[1],
+            HumanCount(paired + self.total("added")),
             if self.is_equal() { "are equal" } else { "differ" }
-        );
-        let totals = ["unchanged", "changed", "added", "missing"].into_iter();
-        let mut totals: Vec<_> =
-            totals.map(|name| vec![name.to_owned(), count(self.total(name))]).collect();
+        ));
+        let mut totals = Table::new(["rows", "count"]).without_header_in_text();
+        for name in ["unchanged", "changed", "added", "missing"] {
+            totals.push([Cell::Text(name.to_owned()), Cell::Count(self.total(name))]);
+        }
         if let repeated @ 1.. = self.total("duplicate_key") {
-            totals.push(vec!["repeated keys".to_owned(), count(repeated)]);
+            totals.push([Cell::Text("repeated keys".to_owned()), Cell::Count(repeated)]);
         }
-        text += &aligned(&totals, &[1]);
+        report.table(totals);
 
-        let schema_change = |(change, field, _): (&str, &str, u64)| {
-            let change = change.strip_prefix("field_")?;
-            let types: Vec<_> =
-                [old, new].iter().filter_map(|schema| type_at(schema, field)).collect();
-            Some(vec![change.to_owned(), field.to_owned(), types.join(" -> ")])
-        };
-        let schema: Vec<_> = self.by_field().filter_map(schema_change).collect();
-        if !schema.is_empty() {
-            text += &format!("\nSchema\n{}", aligned(&schema, &[]));
+        let mut schema = Table::new(["change", "column", "type"]).without_header_in_text();
+        for (change, field, _) in self.by_field() {
+            let Some(change) = change.strip_prefix("field_") else { continue };
+            let types: Vec<_> = [old, new].iter().filter_map(|side| type_at(side, field)).collect();
+            let (field, types) = (Cell::Code(field.to_owned()), Cell::Code(types.join(" -> ")));
+            schema.push([Cell::Text(change.to_owned()), field, types]);
         }
+        report.section("Schema", schema);
 
         let mut columns: Vec<_> =
             self.by_field().filter(|(change, ..)| *change == "changed").collect();
         columns.sort_by_key(|(.., rows)| Reverse(*rows));
-        if let Some((.., most)) = columns.first() {
-            let line = |(_, field, rows): &(_, &str, u64)| {
-                vec![field.to_string(), count(*rows), bar(*rows, *most)]
-            };
-            let lines: Vec<_> = columns.iter().map(line).collect();
-            text += &format!("\nChanged columns\n{}", aligned(&lines, &[1]));
+        let mut bars = Table::new(["column", "rows", ""]).without_header_in_text();
+        for &(_, field, count) in &columns {
+            let bar = Cell::Bar { count, full: columns[0].2 };
+            bars.push([Cell::Code(field.to_owned()), Cell::Count(count), bar]);
         }
+        report.section("Changed columns", bars);
         if !has_key && self.total("added").min(self.total("missing")) > 0 {
-            text += "\nWith --key, rows are paired and their changed columns shown.\n";
+            report.paragraph("With --key, rows are paired and their changed columns shown.");
         }
-        text
+        report
     }
 }
 

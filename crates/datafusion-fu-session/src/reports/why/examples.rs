@@ -7,11 +7,16 @@ use datafusion_fu::{DataFrameExt, Dedup};
 use super::{PREFIX, funnel, numbered_columns};
 use crate::execution;
 use crate::failure::Failure;
-use crate::output::printable;
-use crate::reports::chart::{excerpt, short_value};
+use crate::reports::report::{Report, Table};
+use crate::reports::values::value_cell;
 
 /// For each of `steps`, the `count` least rows that it drops.
-pub async fn show(query: &DataFrame, steps: &RecordBatch, count: u16) -> Result<String, Failure> {
+pub async fn show(
+    report: &mut Report,
+    query: &DataFrame,
+    steps: &RecordBatch,
+    count: u16,
+) -> Result<(), Failure> {
     let reason = ident(format!("{PREFIX}dropped_by"));
     let dropped = query.clone().enrich_with_prefix(PREFIX)?.filter(reason.clone().is_not_null())?;
     let dropped = dropped.select([reason.clone()].into_iter().chain(numbered_columns(query)))?;
@@ -25,18 +30,15 @@ pub async fn show(query: &DataFrame, steps: &RecordBatch, count: u16) -> Result<
         _ => column.flat_name(),
     };
     let header: Vec<_> = columns.iter().map(name).collect();
-    let mut text = String::new();
     for (step, label) in (1..).zip(funnel::labels(steps)) {
-        let mut lines = vec![header.clone()];
+        let mut table = Table::new(&header).excerpt();
         for (row, reason) in rows.column(0).as_string_view().iter().enumerate() {
             if reason == Some(label) {
-                let cells = rows.columns()[1..].iter().map(|column| short_value(column, row));
-                lines.push(cells.collect::<Result<_, _>>()?);
+                let cells = rows.columns()[1..].iter().map(|column| value_cell(column, row));
+                table.push(cells.collect::<Result<Vec<_>, _>>()?);
             }
         }
-        if lines.len() > 1 {
-            text += &format!("\nDropped at {step}: {}\n{}", printable(label), excerpt(&lines));
-        }
+        report.section(format!("Dropped at {step}: {label}"), table);
     }
-    Ok(text)
+    Ok(())
 }

@@ -4,7 +4,8 @@ use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::datatypes::Int64Type;
 use indicatif::HumanCount;
 
-use crate::reports::chart::{aligned, bar, clipped};
+use crate::output::clipped;
+use crate::reports::report::{Cell, Report, Table};
 
 const LABEL_WIDTH: usize = 48;
 
@@ -13,27 +14,25 @@ pub fn labels(steps: &RecordBatch) -> impl Iterator<Item = &str> {
 }
 
 /// The result of `enrich_summary` as a bar chart.
-pub fn draw(steps: &RecordBatch) -> String {
+pub fn draw(steps: &RecordBatch) -> Report {
     let Some(last) = steps.num_rows().checked_sub(1) else {
-        return "The query has no inner join and no WHERE, so it drops no row.\n".to_owned();
+        return Report::new("The query has no inner join and no WHERE, so it drops no row.");
     };
     let count = |name: &str, step: usize| {
         steps[name].as_primitive::<Int64Type>().value(step).unsigned_abs()
     };
-    let text = |count: u64| HumanCount(count).to_string();
     let input = count("rows_in", 0);
-    let mut lines = vec![
-        ["", "check", "dropped", "only here", "left", ""].map(str::to_owned).to_vec(),
-        ["", "input", "", "", &text(input), &bar(input, input)].map(str::to_owned).to_vec(),
-    ];
+    let left = |count: u64| [Cell::Count(count), Cell::Bar { count, full: input }];
+    let mut table = Table::new(["", "check", "dropped", "only here", "left", ""]);
+    let first = [Cell::EMPTY, Cell::Text("input".to_owned()), Cell::EMPTY, Cell::EMPTY];
+    table.push(first.into_iter().chain(left(input)));
     for (step, label) in labels(steps).enumerate() {
-        let mut line = vec![(step + 1).to_string(), clipped(label, LABEL_WIDTH)];
-        line.extend(
-            ["dropped", "failed_only_here", "rows_out"].map(|name| text(count(name, step))),
-        );
-        line.push(bar(count("rows_out", step), input));
-        lines.push(line);
+        let check = [Cell::Count(step as u64 + 1), Cell::Code(clipped(label, LABEL_WIDTH))];
+        let drops = ["dropped", "failed_only_here"].map(|name| Cell::Count(count(name, step)));
+        table.push([check, drops, left(count("rows_out", step))].concat());
     }
-    let kept = text(count("rows_out", last));
-    format!("{kept} of {} input rows are kept\n\n{}", text(input), aligned(&lines, &[0, 2, 3, 4]))
+    let [kept, input] = [count("rows_out", last), input].map(HumanCount);
+    let mut report = Report::new(format!("{kept} of {input} input rows are kept"));
+    report.table(table);
+    report
 }
