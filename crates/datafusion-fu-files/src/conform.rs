@@ -12,7 +12,7 @@ use datafusion::arrow::error::ArrowError;
 
 pub type Batches = Box<dyn Iterator<Item = io::Result<RecordBatch>> + Send>;
 
-fn item_of(data_type: &DataType) -> Option<&FieldRef> {
+pub fn item_of(data_type: &DataType) -> Option<&FieldRef> {
     use DataType::*;
     let (List(item) | LargeList(item) | FixedSizeList(item, _) | Map(item, _)) = data_type else {
         return None;

@@ -27,6 +27,7 @@ mod error;
 mod ipc;
 mod listing;
 mod location;
+mod lossless;
 mod names;
 mod options;
 mod parquet;
@@ -46,6 +47,7 @@ mod write;
 pub use error::{FileError, Warnings};
 pub use listing::{FolderListing, StandardInput, check_has_files, published, would_change};
 pub use location::{KEYS_GO_IN_VARIABLES, Location, Remote, local_path};
+pub use lossless::{fits, functions, read_as, with_leaves};
 pub use names::has_format;
 pub use partitions::{PartitionFolder, partition_values};
 pub use portable::{scan_for_sending, scan_on_arrival};
@@ -54,7 +56,10 @@ pub use s3::Stores;
 pub use schema::merge_columns;
 pub use sql::{check_order, mark_paths, plan_in_any_case};
 pub use statement::{prepare_to_run, sql, statement_to_plan};
-pub use table::{FileSchema, Snapshot, as_listing, looks_like_path, parquet_files};
+pub use table::{
+    FileSchema, Snapshot, as_listing, has_inferred_types, looks_like_path, parquet_files,
+    paths_read, with_types,
+};
 pub use text::without_doubts;
 pub use write::{PendingWrites, Upload, recover, write_file};
 

@@ -42,7 +42,7 @@ mod udf;
 
 pub use dataframe::DataFrameExt;
 pub use functions::dedup::Dedup;
-pub use functions::diff::Diff;
+pub use functions::diff::{Columns, Diff};
 pub use functions::sessions::Sessions;
 pub use planner::table_function::ordered_by;
 pub use register::{SessionStateBuilderExt, expand_table_arguments, register_all};

@@ -36,6 +36,8 @@ pub fn prepare_executor(config: &mut ExecutorProcessConfig) {
     let mut functions = BallistaFunctionRegistry::from(
         &SessionStateBuilder::new_with_default_features().with_fu().build(),
     );
+    let readers = datafusion_fu_files::functions().map(|own| (own.name().to_owned(), own));
+    functions.scalar_functions.extend(readers);
     functions.scalar_functions.extend(hosts.scalar_functions.clone());
     functions.aggregate_functions.extend(hosts.aggregate_functions.clone());
     functions.window_functions.extend(hosts.window_functions.clone());

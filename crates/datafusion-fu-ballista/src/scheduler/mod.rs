@@ -41,6 +41,9 @@ pub async fn prepare_scheduler(config: &mut SchedulerConfig) -> Result<BallistaC
         let ctx = SessionContext::new_with_state(hosts(session)?);
         datafusion_fu::register_all(&ctx)?;
         let mut state = ctx.state();
+        for function in datafusion_fu_files::functions() {
+            state.register_udf(function)?;
+        }
         let variants: Vec<_> =
             state.window_functions().values().flat_map(windows::variants_of).collect();
         for variant in variants {

@@ -2,6 +2,8 @@
 
 mod csv;
 mod diff;
+mod diff_reports;
+mod diff_types;
 mod examples;
 mod folders;
 mod formats;

@@ -7,6 +7,7 @@ mod external;
 mod layout;
 mod path;
 mod resolver;
+mod scanned;
 mod snapshot;
 
 pub use catalog::{FileSchema, looks_like_path};
@@ -14,4 +15,5 @@ pub use external::as_listing;
 pub(crate) use external::{FILE_TYPES, as_url};
 pub(crate) use path::FileTable;
 pub use resolver::parquet_files;
+pub use scanned::{has_inferred_types, paths_read, with_types};
 pub use snapshot::Snapshot;

@@ -9,6 +9,7 @@ mod shape;
 mod verdict;
 
 pub use convert::{Spelling, convert};
+pub use number::Number;
 pub use seen::{Class, Seen};
 use serde::{Deserialize, Serialize};
 pub use shape::{Members, Shape};

@@ -1,5 +1,7 @@
 //! Numbers as people write them.
 
+use std::fmt::LowerExp;
+
 /// Every decimal of this many digits comes back from a DOUBLE unchanged.
 const SAFE_DIGITS: usize = 15;
 const CURRENCIES: [&str; 8] = ["USD", "EUR", "GBP", "CHF", "JPY", "CAD", "AUD", "INR"];
@@ -77,14 +79,19 @@ impl<'a> Number<'a> {
         if self.is_surely_near(double) {
             return true;
         }
-        let all = [self.whole, fraction].concat();
+        self.is_written_by(double)
+    }
+
+    /// Whether `float`, in its shortest form or with as many digits, has this number's digits.
+    pub fn is_written_by(&self, float: impl LowerExp) -> bool {
+        let all = [self.whole, self.fraction.unwrap_or("")].concat();
         let own = all.trim_matches('0');
         let is_same = |written: String| {
             let mantissa = written.split('e').next().unwrap_or_default();
-            mantissa.replace('.', "").trim_matches('0') == own
+            mantissa.replace(['.', '-'], "").trim_matches('0') == own
         };
-        is_same(format!("{double:e}"))
-            || is_same(format!("{double:.*e}", own.len().clamp(1, 800) - 1))
+        is_same(format!("{float:e}"))
+            || is_same(format!("{float:.*e}", own.len().clamp(1, 800) - 1))
     }
 
     /// A test in integers of the same, for the usual sizes. Formatting is many times slower.

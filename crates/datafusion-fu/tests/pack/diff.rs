@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, Int32Array, RecordBatch};
-use datafusion::arrow::compute::take;
+use datafusion::arrow::array::{ArrayRef, Int32Array, RecordBatch, StringArray};
+use datafusion::arrow::compute::{cast, take};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::prelude::{col, lit};
 use datafusion_fu::{DataFrameExt, Diff};
 use itertools::{EitherOrBoth, Itertools};
@@ -174,6 +175,60 @@ async fn matches_a_naive_model() {
             let patched = kept.chain(ids(1).map(|id: usize| &new[id])).map(Row::content).sorted();
             assert!(patched.eq(new.iter().map(Row::content).sorted()), "{context}");
         }
+    }
+}
+
+#[tokio::test]
+async fn overlooked_differences_match_a_naive_model() {
+    const TEXTS: [Option<&str>; 8] =
+        [None, Some(""), Some(" "), Some("a"), Some("A"), Some(" a\t"), Some("É "), Some("é")];
+    let dictionary = DataType::Dictionary(DataType::Int16.into(), DataType::Utf8.into());
+    let encodings = [DataType::Utf8, DataType::LargeUtf8, DataType::Utf8View, dictionary];
+    for seed in 0..40 {
+        let rng = &mut StdRng::seed_from_u64(seed);
+        let (setup, [trim, case, empty]) = (Setup::random(rng), rng.random::<[bool; 3]>());
+        let fold = |text: Option<&str>| {
+            let text = text.map(|text| if trim { text.trim() } else { text });
+            let text = text.filter(|text| !(empty && text.is_empty()));
+            text.map(|text| if case { text.to_lowercase() } else { text.to_owned() })
+        };
+        let (ctx, mut encoding) = (setup.context(), encodings.choose(rng).unwrap());
+        let mut balances = BTreeMap::<_, BTreeMap<_, i64>>::new();
+        for (name, sign) in [("before", 1), ("after", -1)] {
+            let [k, v] =
+                [(); 2].map(|()| (0..12).map(|_| *TEXTS.choose(rng).unwrap()).collect_vec());
+            for (k, v) in k.iter().zip(&v) {
+                *balances.entry(fold(*k)).or_default().entry(fold(*v)).or_default() += sign;
+            }
+            let column = |texts| cast(&StringArray::from(texts), encoding).unwrap();
+            let table = RecordBatch::try_from_iter_with_nullable([
+                ("k", column(k), true),
+                ("v", column(v), true),
+            ]);
+            setup.register(&ctx, name, &table.unwrap());
+            if rng.random() {
+                encoding = encodings.choose(rng).unwrap();
+            }
+        }
+        let [mut added, mut changed, mut missing] = [0; 3];
+        for balances in balances.values() {
+            let left =
+                |sign: i64| balances.values().map(|count| (count * sign).max(0)).sum::<i64>();
+            changed += left(1).min(left(-1));
+            missing += (left(1) - left(-1)).max(0);
+            added += (left(-1) - left(1)).max(0);
+        }
+        let sql = format!(
+            "SELECT change, count FROM diff_summary(before, after, key => k, trim => {trim}, \
+             ignore_case => {case}, empty_as_null => {empty}) \
+             WHERE field IS NULL AND change IN ('added', 'changed', 'missing')"
+        );
+        let expected = [
+            format!("added | {added}"),
+            format!("changed | {changed}"),
+            format!("missing | {missing}"),
+        ];
+        assert_eq!(sorted_rows(&ctx, &sql).await, expected, "seed {seed}: {setup:?} {sql}");
     }
 }
 

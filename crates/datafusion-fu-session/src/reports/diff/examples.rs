@@ -1,26 +1,24 @@
 //! A few differences, with old and new values side by side.
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use datafusion::arrow::array::{Array, AsArray, RecordBatch};
 use datafusion::prelude::{DataFrame, ident};
 use datafusion_fu::{DataFrameExt, Dedup};
 
+use super::contrast::contrast;
+use super::fields::{field_at, key_count};
 use crate::execution;
 use crate::failure::Failure;
-use crate::output::clipped;
 use crate::reports::report::{Cell, Report, Table};
-use crate::reports::values::{VALUE_WIDTH, value, value_cell};
+use crate::reports::values::value_cell;
 
 const MAX_FIELDS: usize = 8;
 
-/// The first `count` rows of each kind in `differences`, by `key`.
-pub async fn show(
-    report: &mut Report,
-    differences: DataFrame,
-    key: &[String],
-    count: u16,
-) -> Result<(), Failure> {
+/// The first `count` rows of each kind in `differences`, by their key.
+pub async fn show(report: &mut Report, differences: DataFrame, count: u16) -> Result<(), Failure> {
     let columns: Vec<_> =
         differences.schema().fields().iter().map(|field| ident(field.name())).collect();
+    let key = differences.schema().fields()[..key_count(differences.schema().as_arrow())].iter();
+    let key: Vec<_> = key.map(|field| field.name().clone()).collect();
     let order = if key.is_empty() { &columns[2..] } else { &columns[..key.len()] };
     let first = differences
         .dedup(Dedup::earliest([ident("change")], order.to_vec()).with_n(count.into()))?;
@@ -63,9 +61,11 @@ fn add_changed(
     let [_, fields, old, new] = &rows.columns()[key.len()..] else { return Ok(()) };
     let fields = fields.as_list::<i32>().value(row);
     for path in fields.as_string::<i32>().iter().flatten().take(MAX_FIELDS) {
-        let [old, new] = [old, new]
-            .map(|side| field_at(side, path).map_or(Ok(String::new()), |c| value(c, row)));
-        let texts = [path.to_owned()].into_iter().chain(where_they_differ(&old?, &new?));
+        let texts = match [old, new].map(|side| field_at(side, path)) {
+            [Some(old), Some(new)] => contrast([old, new], row)?,
+            _ => Default::default(),
+        };
+        let texts = [path.to_owned()].into_iter().chain(texts);
         table.push(key.iter().cloned().chain(texts.map(Cell::Code)));
         key.fill(Cell::EMPTY);
     }
@@ -74,27 +74,4 @@ fn add_changed(
         table.push(key.into_iter().chain([more]));
     }
     Ok(())
-}
-
-fn field_at<'a>(row: &'a ArrayRef, path: &str) -> Option<&'a ArrayRef> {
-    let row = row.as_struct_opt()?;
-    row.fields().iter().zip(row.columns()).find_map(|(field, column)| {
-        match path.strip_prefix(field.name())? {
-            "" => Some(column),
-            rest => field_at(column, rest.strip_prefix('.')?),
-        }
-    })
-}
-
-/// Long values, cut so that their first difference shows.
-fn where_they_differ(old: &str, new: &str) -> [String; 2] {
-    let shared = old.chars().zip(new.chars()).take_while(|(old, new)| old == new).count();
-    let is_long = [old, new].iter().any(|text| text.chars().count() > VALUE_WIDTH);
-    [old, new].map(|text| match shared.checked_sub(VALUE_WIDTH / 3) {
-        Some(skipped @ 1..) if is_long => clipped(
-            &['…'].into_iter().chain(text.chars().skip(skipped)).collect::<String>(),
-            VALUE_WIDTH,
-        ),
-        _ => clipped(text, VALUE_WIDTH),
-    })
 }

@@ -1,12 +1,17 @@
 //! The totals, the changes of schema and the bars of `dfu diff`.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
-use datafusion::arrow::array::{AsArray, RecordBatch};
-use datafusion::arrow::datatypes::{DataType, Int64Type, Schema};
+use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
+use datafusion::arrow::datatypes::{Fields, Int64Type};
+use datafusion::error::Result;
 use indicatif::HumanCount;
 
+use super::fields::type_at;
 use crate::reports::report::{Cell, Report, Table};
+
+const RETYPED: &str = "field_retyped";
 
 /// The rows of `diff_summary`.
 #[derive(Debug)]
@@ -14,7 +19,7 @@ pub struct Summary(Vec<(String, Option<String>, u64)>);
 
 impl Summary {
     /// From the result of `diff_summary`.
-    pub fn new(counts: &RecordBatch) -> Self {
+    pub(super) fn new(counts: &RecordBatch) -> Self {
         let text = |column: usize| {
             counts.column(column).as_string::<i32>().iter().map(|t| t.map(str::to_owned))
         };
@@ -25,7 +30,31 @@ impl Summary {
         Self(rows.map(|((change, field), count)| (change, field, count.unsigned_abs())).collect())
     }
 
-    fn total(&self, name: &str) -> u64 {
+    pub(super) fn with_retyped(mut self, fields: &[String]) -> Self {
+        self.0.extend(fields.iter().map(|field| (RETYPED.to_owned(), Some(field.clone()), 1)));
+        self
+    }
+
+    pub(super) fn without_retyped(mut self) -> Self {
+        self.0.retain(|(change, ..)| change != RETYPED);
+        self
+    }
+
+    /// With the columns of `diff_summary`.
+    pub fn to_batch(&self) -> Result<RecordBatch> {
+        let changes = StringArray::from_iter_values(self.0.iter().map(|row| &row.0));
+        let fields = StringArray::from_iter(self.0.iter().map(|row| row.1.as_ref()));
+        let counts = Int64Array::from_iter_values(self.0.iter().map(|row| row.2.cast_signed()));
+        let columns: [(_, ArrayRef, _); 3] = [
+            ("change", Arc::new(changes), true),
+            ("field", Arc::new(fields), true),
+            ("count", Arc::new(counts), true),
+        ];
+        Ok(RecordBatch::try_from_iter_with_nullable(columns)?)
+    }
+
+    /// How many rows are `unchanged`, `changed`, `added` or `missing`.
+    pub fn total(&self, name: &str) -> u64 {
         self.0
             .iter()
             .filter(|(change, field, _)| change == name && field.is_none())
@@ -50,7 +79,7 @@ impl Summary {
     }
 
     /// The counts, for tables of these names and columns.
-    pub fn report(&self, names: [&str; 2], has_key: bool, [old, new]: [&Schema; 2]) -> Report {
+    pub(super) fn report(&self, names: [&str; 2], has_key: bool, sides: &[Fields; 2]) -> Report {
         let paired = self.total("unchanged") + self.total("changed");
         let mut report = Report::new(format!(
             "{} ({} rows) and {} ({} rows) {}",
@@ -72,11 +101,15 @@ impl Summary {
         let mut schema = Table::new(["change", "column", "type"]).without_header_in_text();
         for (change, field, _) in self.by_field() {
             let Some(change) = change.strip_prefix("field_") else { continue };
-            let types: Vec<_> = [old, new].iter().filter_map(|side| type_at(side, field)).collect();
+            let types: Vec<_> =
+                sides.iter().filter_map(|side| Some(type_at(side, field)?.to_string())).collect();
             let (field, types) = (Cell::Code(field.to_owned()), Cell::Code(types.join(" -> ")));
             schema.push([Cell::Text(change.to_owned()), field, types]);
         }
         report.section("Schema", schema);
+        if self.differing_rows() == 0 && self.by_field().any(|(change, ..)| change == RETYPED) {
+            report.paragraph("With --ignore-types, a change of type is no difference.");
+        }
 
         let mut columns: Vec<_> =
             self.by_field().filter(|(change, ..)| *change == "changed").collect();
@@ -92,20 +125,4 @@ impl Summary {
         }
         report
     }
-}
-
-fn type_at(schema: &Schema, path: &str) -> Option<String> {
-    fn inside(data_type: &DataType, path: &str) -> Option<String> {
-        match data_type {
-            DataType::List(item) | DataType::LargeList(item) => inside(item.data_type(), path),
-            DataType::Struct(fields) => {
-                fields.iter().find_map(|field| match path.strip_prefix(field.name())? {
-                    "" => Some(field.data_type().to_string()),
-                    rest => inside(field.data_type(), rest.strip_prefix('.')?),
-                })
-            }
-            _ => None,
-        }
-    }
-    inside(&DataType::Struct(schema.fields().clone()), path)
 }

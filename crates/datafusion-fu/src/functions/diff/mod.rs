@@ -9,8 +9,8 @@ use datafusion::logical_expr::{Expr, lit};
 use datafusion::prelude::make_array;
 
 use crate::planner::registry::Registry;
-pub use table::Diff;
 pub(crate) use table::Report;
+pub use table::{Columns, Diff};
 
 /// The scalar function `tuple_diff(old, new, ignored)`.
 pub fn tuple_diff(old: Expr, new: Expr, ignored: &[&str]) -> Expr {

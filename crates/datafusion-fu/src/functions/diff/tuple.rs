@@ -132,7 +132,7 @@ fn common(old: &DataType, new: &DataType, ignored: &[String]) -> Result<Common> 
     let as_struct = |side: &DataType| {
         if side.is_null() { DataType::Struct(Fields::empty()) } else { side.clone() }
     };
-    let pairing = Pairing { missing_is_null: true, ignored };
+    let pairing = Pairing { missing_is_null: true, ignored, folded: &Default::default() };
     Common::of(&as_struct(old), &as_struct(new), pairing).map_err(
         |Incomparable { path, old, new }| {
             plan_datafusion_err!(

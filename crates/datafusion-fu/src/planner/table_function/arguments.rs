@@ -109,19 +109,54 @@ impl<'a> Arguments<'a> {
 
     /// Names of columns, bare or in quotes, nested ones as `a.b`. None if the argument is absent.
     pub fn names(&self, name: &str) -> Result<Vec<String>> {
+        let column = |item: ast::Expr| {
+            self.name_in(&item).ok_or_else(|| {
+                self.misuse(&format!(
+                    "{name} takes names of columns, as in {name} => (a, b), got {item}"
+                ))
+            })
+        };
+        self.given.get(name).cloned().into_iter().flat_map(list_items).map(column).collect()
+    }
+
+    /// Pairs of names, written `{a: b, c: d}`. None if the argument is absent.
+    pub fn name_pairs(&self, name: &str) -> Result<Vec<(String, String)>> {
+        let Some(given) = self.given.get(name) else { return Ok(Vec::new()) };
+        let pair = |field: &ast::DictionaryField| {
+            Some((self.context.normalize_ident(field.key.clone()), self.name_in(&field.value)?))
+        };
+        let pairs = match given {
+            ast::Expr::Dictionary(fields) => fields.iter().map(pair).collect(),
+            _ => None,
+        };
+        pairs.ok_or_else(|| {
+            self.misuse(&format!(
+                "{name} takes pairs of names, as in {name} => {{zip: postcode}}, got {given}"
+            ))
+        })
+    }
+
+    /// The argument, if it is a bare `true` or `false`.
+    pub fn flag(&self, name: &str) -> Option<bool> {
+        match self.given.get(name)? {
+            ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Boolean(flag), .. }) => {
+                Some(*flag)
+            }
+            _ => None,
+        }
+    }
+
+    fn name_in(&self, item: &ast::Expr) -> Option<String> {
         let normalized = |part: &ast::Ident| self.context.normalize_ident(part.clone());
-        let column = |item: ast::Expr| match &item {
-            ast::Expr::Identifier(part) => Ok(normalized(part)),
-            ast::Expr::CompoundIdentifier(parts) => Ok(parts.iter().map(normalized).join(".")),
+        match item {
+            ast::Expr::Identifier(part) => Some(normalized(part)),
+            ast::Expr::CompoundIdentifier(parts) => Some(parts.iter().map(normalized).join(".")),
             ast::Expr::Value(ast::ValueWithSpan {
                 value: ast::Value::SingleQuotedString(text),
                 ..
-            }) => Ok(text.clone()),
-            _ => Err(self.misuse(&format!(
-                "{name} takes names of columns, as in {name} => (a, b), got {item}"
-            ))),
-        };
-        self.given.get(name).cloned().into_iter().flat_map(list_items).map(column).collect()
+            }) => Some(text.clone()),
+            _ => None,
+        }
     }
 
     /// Constant text that shapes the result, and so cannot wait for `$1`.

@@ -8,13 +8,12 @@ use datafusion::arrow::datatypes::{DataType, Fields, Schema, SchemaRef};
 use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
 use itertools::Itertools;
 
-use super::layout::paths;
+use super::rules::Rules;
 use crate::common::canonical::{canonical, needs_normalizing};
 use crate::common::kernels::sort_bytes;
-use crate::common::suggest::did_you_mean;
 use crate::common::types::contains;
 use crate::functions::diff::values::{
-    Common, Incomparable, Measure, Pairing, Tolerance, child_path,
+    Common, Incomparable, Measure, Pairing, Tolerance, child_path, is_within,
 };
 use crate::udf::constant::describe;
 
@@ -41,7 +40,7 @@ impl Comparison {
         function: &'static str,
         sides: [Fields; 2],
         key: &[String],
-        ignored: &[String],
+        Rules { ignored, folded }: &Rules,
     ) -> Result<Self> {
         let common = |keeps: &dyn Fn(&String) -> bool, ignored| {
             let [old, new] = sides.each_ref().map(|fields| {
@@ -49,7 +48,7 @@ impl Comparison {
                     fields.iter().filter(|field| keeps(field.name())).cloned().collect(),
                 )
             });
-            Common::of(&old, &new, Pairing { missing_is_null: false, ignored })
+            Common::of(&old, &new, Pairing { missing_is_null: false, ignored, folded })
         };
         let incomparable = |Incomparable { path, old, new }, remedy: &str| {
             let path = path.replace(COMPUTED_KEY, "key_");
@@ -97,12 +96,9 @@ impl Comparison {
             )
         };
         Tolerance::check(measure, amount).map_err(invalid)?;
-        let is_within = |field: &str, outer: &str| {
-            field.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-        };
         let (mut reached, mut suited) = (false, false);
         for (field, leaf, tolerance) in self.values.leaves_mut() {
-            if path.is_empty() || is_within(&field, path) {
+            if is_within(&field, path) {
                 reached = true;
                 suited |= tolerance.set(leaf, measure, amount).map_err(invalid)?;
             }
@@ -145,7 +141,8 @@ impl Comparison {
     pub fn sort_keys(&self, rows: &StructArray) -> Result<[LargeBinaryArray; 3]> {
         let is_settled = |name: &String, data_type: &DataType| {
             let mut compared = self.keys.members().iter().chain(self.values.members());
-            !data_type.is_nested() && compared.any(|(other, _)| other == name)
+            !data_type.is_nested()
+                && compared.any(|(other, form)| other == name && !form.is_folded())
         };
         let (mut others, mut lookalikes) = (Vec::new(), Vec::new());
         for (field, column) in rows.fields().iter().zip(rows.columns()) {
@@ -196,23 +193,4 @@ pub(super) fn flatten(
         flatten(&path, &ScalarValue::try_from_array(amount, 0)?, found)?;
     }
     Ok(())
-}
-
-/// Checks that either table has each of the columns that `argument` names.
-pub(super) fn check_known<'a>(
-    function: &str,
-    argument: &str,
-    names: impl IntoIterator<Item = &'a String>,
-    sides: &[Fields; 2],
-) -> Result<()> {
-    let known = sides.iter().flat_map(paths).filter(|path| !path.starts_with(COMPUTED_KEY));
-    let known: Vec<_> = known.unique().collect();
-    match names.into_iter().find(|name| !name.is_empty() && !known.contains(name)) {
-        None => Ok(()),
-        Some(name) => plan_err!(
-            "{function}: {argument} must name columns of the tables, got {name:?}{}; the columns are {}",
-            did_you_mean(name, known.iter().map(String::as_str)),
-            known.iter().join(", ")
-        ),
-    }
 }

@@ -1,8 +1,8 @@
 //! The internal functions that a diff is made of.
 //!
 //! - `fu_diff_sides(old, new)`: a row of the union, with a row of one table and NULL for the other.
-//! - `fu_diff_key(sides, key, ignored)`: bytes that are equal for rows that pair.
-//! - `fu_diff_rows(sides, key, ignored, tolerances)` and `fu_diff_counts`: the aggregates.
+//! - `fu_diff_key(sides, key, rules)`: bytes that are equal for rows that pair.
+//! - `fu_diff_rows(sides, key, rules, tolerances)` and `fu_diff_counts`: the aggregates.
 //!
 //! `key` is a NULL struct whose type has the key columns, and `tolerances` a struct with a field
 //! for each such argument; either is plain NULL if there is none.
@@ -21,8 +21,8 @@ use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF};
 use super::comparison::{Comparison, TOLERANCES};
 use super::pairing::pair;
 use super::report::{Report, Reporter};
+use super::rules::Rules;
 use crate::common::kernels::sort_bytes;
-use crate::functions::diff::tuple::names;
 use crate::udf::accumulators::collect::Collector;
 use crate::udf::{Accumulators, Aggregate, Call, Constant, FunctionSpec, Internal, Row};
 
@@ -72,10 +72,10 @@ fn comparison(
     report: Report,
     sides: &DataType,
     key: &DataType,
-    ignored: &ArrayRef,
+    rules: &ArrayRef,
 ) -> Result<Comparison> {
     let key: Vec<_> = fields_of(key).iter().map(|field| field.name().clone()).collect();
-    Comparison::new(report.function(), sides_of(sides)?, &key, &names(ignored)?)
+    Comparison::new(report.function(), sides_of(sides)?, &key, &Rules::from_array(rules)?)
 }
 
 /// The rows of old and of new among rows of the union.
@@ -101,8 +101,8 @@ fn column(call: &ScalarFunctionArgs, index: usize) -> Result<ArrayRef> {
 
 fn keys(call: ScalarFunctionArgs) -> Result<ArrayRef> {
     let first = column(&call, 0)?;
-    let (key, ignored) = (call.args[1].data_type(), call.args[2].to_array(1)?);
-    let comparison = comparison(Report::Rows, first.data_type(), &key, &ignored)?;
+    let (key, rules) = (call.args[1].data_type(), call.args[2].to_array(1)?);
+    let comparison = comparison(Report::Rows, first.data_type(), &key, &rules)?;
     let [old, new] = split(&first)?
         .map(|rows| -> Result<_> { Ok(sort_bytes(&comparison.key_columns(&rows)?, rows.len())?) });
     let (old, new, is_old) = (old?, new?, is_not_null(first.as_struct().column(0))?);
@@ -116,7 +116,7 @@ pub(super) static COUNTS: Aggregate = declared("diff_counts");
 
 /// It is only ever unnested, so it matters what the lists hold together, not which holds what.
 const fn declared(name: &'static str) -> Aggregate {
-    let parameters = &[Row("sides"), Constant("key"), Constant("ignore"), Constant("a tolerance")];
+    let parameters = &[Row("sides"), Constant("key"), Constant("rules"), Constant("a tolerance")];
     let usage = "table_diff(old, new, key => id, tolerance => 0.01)";
     let accumulators = Accumulators {
         result: |call| {
@@ -146,8 +146,8 @@ fn report(call: &Call) -> Report {
 }
 
 pub(super) fn reporter(call: &Call) -> Result<Reporter> {
-    let (sides, key, ignored) = (&call.types()[0], &call.types()[1], call.required(2)?.to_array()?);
-    let mut comparison = comparison(report(call), sides, key, &ignored)?;
+    let (sides, key, rules) = (&call.types()[0], &call.types()[1], call.required(2)?.to_array()?);
+    let mut comparison = comparison(report(call), sides, key, &rules)?;
     let tolerances = call.required(3)?.to_array()?;
     for argument in TOLERANCES {
         if let Some(amounts) = tolerances.as_struct_opt().and_then(|t| t.column_by_name(argument.0))

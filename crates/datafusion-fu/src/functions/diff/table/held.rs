@@ -52,7 +52,8 @@ impl Packer {
         for field in old {
             let own = field.data_type();
             let key = keys.iter().position(|(name, _)| name == field.name());
-            let key = key.filter(|key| types[*key] == *own && !needs_normalizing(own));
+            let is_kept = |key: &usize| types[*key] == *own && !keys[*key].1.is_folded();
+            let key = key.filter(|key| is_kept(key) && !needs_normalizing(own));
             places.push(key.unwrap_or_else(|| {
                 types.push(own.clone());
                 types.len() - 1

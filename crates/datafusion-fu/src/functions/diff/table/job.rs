@@ -3,14 +3,18 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, Fields};
+use datafusion::common::scalar::ScalarStructBuilder;
 use datafusion::common::{DFSchema, DFSchemaRef, Result, ScalarValue, UnnestOptions, plan_err};
 use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident, lit};
 use itertools::Itertools;
 
-use super::comparison::{COMPUTED_KEY, Comparison, TOLERANCES, check_known, flatten};
+use super::comparison::{COMPUTED_KEY, Comparison, TOLERANCES, flatten};
 use super::functions::{COUNTS, ROWS, key_udf, sides_udf};
+use super::names::Names;
+use super::rules::Rules;
 use super::{Diff, Report, layout, summary};
+use crate::functions::diff::values::{Folding, is_within};
 use crate::planner::table_function::{
     Call, OperationNode, TableOperation, all_columns, field_at, named_keys, row_exprs, struct_of,
     unqualified,
@@ -26,7 +30,7 @@ struct DiffJob {
     report: Report,
     /// The key's columns in both tables.
     key: Vec<String>,
-    ignored: Vec<String>,
+    rules: Rules,
 }
 
 pub(super) fn plan(
@@ -35,10 +39,15 @@ pub(super) fn plan(
     report: Report,
 ) -> Result<LogicalPlan> {
     let function = report.function();
-    let mut tables = [unqualified(function, old)?, unqualified(function, new)?];
-    let sides = fields_of(&tables);
-    check_known(function, "ignore", &diff.ignored, &sides)?;
-    let schema_changes = layout::changes(&sides[0], &sides[1], &diff.ignored);
+    let tables = [unqualified(function, old)?, unqualified(function, new)?];
+    let names = Names::new(function, &fields_of(&tables), &diff.renames)?;
+    let (sides, [old, new]) = (&names.sides, tables);
+    let mut tables = [names.renamed(old)?, new];
+    let mut rules = diff.rules;
+    for (argument, columns) in rules.arguments() {
+        *columns = columns.iter().map(|name| names.resolve(argument, name)).try_collect()?;
+    }
+    let schema_changes = layout::changes(&sides[0], &sides[1], &rules.ignored);
 
     let mut arguments = Vec::new();
     for ((name, _), amounts) in
@@ -51,19 +60,17 @@ pub(super) fn plan(
                  both tables in a (SELECT ...)"
             );
         }
-        let mut by_column = Vec::new();
-        if let Some(amounts) = constant::logical(function, name, &amounts, "tolerance => 0.01")? {
-            flatten("", &amounts, &mut by_column)?;
-        }
-        check_known(function, name, by_column.iter().map(|(path, _)| path), &sides)?;
-        arguments.push((name, vec![amounts]));
+        arguments.push((name, vec![with_resolved_columns(function, name, amounts, &names)?]));
     }
 
     let key = match diff.key {
-        Some(key) => add_key_columns(report, key, &mut tables)?,
+        Some(key) => {
+            let key = key.into_iter().map(|key| names.resolve_in("key", key)).try_collect()?;
+            add_key_columns(report, key, &mut tables)?
+        }
         None => Vec::new(),
     };
-    let job = DiffJob { report, key, ignored: diff.ignored };
+    let job = DiffJob { report, key, rules };
     let counts_or_rows = OperationNode::plan(job, Call { tables: tables.into(), arguments })?;
     match report {
         Report::Rows => Ok(counts_or_rows),
@@ -71,6 +78,24 @@ pub(super) fn plan(
             summary::add_up(counts_or_rows, layout::paths(&sides[0]).len(), schema_changes)
         }
     }
+}
+
+/// A tolerance whose columns have the names of the result.
+fn with_resolved_columns(
+    function: &str,
+    argument: &str,
+    amounts: Expr,
+    names: &Names,
+) -> Result<Expr> {
+    let known = constant::logical(function, argument, &amounts, "tolerance => 0.01")?;
+    let Some(known @ ScalarValue::Struct(_)) = known else { return Ok(amounts) };
+    let (mut by_column, mut resolved) = (Vec::new(), ScalarStructBuilder::new());
+    flatten("", &known, &mut by_column)?;
+    for (path, amount) in by_column {
+        let field = Field::new(names.resolve(argument, &path)?, amount.data_type(), true);
+        resolved = resolved.with_scalar(field, amount);
+    }
+    resolved.build().map(lit)
 }
 
 fn fields_of(tables: &[LogicalPlan]) -> [Fields; 2] {
@@ -90,13 +115,12 @@ fn add_key_columns(
             tables.each_ref().map(|t| t.schema().has_column_with_unqualified_name(&column.name));
         if has[0] != has[1] {
             return plan_err!(
-                "{function}: a key must be in both tables, but {} has no column {:?}; give it the \
-                 same name on both sides in a (SELECT ...)",
+                "{function}: a key must be in both tables, but {} has no column {:?}; pair it \
+                 with rename => {{old_name: new_name}}",
                 SIDE_NAMES[usize::from(has[0])],
                 column.name
             );
         }
-        check_known(function, "key", [&column.name], &fields_of(tables))?;
     }
     let mut names = Vec::new();
     for table in tables {
@@ -158,7 +182,7 @@ impl TableOperation for DiffJob {
     fn schema(&self, call: &Call) -> Result<DFSchemaRef> {
         let function = self.name();
         let mut comparison =
-            Comparison::new(function, fields_of(&call.tables), &self.key, &self.ignored)?;
+            Comparison::new(function, fields_of(&call.tables), &self.key, &self.rules)?;
         for argument @ (name, _) in TOLERANCES {
             for amounts in call.exprs(name) {
                 if let Some(amounts) =
@@ -178,7 +202,8 @@ impl TableOperation for DiffJob {
             let is_shown = read.iter().any(|index| result[*index].name() == side);
             let is_compared = |name: &String| {
                 self.key.contains(name)
-                    || (!self.ignored.contains(name) && Self::types_of(&sides, name).is_some())
+                    || (!self.rules.ignored.contains(name)
+                        && Self::types_of(&sides, name).is_some())
             };
             fields.iter().positions(|field| is_shown || is_compared(field.name())).collect()
         };
@@ -187,8 +212,11 @@ impl TableOperation for DiffJob {
 
     fn is_key_column(&self, call: &Call, column: &Expr) -> bool {
         let sides = fields_of(&call.tables);
-        let is_alike =
-            |name: &String| Self::types_of(&sides, name).is_some_and(|(old, new)| old == new);
+        let is_alike = |name: &String| {
+            Self::types_of(&sides, name).is_some_and(|(old, new)| old == new)
+                && Folding::at(name, &self.rules.folded).is_none()
+                && !self.rules.folded.iter().flatten().any(|path| is_within(path, name))
+        };
         self.report == Report::Rows
             && self.key.iter().any(|name| *column == ident(name) && is_alike(name))
     }
@@ -206,10 +234,8 @@ impl TableOperation for DiffJob {
             LogicalPlanBuilder::new(table.clone()).project([sides_udf().call(rows).alias(SIDES)])
         };
 
-        let ignored: Vec<_> = self.ignored.iter().map(|name| name.as_str().into()).collect();
-        let ignored = ScalarValue::List(ScalarValue::new_list_nullable(&ignored, &DataType::Utf8));
-        let mut arguments =
-            vec![ident(SIDES), null_struct(&self.shown_keys(&sides))?, lit(ignored)];
+        let rules = lit(self.rules.clone().into_scalar()?);
+        let mut arguments = vec![ident(SIDES), null_struct(&self.shown_keys(&sides))?, rules];
         let key = key_udf().call(arguments.clone()).alias("__fu_key");
         let tolerances =
             call.arguments.iter().map(|(name, amounts)| (name.to_string(), amounts[0].clone()));

@@ -27,7 +27,8 @@ impl Common {
             (Self::Leaf(Leaf::Cast(to), _), own) if own == to => canonical(array),
             (Self::Leaf(Leaf::Cast(to), _), _) => canonical(&cast(&canonical(array)?, to)?),
             (Self::Leaf(Leaf::Nanos, _), _) => nanos(array, self.data_type()),
-            (Self::Leaf(Leaf::Exact, _), _) => exact::numbers(array),
+            (Self::Leaf(Leaf::Exact(float), _), _) => exact::numbers(array, *float),
+            (Self::Leaf(Leaf::Text(folding), _), _) => folding.apply(array),
             (Self::List(item) | Self::Map(item), _) => align_list(item, array),
             (Self::Struct(members), _) => {
                 let fields = array.as_struct();

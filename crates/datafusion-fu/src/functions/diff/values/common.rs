@@ -7,7 +7,8 @@ use datafusion::arrow::datatypes::{
     TimeUnit,
 };
 
-use super::exact;
+use super::exact::{self, Float};
+use super::folding::Folding;
 use super::tolerance::Tolerance;
 use crate::common::canonical::canonical_type;
 use crate::common::types::{decoded, item_of};
@@ -27,8 +28,9 @@ pub(crate) enum Leaf {
     Cast(DataType),
     /// Instants or durations in different units, as 128-bit nanoseconds.
     Nanos,
-    /// Numbers that no one Arrow type holds.
-    Exact,
+    /// Numbers that no one Arrow type holds, and the kind of float that one side is.
+    Exact(Option<Float>),
+    Text(Folding),
 }
 
 /// How the fields of two structs pair up.
@@ -38,6 +40,8 @@ pub(crate) struct Pairing<'a> {
     pub missing_is_null: bool,
     /// Fields to leave out, nested ones as `a.b`.
     pub ignored: &'a [String],
+    /// For [`Folding::at`].
+    pub folded: &'a [Vec<String>; 3],
 }
 
 #[derive(Debug)]
@@ -84,9 +88,12 @@ impl Common {
                 });
                 pairs.collect::<Result<_, _>>().map(Self::Struct).map(Box::new).map(Self::Map)
             }
-            _ => Leaf::of(old, new).map(|leaf| Self::Leaf(leaf, Tolerance::default())).ok_or_else(
-                || Incomparable { path: path.to_owned(), old: old.clone(), new: new.clone() },
-            ),
+            _ => match Leaf::of(old, new, Folding::at(path, pairing.folded)) {
+                Some(leaf) => Ok(Self::Leaf(leaf, Tolerance::default())),
+                None => {
+                    Err(Incomparable { path: path.to_owned(), old: old.clone(), new: new.clone() })
+                }
+            },
         }
     }
 
@@ -118,6 +125,11 @@ impl Common {
         }
     }
 
+    /// Whether unequal texts of a flat column can be equal in this form.
+    pub fn is_folded(&self) -> bool {
+        matches!(self, Self::Leaf(Leaf::Text(_), _))
+    }
+
     /// Every leaf with its field's name, except the keys of maps.
     pub fn leaves_mut(&mut self) -> Vec<(String, &Leaf, &mut Tolerance)> {
         let (mut leaves, mut unvisited) = (Vec::new(), vec![(String::new(), self)]);
@@ -143,7 +155,8 @@ impl Common {
         match self {
             Self::Leaf(Leaf::Cast(data_type), _) => data_type.clone(),
             Self::Leaf(Leaf::Nanos, _) => DataType::Decimal128(DECIMAL128_MAX_PRECISION, 0),
-            Self::Leaf(Leaf::Exact, _) => DataType::Struct(exact::fields()),
+            Self::Leaf(Leaf::Exact(_), _) => DataType::Struct(exact::fields()),
+            Self::Leaf(Leaf::Text(_), _) => DataType::Utf8View,
             Self::List(item) | Self::Map(item) => {
                 DataType::LargeList(Arc::new(Field::new_list_field(item.data_type(), true)))
             }
@@ -160,12 +173,16 @@ pub(super) fn member_fields(members: &[(String, Common)]) -> Fields {
 }
 
 impl Leaf {
-    fn of(old: &DataType, new: &DataType) -> Option<Self> {
+    fn of(old: &DataType, new: &DataType, folding: Option<Folding>) -> Option<Self> {
         use DataType::*;
         let both = |test: fn(&DataType) -> bool| test(old) && test(new);
+        if let Some(folding) = folding.filter(|_| both(DataType::is_string)) {
+            return Some(Self::Text(folding));
+        }
+        let exact = Self::Exact(Float::of(old).or(Float::of(new)));
         Some(match () {
             () if old == new => Self::Cast(canonical_type(old)),
-            () if both(DataType::is_numeric) => number(old, new).map_or(Self::Exact, Self::Cast),
+            () if both(DataType::is_numeric) => number(old, new).map_or(exact, Self::Cast),
             () if both(DataType::is_string) => Self::Cast(Utf8View),
             () if both(|t| matches!(t, Binary | LargeBinary | BinaryView | FixedSizeBinary(_))) => {
                 Self::Cast(LargeBinary)
@@ -185,13 +202,16 @@ impl Leaf {
 
 /// A type that holds every number of both.
 fn number(old: &DataType, new: &DataType) -> Option<DataType> {
-    let fits_double =
-        |t: &DataType| t.is_floating() || (t.is_integer() && t.primitive_width() < Some(8));
+    // Every such integer is a float of that kind, and its shortest form too.
+    let holds = |float: &DataType, other: &DataType| {
+        let is_narrower = other.is_integer() && other.primitive_width() < float.primitive_width();
+        float.is_floating() && (other.is_floating() || is_narrower)
+    };
     let fits_bigint = |t: &DataType| t.is_integer() && t != &DataType::UInt64;
     if fits_bigint(old) && fits_bigint(new) {
         return Some(DataType::Int64);
     }
-    if fits_double(old) && fits_double(new) {
+    if holds(old, new) || holds(new, old) {
         return Some(DataType::Float64);
     }
     let ((old_whole, old_scale), (new_whole, new_scale)) = (digits(old)?, digits(new)?);
@@ -206,7 +226,7 @@ fn number(old: &DataType, new: &DataType) -> Option<DataType> {
 }
 
 /// The digits before and after the point, for integers and decimals.
-pub(super) fn digits(data_type: &DataType) -> Option<(i32, i8)> {
+pub(crate) fn digits(data_type: &DataType) -> Option<(i32, i8)> {
     use DataType::*;
     match data_type {
         Decimal32(p, s) | Decimal64(p, s) | Decimal128(p, s) | Decimal256(p, s) => {

@@ -7,7 +7,9 @@ mod align;
 mod common;
 mod compare;
 mod exact;
+mod folding;
 mod tolerance;
 
-pub(super) use common::{Common, Incomparable, Pairing, child_path};
+pub(super) use common::{Common, Incomparable, Pairing, child_path, digits};
+pub(super) use folding::{FOLDINGS, Folding, is_within};
 pub(super) use tolerance::{Measure, Tolerance};

@@ -44,7 +44,8 @@ enum Scale {
 impl Leaf {
     fn scale(&self) -> Option<Scale> {
         match self {
-            Self::Exact => Some(Scale::Float),
+            Self::Exact(_) => Some(Scale::Float),
+            Self::Text(_) => None,
             Self::Nanos => Some(Scale::Time(1)),
             Self::Cast(float) if float.is_floating() => Some(Scale::Float),
             Self::Cast(other) => digits(other)
