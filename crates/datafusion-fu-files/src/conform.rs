@@ -4,10 +4,11 @@ use std::io;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, MapArray, RecordBatch, StructArray, make_array, new_null_array,
+    Array, ArrayRef, AsArray, IntervalMonthDayNanoArray, MapArray, RecordBatch, StructArray,
+    make_array, new_null_array,
 };
 use datafusion::arrow::compute::{CastOptions, cast_with_options, is_null, nullif};
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, IntervalMonthDayNano};
 use datafusion::arrow::error::ArrowError;
 
 pub type Batches = Box<dyn Iterator<Item = io::Result<RecordBatch>> + Send>;
@@ -20,16 +21,22 @@ pub fn item_of(data_type: &DataType) -> Option<&FieldRef> {
     Some(item)
 }
 
-/// A list or map with `items` in place of its own.
-pub fn with_items(list: &dyn Array, items: ArrayRef) -> Result<ArrayRef, ArrowError> {
+/// A list's or a map's type with `change` applied to that of its items. Any other stays.
+pub fn with_item_type(list: &DataType, change: impl Fn(&DataType) -> DataType) -> DataType {
     use DataType::*;
-    let item = |old: &Field| Arc::new(old.clone().with_data_type(items.data_type().clone()));
-    let data_type = match list.data_type() {
+    let item = |old: &Field| Arc::new(old.clone().with_data_type(change(old.data_type())));
+    match list {
         List(old) => List(item(old)),
         LargeList(old) => LargeList(item(old)),
         FixedSizeList(old, size) => FixedSizeList(item(old), *size),
+        Map(old, is_sorted) => Map(item(old), *is_sorted),
         other => other.clone(),
-    };
+    }
+}
+
+/// A list or map with `items` in place of its own.
+pub fn with_items(list: &dyn Array, items: ArrayRef) -> Result<ArrayRef, ArrowError> {
+    let data_type = with_item_type(list.data_type(), |_| items.data_type().clone());
     let data = list.to_data().into_builder().data_type(data_type).child_data(vec![items.to_data()]);
     data.build().map(make_array)
 }
@@ -45,6 +52,7 @@ pub fn conform(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef, ArrowErr
     };
     match (array.data_type(), wanted) {
         (own, _) if own == wanted => Ok(Arc::clone(array)),
+        (DataType::FixedSizeBinary(12), DataType::Interval(_)) => cast(&parquet_intervals(array)),
         (DataType::Struct(_), DataType::Struct(fields)) => {
             let child = |field: &FieldRef| match array.as_struct().column_by_name(field.name()) {
                 Some(child) => conform(child, field.data_type()),
@@ -78,11 +86,21 @@ pub fn conform(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef, ArrowErr
     }
 }
 
-/// Whether DataFusion's cast would pair fields by position, as it does in a map.
+/// Each is three little-endian numbers: months, days and unsigned milliseconds.
+fn parquet_intervals(bytes: &ArrayRef) -> IntervalMonthDayNanoArray {
+    IntervalMonthDayNanoArray::from_unary(bytes.as_fixed_size_binary(), |value| {
+        let part = |start: usize| std::array::from_fn(|index| value[start + index]);
+        let nanos = i64::from(u32::from_le_bytes(part(8))) * 1_000_000;
+        IntervalMonthDayNano::new(i32::from_le_bytes(part(0)), i32::from_le_bytes(part(4)), nanos)
+    })
+}
+
+/// Whether DataFusion's cast would fail, or pair fields by position as it does in a map.
 pub fn needs_conforming(own: &DataType, wanted: &DataType) -> bool {
     use DataType::*;
     match (own, wanted) {
         _ if own == wanted => false,
+        (FixedSizeBinary(12), Interval(_)) => true,
         (Struct(own), Struct(wanted)) => wanted.iter().any(|field| {
             own.find(field.name())
                 .is_some_and(|(_, own)| needs_conforming(own.data_type(), field.data_type()))

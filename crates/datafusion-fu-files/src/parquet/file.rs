@@ -18,7 +18,7 @@ use object_store::ObjectMeta;
 
 use super::pinned::{Files, OnRead};
 use super::reader::explained;
-use super::{footer, summary};
+use super::{footer, intervals, summary};
 use crate::error::file_error;
 use crate::listing::Listed;
 use crate::partitions;
@@ -78,7 +78,9 @@ impl ParquetFile {
             let schema = format.infer_schema(state, &store, std::slice::from_ref(&object)).await?;
             let raw = DFParquetMetadata::new(store.as_ref(), &object)
                 .with_file_metadata_cache(Some(cache));
-            let footer = footer::sound(raw.fetch_metadata().await?)?;
+            let raw = raw.fetch_metadata().await?;
+            let (schema, footer) =
+                (intervals::whole(schema, raw.file_metadata()), footer::sound(raw)?);
             Ok(Self {
                 partition_types: partitions::declared_types(
                     footer.file_metadata().key_value_metadata(),

@@ -111,7 +111,8 @@ pub fn sound(footer: Arc<ParquetMetaData>) -> Result<Arc<ParquetMetaData>> {
     }
     let rows =
         footer.row_groups().iter().fold(0_i64, |rows, group| rows.saturating_add(group.num_rows()));
-    if changes.is_empty() && rows == file.num_rows() {
+    let schema = super::intervals::as_bytes(file)?;
+    if changes.is_empty() && rows == file.num_rows() && schema.is_none() {
         return Ok(footer);
     }
     let (mut groups, mut pages) = (footer.row_groups().to_vec(), footer.column_index().cloned());
@@ -127,7 +128,7 @@ pub fn sound(footer: Arc<ParquetMetaData>) -> Result<Arc<ParquetMetaData>> {
         rows,
         file.created_by().map(str::to_owned),
         file.key_value_metadata().cloned(),
-        file.schema_descr_ptr(),
+        schema.unwrap_or_else(|| file.schema_descr_ptr()),
         file.column_orders().cloned(),
     );
     let whole = ParquetMetaDataBuilder::new(file).set_row_groups(groups).set_column_index(pages);

@@ -3,6 +3,7 @@
 mod adapter;
 mod file;
 mod footer;
+mod intervals;
 mod pinned;
 mod prune;
 mod reader;
