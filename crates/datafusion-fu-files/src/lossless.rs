@@ -12,7 +12,7 @@ use datafusion::arrow::array::{
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::kernels::cast_utils::string_to_datetime;
 use datafusion::arrow::compute::{cast, is_not_null, is_null};
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, IntervalUnit, TimeUnit};
 use datafusion::common::{Result, ScalarValue, internal_err};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, lit,
@@ -234,7 +234,9 @@ fn standardize(text: &str, wanted: &DataType, zone: Option<&Tz>, out: &mut Strin
         },
         Time32(unit) | Time64(unit) => text.contains(':') && has_unit(text, unit),
         // Arrow takes a bare number for months.
-        Interval(_) => Number::parse(text).is_none(),
+        Interval(IntervalUnit::MonthDayNano) if Number::parse(text).is_none() => {
+            return interval(text, out);
+        }
         Boolean => true,
         _ => false,
     };
@@ -256,6 +258,22 @@ fn fixed_point(text: &str, places: usize, out: &mut String) -> Option<()> {
     let own = out[point + 1..].trim_end_matches('0').len();
     out.truncate(if own == 0 { point } else { point + 1 + own });
     (own <= places).then_some(())
+}
+
+/// PostgreSQL and DuckDB end an interval with a clock, as in `3 days -04:05:06.5`.
+fn interval(text: &str, out: &mut String) -> Option<()> {
+    let (words, clock) = text.split_at(text.rfind(' ').map_or(0, |space| space + 1));
+    let (sign, clock) = clock.split_at(usize::from(clock.starts_with(['-', '+'])));
+    match clock.split(':').collect::<Vec<_>>()[..] {
+        [hours, minutes, seconds] => {
+            write!(
+                out,
+                "{words}{sign}{hours} hours {sign}{minutes} minutes {sign}{seconds} seconds"
+            )
+        }
+        _ => out.write_str(text),
+    }
+    .ok()
 }
 
 /// Whether the seconds in `text` have no finer part than `unit`.

@@ -83,7 +83,7 @@ fn values_stay_text_in_markdown_and_html() {
     let markdown = page("markdown");
     let changed = "#### Changed rows\n\n| id | column | old | new |\n|---|---|---|---|\n\
         | `1` | `<b>` | `@ann` | <code>\\<script\\>x\\|\\`y\\`\\</script\\></code> |\n";
-    assert!(markdown.out.starts_with("### a\\*.csv (1 rows) and"), "{}", markdown.out);
+    assert!(markdown.out.starts_with("### a\\*.csv (1 row) and"), "{}", markdown.out);
     assert!(markdown.status == 1 && markdown.out.contains(changed), "{}", markdown.out);
     let html = page("html").out;
     assert!(html.starts_with("<!DOCTYPE html>") && html.ends_with("</html>\n"), "{html}");

@@ -53,6 +53,7 @@ fn a_file_takes_the_types_that_its_values_fit() {
             &["'2024-07-01T12:00:00Z'", "'2024-11-03T06:30:00Z'"],
             r#"arrow Timestamp(us, "America/New_York")"#,
         ),
+        (&["3132", "33"], &["'12'", "'3'"], "BYTEA"),
         (&["\"[1,2]\""], &["[1, 2]"], "INT[]"),
     ] {
         assert_eq!(compare(fields, values, sql_type, &[]), (0, false), "{fields:?} as {sql_type}");
@@ -157,11 +158,30 @@ fn a_side_may_be_a_query() {
     folder.file("a.csv", "id,x\n1,5\n2,6\n").file("select 1.csv", "id,x\n1,5\n2,6\n");
     folder.file("model.sql", "\u{feff}-- The model.\r\nSELECT * FROM 'a.csv' WHERE id < 2;\r\n");
     let diff = |arguments: &[&str]| folder.run(&[&["diff"], arguments].concat());
-    gives(diff(&["model.sql", " (select 1 as id, 5 as x)"]), 0, "model.sql (1 rows) and new query");
+    gives(diff(&["model.sql", " (select 1 as id, 5 as x)"]), 0, "model.sql (1 row) and new query");
     gives(diff(&["a.csv", "select 1.csv"]), 0, "are equal");
     gives(diff(&["a.csv", "WITH t AS (SELEC 1) FROM t"]), 2, "new query: syntax");
     gives(diff(&["absent.sql", "a.csv"]), 2, "absent.sql");
     for old in ["model.sql", "read_csv('a.csv')"] {
         gives(diff(&[old, "select 1.csv", "-o", "a.csv"]), 2, "would change the input");
     }
+}
+
+#[test]
+fn an_export_by_duckdb_equals_its_parquet_file() {
+    let path =
+        |name: &str| format!("{}/tests/fixtures/by-duckdb/{name}", env!("CARGO_MANIFEST_DIR"));
+    let (folder, parquet) = (Folder::new(), path("intervals.parquet"));
+    gives(
+        folder.run(&["diff", &path("intervals.csv"), &parquet, "--ignore", "s,l,m"]),
+        0,
+        "are equal",
+    );
+    // Arrow's reader would drop the months, and take 1,000 hours for a negative time.
+    let sql = format!(
+        "SELECT i, s.i AS s, l[1] AS l, m['k'] AS m FROM '{parquet}' WHERE i > INTERVAL '10 days' ORDER BY id"
+    );
+    let rows = ["14 mons 3 days 4 hours 5 mins 6.007000000 secs", "1000 hours"]
+        .map(|i| [i; 4].join(",") + "\n");
+    folder.sql(&sql).prints(&format!("i,s,l,m\n{}", rows.concat()));
 }

@@ -81,14 +81,13 @@ impl Summary {
     /// The counts, for tables of these names and columns.
     pub(super) fn report(&self, names: [&str; 2], has_key: bool, sides: &[Fields; 2]) -> Report {
         let paired = self.total("unchanged") + self.total("changed");
-        let mut report = Report::new(format!(
-            "{} ({} rows) and {} ({} rows) {}",
-            names[0],
-            HumanCount(paired + self.total("missing")),
-            names[1],
-            HumanCount(paired + self.total("added")),
-            if self.is_equal() { "are equal" } else { "differ" }
-        ));
+        let [old, new] = ["missing", "added"].map(|own| match paired + self.total(own) {
+            1 => "1 row".to_owned(),
+            rows => format!("{} rows", HumanCount(rows)),
+        });
+        let verdict = if self.is_equal() { "are equal" } else { "differ" };
+        let mut report =
+            Report::new(format!("{} ({old}) and {} ({new}) {verdict}", names[0], names[1]));
         let mut totals = Table::new(["rows", "count"]).without_header_in_text();
         for name in ["unchanged", "changed", "added", "missing"] {
             totals.push([Cell::Text(name.to_owned()), Cell::Count(self.total(name))]);

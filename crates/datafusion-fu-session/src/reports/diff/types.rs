@@ -3,7 +3,7 @@
 use std::mem::discriminant;
 
 use datafusion::arrow::array::AsArray;
-use datafusion::arrow::datatypes::{DataType, Fields};
+use datafusion::arrow::datatypes::{DataType, Fields, IntervalUnit};
 use datafusion::common::plan_err;
 use datafusion::error::Result;
 use datafusion::functions_aggregate::expr_fn::bool_and;
@@ -75,17 +75,21 @@ pub async fn reconcile(
             && pair.types[0] != pair.types[1]
             && !pair.fits
             && match pair.medium() {
-                // A file has no other way to hold such values than as text.
-                Some(medium) => {
-                    file.is_none()
-                        || !(medium.is_nested()
-                            || medium.is_binary()
-                            || matches!(medium, DataType::Duration(_)))
-                }
+                Some(medium) => file.is_none() || !is_only_text(medium),
                 None => false,
             }
     };
     Ok((tables, pairs.iter().filter(is_hidden).map(|pair| pair.name.clone()).collect()))
+}
+
+/// Whether a file's values of this type are compared by their spelling, for want of a reader.
+fn is_only_text(data_type: &DataType) -> bool {
+    use DataType::{Duration, FixedSizeBinary, Interval};
+    match data_type {
+        FixedSizeBinary(bytes) => *bytes != 16,
+        Interval(unit) => *unit != IntervalUnit::MonthDayNano,
+        other => other.is_nested() || other.is_binary() || matches!(other, Duration(_)),
+    }
 }
 
 fn is_finer(other: &DataType, inferred: &DataType) -> bool {
@@ -107,7 +111,7 @@ async fn reread(tables: &[DataFrame; 2], pairs: &[Pair]) -> Result<[DataFrame; 2
             let raw = match pair.is_as_text || pair.needs_digits {
                 true => with_leaves(own, own, &|_, _| TEXT),
                 false => with_leaves(own, other, &|own, other| {
-                    if other.is_string() { TEXT } else { own.clone() }
+                    if other.is_string() || is_only_text(other) { TEXT } else { own.clone() }
                 }),
             };
             (raw != *own).then(|| (plan.schema().field(pair.places[side]).name().clone(), raw))
@@ -172,7 +176,8 @@ impl Pair {
         let [old, new] = self.types.each_ref().map(decoded);
         match () {
             () if are_comparable(old, new) => None,
-            () if old.is_string() || new == &DataType::Boolean => Some(new),
+            () if is_only_text(old) => Some(old),
+            () if old.is_string() || is_only_text(new) || new == &DataType::Boolean => Some(new),
             () => Some(old),
         }
     }
@@ -195,7 +200,6 @@ impl Pair {
             _ if self.fits && is_inferred => (self.wanted(side, own), None),
             _ if self.fits => return Ok(None),
             Some(medium) if medium == decoded(own) => (TEXT, None),
-            Some(medium) if own.is_nested() && !medium.is_nested() => (TEXT, None),
             // Each value that fits gets the other side's spelling, so that only the rest differ.
             Some(medium) => (TEXT, Some(medium)),
             None if is_inferred && own.is_floating() && other == &DataType::Float32 => {
