@@ -79,6 +79,10 @@ fn paths_writes_and_subcommands_work_as_in_dfu() {
         run(&["why", "--verify", "SELECT x FROM 'events/' WHERE x > 2"]).contains("> 2,8,3,5,")
     );
     run(&["diff", "events/", "events/", "--key=x"]);
+    let names = "SELECT DISTINCT k::FLOAT AS k, CASE k WHEN 0 THEN 'EVEN' ELSE 'odd' END AS name FROM 'events/'";
+    assert!(
+        run(&["diff", "names.csv", names, "--key=k", "--ignore-case"]).contains("unchanged,,2")
+    );
 }
 
 #[test]
