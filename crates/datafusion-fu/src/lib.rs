@@ -47,6 +47,14 @@ pub use functions::sessions::Sessions;
 pub use planner::table_function::ordered_by;
 pub use register::{SessionStateBuilderExt, expand_table_arguments, register_all};
 
+/// The parts that `enrich` makes of a query, for reports such as that of `dfu why`.
+pub mod trace {
+    pub use crate::functions::enrich::rewrite::{
+        Checked, Clause, Naming, Pairing, Scope, leftmost_path, readable_sql, subquery_of,
+    };
+    pub use crate::functions::enrich::trace::Trace;
+}
+
 /// The pack's functions as [`Expr`](datafusion::prelude::Expr) builders.
 pub mod expr_fn {
     pub use crate::functions::diff::tuple_diff;

@@ -2,7 +2,6 @@
 
 use std::process::ExitCode;
 
-use datafusion_fu::DataFrameExt;
 use datafusion_fu_session::reports::why;
 use datafusion_fu_session::{Failure, Session, SessionOptions};
 
@@ -17,7 +16,7 @@ pub struct Why {
     /// Also run the query itself, and prove that its rows are the kept ones
     #[arg(long)]
     verify: bool,
-    /// How many dropped rows to show for each check
+    /// How many dropped rows to show for each step
     #[arg(long, value_name = "N", default_value_t = 3)]
     examples: u16,
 }
@@ -27,21 +26,19 @@ impl Why {
         let reads_standard_input = !self.query.is_standard_input();
         let session = Session::new(&SessionOptions { reads_standard_input, ..options.session() })?;
         let query = session.query(&self.query.read()?).await?;
-        let steps = datafusion_fu_session::collect(query.clone().enrich_summary()?).await?;
+        let is_report = options.format().is_for_people();
+        let analysis = why::analyze(&query, if is_report { self.examples } else { 0 }).await?;
         let mut verdict = None;
         if self.verify {
-            let at = |failure: Failure| failure.at("--verify could not run the query itself");
-            verdict = Some(why::verify(query.clone()).await.map_err(at)?);
+            let at = |error| Failure::from(error).at("--verify could not run the query itself");
+            verdict = Some(why::verify(&query).await.map_err(at)?);
         }
-        if options.format().is_for_people() {
-            let mut report = why::funnel(&steps);
-            if self.examples > 0 && steps.num_rows() > 0 && !query.schema().fields().is_empty() {
-                why::examples(&mut report, &query, &steps, self.examples).await?;
-            }
+        if is_report {
+            let mut report = analysis.report()?;
             verdict.iter().for_each(|verdict| report.paragraph(verdict.to_string()));
             super::print_report(&report, options)?;
         } else {
-            super::print(session.context().read_batch(steps)?, options).await?;
+            super::print(session.context().read_batch(analysis.rows()?)?, options).await?;
             verdict.iter().for_each(|verdict| console::say(&verdict.to_string()));
         }
         Ok(ExitCode::from(u8::from(verdict.is_some_and(|verdict| !verdict.agrees()))))

@@ -1,19 +1,23 @@
-//! Which joins and filters of a query drop how many rows.
+//! Which steps of a query drop, merge or multiply how many rows.
+//!
+//! A query is cut into an outline: runs of joins and filters, which `enrich` explains row by row,
+//! and the operations between them, whose rows are counted.
 
+mod analysis;
+mod count;
+mod draw;
 mod examples;
-mod funnel;
+mod fan_out;
+mod lookup;
+mod misses;
+mod names;
+mod operation;
+mod outline;
+mod reasons;
+mod rows;
+mod runner;
 mod verify;
 
-use datafusion::prelude::{DataFrame, Expr};
-pub use examples::show as examples;
-pub use funnel::draw as funnel;
-pub use verify::{Verdict, compare as verify};
-
-/// Keeps the columns that `enrich` adds apart from the query's.
-const PREFIX: &str = "__fu_why_";
-
-/// The columns of `query` under names that cannot clash.
-fn numbered_columns(query: &DataFrame) -> impl Iterator<Item = Expr> + use<> {
-    let columns = query.schema().columns().into_iter().enumerate();
-    columns.map(|(index, column)| Expr::Column(column).alias(format!("column_{index}")))
-}
+pub use analysis::{Analysis, FanOut, Funnel, Kind, Reason, Step};
+pub use count::analyze;
+pub use verify::{Verdict, verify};

@@ -33,13 +33,14 @@ impl Keep {
     }
 
     pub fn plan(self, combinations: &Combinations) -> Result<LogicalPlan> {
-        let Combinations { plan, input_columns, fans_out, .. } = combinations;
+        let Combinations { plan, input, fans_out, .. } = combinations;
         if !fans_out {
             return Ok(plan.clone());
         }
         let arguments =
             vec![("row", vec![ident(ROW_ID)]), ("record", vec![ident(OUTCOMES_COLUMN)])];
-        let job = BestMatchJob { keep: self, input_columns: input_columns.clone() };
+        let input_columns = input.exprs.iter().map(Expr::to_string).collect();
+        let job = BestMatchJob { keep: self, input_columns };
         OperationNode::plan(job, Call { tables: vec![plan.clone()], arguments })
     }
 

@@ -12,8 +12,9 @@ mod outcomes;
 pub(crate) mod outer_join;
 mod ranges;
 pub(crate) mod report;
-mod rewrite;
+pub(crate) mod rewrite;
 mod row_id;
+pub(crate) mod trace;
 mod try_eval;
 
 use std::sync::Arc;

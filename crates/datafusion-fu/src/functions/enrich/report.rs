@@ -6,7 +6,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident, whe
 use super::best_match::Keep;
 use super::collapse::Choice;
 use super::outcomes::{OUTCOMES_COLUMN, Reading, SUMMARY_COLUMNS, all_passed, count_outcomes};
-use super::rewrite::{coerced, combinations};
+use super::rewrite::{Combinations, coerced, combinations};
 use super::try_eval::{can_fail, try_eval, value_of};
 use crate::planner::table_function::{all_columns, field_at, with_added};
 
@@ -22,7 +22,7 @@ pub(crate) fn rows(query: LogicalPlan, prefix: &str) -> Result<LogicalPlan> {
 
     let furthest = Keep::All.plan(&combinations)?;
     let mut columns = Vec::new();
-    for (item, (qualifier, field)) in combinations.output.iter().zip(query.schema().iter()) {
+    for (item, (qualifier, field)) in combinations.output.exprs.iter().zip(query.schema().iter()) {
         let value = match can_fail(item, furthest.schema()) {
             true => when(Reading::Kept.of(ident(OUTCOMES_COLUMN), labels), item.clone())
                 .otherwise(value_of(try_eval(item.clone())))?,
@@ -39,11 +39,14 @@ pub(crate) fn rows(query: LogicalPlan, prefix: &str) -> Result<LogicalPlan> {
 }
 
 pub(crate) fn summary(query: LogicalPlan) -> Result<LogicalPlan> {
+    summary_of(&combinations("enrich_summary", &coerced(query)?)?)
+}
+
+pub(super) fn summary_of(combinations: &Combinations) -> Result<LogicalPlan> {
     const STEPS: &str = "__fu_steps";
-    let combinations = combinations("enrich_summary", &coerced(query)?)?;
     let labels = &combinations.labels;
     let column = |(index, name)| field_at(ident(STEPS), index, false).alias(name);
-    LogicalPlanBuilder::new(Keep::One.plan(&combinations)?)
+    LogicalPlanBuilder::new(Keep::One.plan(combinations)?)
         .aggregate(
             Vec::<Expr>::new(),
             [count_outcomes(ident(OUTCOMES_COLUMN), labels).alias(STEPS)],

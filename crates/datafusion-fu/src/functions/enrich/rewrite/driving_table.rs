@@ -32,7 +32,7 @@ pub(super) fn split<'a>(
 }
 
 /// `plan`, its first input, and so on.
-pub(super) fn leftmost_path(plan: &LogicalPlan) -> impl Iterator<Item = &LogicalPlan> {
+pub fn leftmost_path(plan: &LogicalPlan) -> impl Iterator<Item = &LogicalPlan> {
     std::iter::successors(Some(plan), |node| node.inputs().first().copied())
 }
 

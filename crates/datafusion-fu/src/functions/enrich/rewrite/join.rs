@@ -13,7 +13,7 @@ use super::joined_key::JoinedKey;
 use super::label::Label;
 use super::links::{implied_keys, is_within, key_sides, visible_ranges};
 use super::subquery::{columns_read, needs_join};
-use super::{Check, Origin, Rewriter, Scope};
+use super::{Check, Clause, Origin, Pairing, Rewriter, Scope};
 use crate::functions::enrich::check::unlabelled;
 use crate::functions::enrich::try_eval::{can_fail, error_of, try_eval, value_of};
 use crate::planner::table_function::all_columns;
@@ -39,6 +39,8 @@ impl Rewriter {
         }
         let (terms, labels) = written_terms(join, from_where)?;
         let label = Label::given(labels).unwrap_or_else(|| Label::of_join(join));
+        let mut clause = Clause::new(terms.clone(), &join.left, &left);
+        clause.join = Some((join.join_type, Arc::clone(&join.right)));
         let (table, terms) = self.with_own_subqueries(&join.right, terms)?;
         let matched = self.fresh_name("__fu_matched");
         let (table, mut right) = self.joined_table(&table, &matched)?;
@@ -54,14 +56,19 @@ impl Rewriter {
                 JoinType::LeftAnti => self.checks.push(Check { label, test: !found, origin }),
                 _ => return Ok(left.exprs.into_iter().chain([found]).collect()),
             }
+            self.note_check(clause);
             return Ok(left.exprs);
         }
         let is_inner = join.join_type == JoinType::Inner;
         let columns = table.schema().columns();
-        let (test, mut origin) = self.outer_join(table, terms, &matched, is_inner)?;
+        let (test, mut origin, pairing) = self.outer_join(table, terms, &matched, is_inner)?;
+        clause.pairing = Some(pairing);
         if is_inner {
             self.checks.push(Check { label, test, origin: origin.clone() });
+            self.note_check(clause);
             origin.joins.push(ident(&matched).is_not_null());
+        } else {
+            self.clauses.push(clause);
         }
         origin.is_joined = true;
         self.origins.extend(columns.into_iter().map(|column| (column.name, origin.clone())));
@@ -100,16 +107,22 @@ impl Rewriter {
         Ok((table, rest))
     }
 
-    /// Gives the test of whether a row was found, and what that rests on.
+    /// Gives the test of whether a row was found, what that rests on, and how rows are paired.
     fn outer_join(
         &mut self,
         table: LogicalPlan,
         terms: Vec<Expr>,
         matched: &str,
         is_inner: bool,
-    ) -> Result<(Expr, Origin)> {
+    ) -> Result<(Expr, Origin, Pairing)> {
         let Condition { mut terms, attempts, mut origin } =
             self.condition(&table, terms, is_inner)?;
+        let pairing = Pairing {
+            left: self.plan.clone(),
+            right: table.clone(),
+            terms: terms.iter().cloned().chain(attempts.iter().cloned().map(value_of)).collect(),
+            found: ident(matched).is_not_null(),
+        };
         // A pair on which a term fails is joined, so that later checks can still drop it.
         let holds_or_fails = |a: &Expr| value_of(a.clone()).or(error_of(a.clone()).is_not_null());
         terms.extend(attempts.iter().map(holds_or_fails));
@@ -124,7 +137,7 @@ impl Rewriter {
             origin.errors.push(ident(&name));
             self.errors.push(ident(name));
         }
-        Ok((test, origin))
+        Ok((test, origin, pairing))
     }
 
     /// Gives a column that says whether `table` has a row on which all `terms` hold.

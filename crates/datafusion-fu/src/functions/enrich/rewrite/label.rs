@@ -14,7 +14,7 @@ use super::driving_table::leftmost_path;
 #[derive(Debug)]
 pub(super) struct Label {
     text: String,
-    is_users: bool,
+    pub is_users: bool,
 }
 
 impl Label {
@@ -31,9 +31,35 @@ impl Label {
     }
 
     pub fn of_test(test: &Expr, schema: &DFSchema) -> Result<Self> {
-        let test = test.clone().transform_down(|part| Ok(without_cast(part, schema))).data()?;
-        Ok(Self { text: sql_text(&test.transform_up(shortened).data()?), is_users: false })
+        Ok(Self { text: readable_sql(test, schema, &AsWritten)?, is_users: false })
     }
+}
+
+/// What [`readable_sql`] calls things.
+pub trait Naming {
+    /// A column that the expression reads.
+    fn column(&self, column: &Column) -> String;
+    /// The first table of a subquery, if it has one.
+    fn table(&self, subquery: &LogicalPlan) -> Option<String>;
+}
+
+/// The query's own names, without catalogs and schemas.
+struct AsWritten;
+
+impl Naming for AsWritten {
+    fn column(&self, Column { relation, name, .. }: &Column) -> String {
+        relation.as_ref().map_or(name.clone(), |table| format!("{}.{name}", table.table()))
+    }
+
+    fn table(&self, subquery: &LogicalPlan) -> Option<String> {
+        first_table(subquery)
+    }
+}
+
+/// `expr`, which reads `schema`, as SQL without the engine's casts and the insides of subqueries.
+pub fn readable_sql(expr: &Expr, schema: &DFSchema, naming: &dyn Naming) -> Result<String> {
+    let expr = expr.clone().transform_down(|part| Ok(without_cast(part, schema))).data()?;
+    Ok(sql_text(&expr.transform_up(|part| shortened(part, naming)).data()?))
 }
 
 fn sql_text(expr: &Expr) -> String {
@@ -58,17 +84,14 @@ fn without_cast(part: Expr, schema: &DFSchema) -> Transformed<Expr> {
     }
 }
 
-/// Leaves out catalogs, schemas and the insides of subqueries.
-fn shortened(part: Expr) -> Result<Transformed<Expr>> {
+fn shortened(part: Expr, naming: &dyn Naming) -> Result<Transformed<Expr>> {
     let not = |negated: bool| if negated { "NOT " } else { "" };
-    let short = |subquery: &Subquery| match first_table(&subquery.subquery) {
+    let short = |subquery: &Subquery| match naming.table(&subquery.subquery) {
         Some(table) => format!("(SELECT ... FROM {table})"),
         None => "(SELECT ...)".to_owned(),
     };
     Ok(Transformed::yes(match part {
-        Expr::Column(Column { relation: Some(table), name, .. }) => {
-            ident(format!("{}.{name}", table.table()))
-        }
+        Expr::Column(column) => ident(naming.column(&column)),
         Expr::Exists(test) => {
             ident(format!("{}EXISTS {}", not(test.negated), short(&test.subquery)))
         }

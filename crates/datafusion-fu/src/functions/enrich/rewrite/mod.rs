@@ -1,5 +1,6 @@
 //! A query taken apart: every combination of its tables that outer joins give, and its checks.
 
+mod clause;
 mod comma;
 mod driving_table;
 mod join;
@@ -25,7 +26,11 @@ use itertools::Itertools;
 use super::try_eval::{can_fail, error_of, try_eval, value_of};
 use super::{ROW_ID, outcomes, row_id};
 use crate::planner::table_function::all_columns;
+pub use clause::{Checked, Clause, Pairing};
+pub use driving_table::leftmost_path;
 use label::Label;
+pub use label::{Naming, readable_sql};
+pub use subquery::subquery_of;
 
 #[derive(Debug)]
 pub(super) struct Rewriter {
@@ -33,10 +38,10 @@ pub(super) struct Rewriter {
     /// The combinations so far. Its columns have no qualifiers, and names that differ.
     plan: LogicalPlan,
     checks: Vec<Check>,
+    clauses: Vec<Clause>,
     origins: HashMap<String, Origin>,
     /// Every error that was caught, in the order of the query.
     errors: Vec<Expr>,
-    input_columns: Vec<String>,
     fans_out: bool,
     shared_keys: Vec<walk::SharedKey>,
     joined_keys: Vec<joined_key::JoinedKey>,
@@ -62,22 +67,25 @@ struct Origin {
     is_joined: bool,
 }
 
-/// The columns of a node of the query, as expressions over [`Rewriter::plan`].
+/// The columns of a node of the query, as expressions over the combinations.
 #[derive(Debug, Clone)]
-struct Scope {
-    schema: DFSchemaRef,
-    exprs: Vec<Expr>,
+pub struct Scope {
+    /// The node's columns.
+    pub schema: DFSchemaRef,
+    pub(super) exprs: Vec<Expr>,
 }
 
 /// The parts that `enrich` and `enrich_summary` are made from.
+#[derive(Debug)]
 pub(super) struct Combinations {
     /// Has the columns [`ROW_ID`] and [`outcomes::OUTCOMES_COLUMN`].
     pub plan: LogicalPlan,
     pub labels: Vec<String>,
-    /// The query's columns, over `plan`.
-    pub output: Vec<Expr>,
+    pub clauses: Vec<Clause>,
+    /// The query's columns.
+    pub output: Scope,
     /// The columns of `plan` that are the same in all combinations of an input row.
-    pub input_columns: Vec<String>,
+    pub input: Scope,
     /// Whether an input row can have more than one combination.
     pub fans_out: bool,
 }
@@ -93,23 +101,31 @@ pub(super) fn coerced(query: LogicalPlan) -> Result<LogicalPlan> {
 
 pub(super) fn combinations(function: &'static str, query: &LogicalPlan) -> Result<Combinations> {
     let (input, nodes) = driving_table::split(function, query)?;
+    combinations_of(function, input, &nodes)
+}
+
+/// `nodes` lead from `input` to the result.
+pub(super) fn combinations_of(
+    function: &'static str,
+    input: &LogicalPlan,
+    nodes: &[&LogicalPlan],
+) -> Result<Combinations> {
     let mut funnel = Rewriter {
         function,
         plan: input.clone(),
         checks: vec![],
+        clauses: vec![],
         origins: HashMap::new(),
         errors: vec![],
-        input_columns: vec![],
         fans_out: false,
         shared_keys: vec![],
         joined_keys: vec![],
         row_tests: vec![],
         names: 0,
     };
-    let (plan, scope) = funnel.renamed(input, Some(row_id::call().alias(ROW_ID)))?;
-    funnel.input_columns = scope.exprs.iter().map(Expr::to_string).collect();
+    let (plan, input) = funnel.renamed(input, Some(row_id::call().alias(ROW_ID)))?;
     funnel.plan = plan;
-    let output = funnel.follow(&nodes, scope)?.exprs;
+    let output = funnel.follow(nodes, input.clone())?;
     funnel.raise_failures_of_joined_keys()?;
 
     let tests = funnel.checks.iter().map(|Check { test, origin, .. }| outcomes::Test {
@@ -119,9 +135,9 @@ pub(super) fn combinations(function: &'static str, query: &LogicalPlan) -> Resul
     });
     let record = outcomes::of(first_error(&funnel.errors), tests);
     funnel.add_column(record.alias(outcomes::OUTCOMES_COLUMN))?;
-    let Rewriter { plan, checks, input_columns, fans_out, .. } = funnel;
+    let Rewriter { plan, checks, clauses, fans_out, .. } = funnel;
     let labels = label::distinct(checks.into_iter().map(|check| check.label).collect());
-    Ok(Combinations { plan, labels, output, input_columns, fans_out })
+    Ok(Combinations { plan, labels, clauses, output, input, fans_out })
 }
 
 fn first_error(errors: &[Expr]) -> Option<Expr> {

@@ -134,7 +134,11 @@ impl Rewriter {
 
     fn rewritten(&mut self, rule: &dyn OptimizerRule, expr: Expr, scope: &Scope) -> Result<Expr> {
         let select = Projection::try_new(vec![expr.alias("value")], stand_in(scope))?;
-        Ok(self.follow_rewrite(rule, LogicalPlan::Projection(select), scope)?.exprs.remove(0))
+        let written = self.clauses.len();
+        let mut scope = self.follow_rewrite(rule, LogicalPlan::Projection(select), scope)?;
+        // Its left joins are not the user's.
+        self.clauses.truncate(written);
+        Ok(scope.exprs.remove(0))
     }
 
     /// Follows `join` if its table reads columns to its left.
@@ -191,7 +195,8 @@ fn stand_in(scope: &Scope) -> Arc<LogicalPlan> {
     Arc::new(LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: true, schema }))
 }
 
-pub(super) fn subquery_of(expr: &Expr) -> Option<&Subquery> {
+/// The subquery that `expr` itself asks.
+pub fn subquery_of(expr: &Expr) -> Option<&Subquery> {
     match expr {
         Expr::Exists(exists) => Some(&exists.subquery),
         Expr::InSubquery(test) => Some(&test.subquery),

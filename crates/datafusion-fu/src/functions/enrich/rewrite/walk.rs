@@ -9,7 +9,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Projection, try
 
 use super::comma::leading_commas;
 use super::label::Label;
-use super::{Check, Rewriter, Scope};
+use super::{Check, Clause, Rewriter, Scope};
 use crate::common::canonical::needs_normalizing;
 use crate::functions::enrich::check::unlabelled;
 
@@ -42,10 +42,14 @@ impl Rewriter {
                 LogicalPlan::Filter(filter) => {
                     for term in split_conjunction(&filter.predicate) {
                         if !joined_on.contains(&term) {
-                            self.add_test(term, &scope)?;
+                            self.add_test(term, &filter.input, &scope)?;
                         }
                     }
                     joined_on.clear();
+                    scope.exprs
+                }
+                LogicalPlan::SubqueryAlias(alias) => {
+                    self.leave_subquery(alias.alias.table());
                     scope.exprs
                 }
                 _ => scope.exprs,
@@ -55,14 +59,16 @@ impl Rewriter {
         Ok(scope)
     }
 
-    fn add_test(&mut self, term: &Expr, scope: &Scope) -> Result<()> {
+    fn add_test(&mut self, term: &Expr, input: &Arc<LogicalPlan>, scope: &Scope) -> Result<()> {
         let (test, labels) = unlabelled(term.clone())?;
         let label =
             Label::given(labels).map_or_else(|| Label::of_test(&test, &scope.schema), Ok)?;
+        let clause = Clause::new(vec![test.clone()], input, scope);
         let test = self.flat_test(test, scope)?;
         self.row_tests.extend(split_conjunction(&test).into_iter().cloned());
         let test = self.guarded(test)?;
         self.checks.push(Check { label, origin: self.origin_of([&test]), test });
+        self.note_check(clause);
         Ok(())
     }
 
