@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use clap::Args;
+use datafusion_fu_files::Parameters;
 use datafusion_fu_session::output::Format;
 use datafusion_fu_session::{Remote, SessionOptions};
 
@@ -17,6 +18,9 @@ pub struct Options {
     /// Name a file, glob or folder as a table (may be repeated)
     #[arg(short, long = "table", value_name = "NAME=PATH", value_parser = named_path)]
     pub tables: Vec<(String, String)>,
+    /// Give $NAME in SQL this value (may be repeated)
+    #[arg(long = "param", value_name = "NAME=VALUE", value_parser = named_value)]
+    parameters: Vec<(String, String)>,
     /// How results are printed [default: table]
     #[arg(long, ignore_case = true)]
     format: Option<Format>,
@@ -48,6 +52,7 @@ impl Options {
         };
         SessionOptions {
             tables: self.tables.clone(),
+            parameters: self.parameters.iter().cloned().collect(),
             threads: self.threads(),
             memory_limit: self.memory_limit,
             remote: self.remote.clone().map(with_threads),
@@ -61,6 +66,7 @@ impl Options {
 
     pub fn extend(&mut self, later: Self) {
         self.tables.extend(later.tables);
+        self.parameters.extend(later.parameters);
         self.format = later.format.or(self.format);
         self.threads = later.threads.or(self.threads);
         self.memory_limit = later.memory_limit.or(self.memory_limit);
@@ -72,6 +78,13 @@ fn named_path(text: &str) -> Result<(String, String), &'static str> {
         .filter(|(name, path)| !name.is_empty() && !path.is_empty() && !name.contains(['/', '.']))
         .map(|(name, path)| (name.to_owned(), path.to_owned()))
         .ok_or("write NAME=PATH with no . or / in NAME, as in events=data/events.parquet")
+}
+
+fn named_value(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=')
+        .filter(|(name, _)| Parameters::is_name(name))
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .ok_or("write NAME=VALUE with a word for NAME and no $, as in start=2026-01-31")
 }
 
 /// Reads a size such as `256m`, in bytes.

@@ -54,11 +54,11 @@ pub use portable::{scan_for_sending, scan_on_arrival};
 #[cfg(feature = "s3")]
 pub use s3::Stores;
 pub use schema::merge_columns;
-pub use sql::{check_order, mark_paths, plan_in_any_case};
+pub use sql::{Parameters, check_order, mark_paths, plan_in_any_case};
 pub use statement::{prepare_to_run, sql, statement_to_plan};
 pub use table::{
-    FileSchema, Snapshot, as_listing, has_inferred_types, looks_like_path, parquet_files,
-    paths_read, with_types,
+    FileSchema, Inferred, ReadOptions, Snapshot, TextColumns, TextFolder, as_listing,
+    has_inferred_types, looks_like_path, parquet_files, paths_read, with_types,
 };
 pub use text::without_doubts;
 pub use write::{PendingWrites, Upload, recover, write_file};

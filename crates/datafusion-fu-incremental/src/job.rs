@@ -17,6 +17,7 @@ pub struct Incremental {
     pub(crate) sources: Vec<(String, Option<String>)>,
     state: Option<String>,
     pub(crate) results: Option<String>,
+    pub(crate) forces: bool,
     pub(crate) window: Window,
     pub(crate) per_day: bool,
     pub(crate) skips_missing: bool,
@@ -29,13 +30,14 @@ pub struct Incremental {
 }
 
 impl Incremental {
-    /// Takes a query with a `GROUP BY`, `DISTINCT` or aggregate over the source.
+    /// Takes a query with a `GROUP BY`, `DISTINCT` or aggregate over the source. Its `$name`s take
+    /// their values from the session's [`Parameters`](datafusion_fu_files::Parameters).
     pub fn new(sql: impl Into<String>) -> Self {
         Self { sql: sql.into(), ..Self::default() }
     }
 
-    /// Makes the table `name` a source: the Parquet files in the day folders at `location`, a path
-    /// or URL. With no source named, the query's tables that have day folders are the sources.
+    /// Makes the table `name` a source: the files in the day folders at `location`, a path or URL.
+    /// With no source named, the query's tables that have day folders are the sources.
     pub fn source(mut self, name: impl Into<String>, location: impl Into<String>) -> Self {
         self.sources.push((name.into(), Some(location.into())));
         self
@@ -56,6 +58,11 @@ impl Incremental {
     /// [`published`](crate::published).
     pub fn publish(self, location: impl Into<String>) -> Self {
         Self { results: Some(location.into()), ..self }
+    }
+
+    /// Publishes over the result of another query, or of a later window, where that is refused.
+    pub fn force(self, forces: bool) -> Self {
+        Self { forces, ..self }
     }
 
     /// The days to cover; by default all.

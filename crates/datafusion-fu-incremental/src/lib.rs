@@ -41,4 +41,4 @@ pub use report::{DayStatus, Report};
 pub use run::execute::Outcome;
 pub use run::results::published;
 pub use sql::{on_progress, register};
-pub use window::Window;
+pub use window::{LastDay, Window};

@@ -2,9 +2,12 @@
 
 use std::ops::RangeInclusive;
 use std::str::FromStr;
+use std::time::SystemTime;
 
-use chrono::{Days, NaiveDate};
+use chrono::{DateTime, Days, NaiveDate, Utc};
+use datafusion::arrow::array::timezone::Tz;
 use datafusion::common::{DataFusionError, Result, plan_datafusion_err, plan_err};
+use datafusion::execution::SessionState;
 
 /// 273 years.
 const MAX_DAYS: i64 = 100_000;
@@ -16,8 +19,41 @@ const MAX_DAYS: i64 = 100_000;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Window {
     start: Start,
-    end: Option<NaiveDate>,
+    end: Option<LastDay>,
     days_ago: u32,
+}
+
+/// Where a [`Window`] ends. As text it is `2026-01-31`, `today` or `yesterday`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum LastDay {
+    /// This date.
+    On(NaiveDate),
+    /// The date when a run begins, in the session's time zone or else in UTC.
+    Today,
+    /// The day before that.
+    Yesterday,
+}
+
+impl From<NaiveDate> for LastDay {
+    fn from(date: NaiveDate) -> Self {
+        Self::On(date)
+    }
+}
+
+impl FromStr for LastDay {
+    type Err = DataFusionError;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.to_lowercase().as_str() {
+            "today" => Ok(Self::Today),
+            "yesterday" => Ok(Self::Yesterday),
+            date => parse_date(date).map(Self::On).ok_or_else(|| {
+                plan_datafusion_err!(
+                    "incremental: cannot read the day {text:?}; write 2026-01-31, today or yesterday"
+                )
+            }),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -41,8 +77,8 @@ impl Window {
 
     /// Makes `last` the last day.
     #[must_use]
-    pub fn end(self, last: NaiveDate) -> Self {
-        Self { end: Some(last), ..self }
+    pub fn end(self, last: impl Into<LastDay>) -> Self {
+        Self { end: Some(last.into()), ..self }
     }
 
     /// Moves the end back by `days`, from the newest day present or from [`end`](Self::end).
@@ -55,6 +91,7 @@ impl Window {
         self,
         oldest: NaiveDate,
         newest: NaiveDate,
+        today: NaiveDate,
     ) -> Result<RangeInclusive<NaiveDate>> {
         let too_long = |days: i64| {
             plan_datafusion_err!(
@@ -65,7 +102,13 @@ impl Window {
             0..=MAX_DAYS => day.checked_sub_days(Days::new(days.into())),
             _ => None,
         };
-        let Some(last) = back(self.end.unwrap_or(newest), self.days_ago) else {
+        let end = match self.end {
+            None => newest,
+            Some(LastDay::On(date)) => date,
+            Some(LastDay::Today) => today,
+            Some(LastDay::Yesterday) => today - Days::new(1),
+        };
+        let Some(last) = back(end, self.days_ago) else {
             let days = self.days_ago;
             return plan_err!("incremental: days_ago is at most {MAX_DAYS}, got {days}; lower it");
         };
@@ -94,7 +137,7 @@ impl FromStr for Window {
         let window = match lower.split_whitespace().collect::<Vec<_>>()[..] {
             ["last", days, "day" | "days"] => days.parse().ok().map(Self::last_days),
             ["since", first] => parse_date(first).map(Self::since),
-            [first, "..", last] => (parse_date(first).zip(parse_date(last)))
+            [first, "..", last] => (parse_date(first).zip(last.parse::<LastDay>().ok()))
                 .map(|(first, last)| Self::since(first).end(last)),
             _ => None,
         };
@@ -105,6 +148,15 @@ impl FromStr for Window {
             )
         })
     }
+}
+
+/// As `current_date` is.
+pub(crate) fn today(state: &SessionState) -> Result<NaiveDate> {
+    let now = DateTime::<Utc>::from(SystemTime::now());
+    Ok(match &state.config_options().execution.time_zone {
+        Some(zone) => now.with_timezone(&zone.parse::<Tz>()?).date_naive(),
+        None => now.date_naive(),
+    })
 }
 
 /// Only `YYYY-MM-DD`: chrono alone would take `26-1-5` for the year 26.

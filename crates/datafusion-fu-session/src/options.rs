@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::error::Result;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionContext;
-use datafusion_fu_files::PendingWrites;
+use datafusion_fu_files::{Parameters, PendingWrites};
 
 use crate::memory::SpillFolder;
 use crate::secrets::Secrets;
@@ -17,6 +17,8 @@ use crate::secrets::Secrets;
 pub struct SessionOptions {
     /// Names for files, globs or folders, and their paths.
     pub tables: Vec<(String, String)>,
+    /// The values of `$name` in SQL.
+    pub parameters: Parameters,
     /// How many partitions a query has; by default one for each core.
     pub threads: usize,
     /// Bytes for operators and tables; by default 70% of what the process may use.
@@ -37,10 +39,12 @@ pub struct SessionOptions {
 
 impl Default for SessionOptions {
     fn default() -> Self {
-        let (tables, memory_limit, remote, secrets, writes, spills) = Default::default();
+        let (tables, parameters, memory_limit, remote, secrets, writes, spills) =
+            Default::default();
         let threads = std::thread::available_parallelism().map_or(1, usize::from);
         Self {
             tables,
+            parameters,
             threads,
             memory_limit,
             remote,

@@ -11,7 +11,7 @@ use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
 use datafusion_fu::{SessionStateBuilderExt, corrections};
 use datafusion_fu_files::{
-    FileSchema, StandardInput, Stores, Warnings, check_has_files, looks_like_path,
+    FileSchema, Parameters, StandardInput, Stores, Warnings, check_has_files, looks_like_path,
 };
 
 use crate::memory::{Pool, Stacks, default_limit};
@@ -51,6 +51,7 @@ impl Session {
             .with_information_schema(true)
             .with_extension(Arc::new(Warnings::new(move |message| observer.warn(message))))
             .with_extension(Arc::clone(&options.writes))
+            .with_extension(Arc::new(options.parameters.clone()))
             .with_extension(Arc::new(options.clone()));
         if options.reads_standard_input {
             config.set_extension(Arc::new(StandardInput));
@@ -109,25 +110,32 @@ impl Session {
 
     /// Plans one statement without running it. `line` is where it starts in its script.
     pub async fn plan(&self, sql: &str, line: usize) -> Result<LogicalPlan> {
-        let mut state = self.ctx.state();
+        let state = self.ctx.state();
         self.secrets.remember_those_in(sql);
         self.check_length(sql)?;
-        let mut statement: Statement = crate::sql::parse(&state, sql, line)?;
+        let statement = crate::sql::parse(&state, sql, line)?;
         secrets::refuse_in(&statement)?;
+        let draft = |statement| self.plan_statement(statement);
+        let statement = Parameters::of(state.config()).bind(statement, draft).await?;
         if let Some(plan) = crate::sql::show::functions_plan(&state, &statement).await? {
             return Ok(plan);
         }
+        let plan = self.plan_statement(statement).await?;
+        refusals::check_setting(&plan)?;
+        datafusion_fu_files::check_order(&plan, datafusion_fu::ordered_by)?;
+        tables::plan_changes(plan)
+    }
+
+    async fn plan_statement(&self, mut statement: Statement) -> Result<LogicalPlan> {
+        let mut state = self.ctx.state();
         datafusion_fu::expand_table_arguments(&mut statement);
         let is_table =
             |name: &str| self.ctx.table_exist(TableReference::bare(name)).unwrap_or(false);
         refusals::check_names(&statement, &is_table)?;
         corrections::prepare(&mut state, &mut statement)?;
-        let plan = datafusion_fu_files::statement_to_plan(&state, statement)
+        datafusion_fu_files::statement_to_plan(&state, statement)
             .await
-            .map_err(corrections::explain)?;
-        refusals::check_setting(&plan)?;
-        datafusion_fu_files::check_order(&plan, datafusion_fu::ordered_by)?;
-        tables::plan_changes(plan)
+            .map_err(corrections::explain)
     }
 
     /// Plans a query, and refuses any other statement.

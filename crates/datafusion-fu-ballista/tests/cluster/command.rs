@@ -83,6 +83,8 @@ fn paths_writes_and_subcommands_work_as_in_dfu() {
     assert!(
         run(&["diff", "names.csv", names, "--key=k", "--ignore-case"]).contains("unchanged,,2")
     );
+    let from = "SELECT sum(x) AS x FROM 'events/' WHERE day >= $start AND x < $most";
+    assert_eq!(run(&["--param=start=2026-01-02", "--param=most=6", "-c", from]), "x\n9\n");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 use std::time::{Duration, Instant};
 
-use crate::support::{Folder, Run};
+use crate::support::Folder;
 
 const SUMS: &str = "SELECT k, count(*) AS n, sum(x) AS total FROM events GROUP BY k ORDER BY k";
 
@@ -18,14 +18,6 @@ fn write(folder: &Folder, days: std::ops::RangeInclusive<u32>, name: &str) {
 fn arguments<'a>(action: &'a str, sql: &'a str, flags: &[&'a str]) -> Vec<&'a str> {
     let common = ["--format", "csv", "--table", "events=events", "--state", "state"];
     [&["incremental", action, sql], &common[..], flags].concat()
-}
-
-impl Run {
-    #[track_caller]
-    fn ends(&self, status: i32, out: &str, err: &str) {
-        assert!(self.err.contains(err), "{}", self.err);
-        assert_eq!((self.status, self.out.as_str()), (status, out), "{}", self.err);
-    }
 }
 
 #[test]
@@ -181,4 +173,65 @@ fn partition_columns_are_what_a_path_gives() {
     for reused in ["0 days reused", "1 day reused"] {
         folder.run(&arguments("run", sql, &[])).ends(0, expected, reused);
     }
+}
+
+#[test]
+fn the_query_comes_from_a_file_or_standard_input_with_its_parameters() {
+    let folder = Folder::new();
+    write(&folder, 1..=2, "a");
+    let sql = "-- A report.\nSELECT sum(x) * $scale AS total FROM 'events/' WHERE x > $min;\n";
+    folder.file("q.sql", sql);
+    let run = |from: &[&str], min, scale| {
+        let flags = ["--state=state", "--format=csv", "--param", min, "--param", scale];
+        let input = if from.contains(&"q.sql") { "" } else { sql };
+        folder.pipe(&[&["incremental", "run"], from, &flags].concat(), input)
+    };
+    run(&["-f", "q.sql"], "min=1", "scale=1").ends(0, "total\n32\n", "2 days read");
+    run(&[], "min=10", "scale=1").ends(0, "total\n20\n", "0 days reused");
+    run(&["-f", "-"], "min=1", "scale=2").ends(0, "total\n64\n", "2 days reused");
+    run(&[], "max=1", "scale=2").ends(2, "", "the parameter $min has no value");
+}
+
+#[test]
+fn a_feed_that_has_stopped_fails_a_job_that_ends_yesterday() {
+    let folder = Folder::new();
+    let day =
+        |ago: u32| folder.sql(&format!("SELECT current_date - {ago} AS d")).out[2..12].to_owned();
+    let add = |ago| folder.file(&format!("events/day={}/a.csv", day(ago)), format!("x\n{ago}\n"));
+    let total = "SELECT sum(x) AS total FROM events";
+    let run = |end| folder.run(&arguments("run", total, &["-w", "last 2 days", "--end", end]));
+    let today = day(0);
+    add(3);
+    add(2);
+    let (stopped, missing) = (run("yesterday"), day(1));
+    add(1);
+    let (fed, early) = (run("Yesterday"), run("today"));
+    // Unless midnight has passed meanwhile.
+    if today == day(0) {
+        stopped.ends(2, "", &format!("has no folder for {missing};"));
+        fed.ends(0, "total\n3\n", "2 days read");
+        early.ends(2, "", &format!("has no folder for {today};"));
+    }
+}
+
+#[test]
+fn a_result_is_replaced_by_another_query_or_an_older_window_only_with_force() {
+    let folder = Folder::new();
+    write(&folder, 1..=2, "a");
+    let sql = "SELECT sum(x) AS total FROM events WHERE k = $k";
+    let publish = |sql, flags: &[&str]| {
+        folder.run(&arguments("run", sql, &[&["--publish=out", "--param=k=a"], flags].concat()))
+    };
+    let shown = || folder.run(&["incremental", "show", "out", "--format=csv"]);
+    publish(sql, &[]).ends(0, "", "published result 1");
+    publish(SUMS, &[]).ends(2, "", "out holds the result of another query; publish to another");
+    publish(sql, &["--param=k=b"]).ends(2, "", "for $k = \"a\", and this run has \"b\"");
+    publish(sql, &["--per-day"]).ends(2, "", "a result without per_day");
+    let older = "up to 2026-01-02, and this window ends on 2026-01-01";
+    publish(sql, &["--days-ago=1"]).ends(2, "", older);
+    let restyled = "select SUM(x) as total -- of one key\nfrom events where k = $K;";
+    publish(restyled, &["--param=unused=1"]).ends(0, "", "published result 2");
+    shown().prints("total\n3\n");
+    publish(sql, &["--days-ago=1", "--param=k=b", "--force"]).ends(0, "", "published result 3");
+    shown().prints("total\n10\n");
 }

@@ -12,6 +12,7 @@ mod json;
 #[cfg(unix)]
 mod letter_case;
 mod manual;
+mod parameters;
 mod paths;
 mod process;
 mod readers;
@@ -25,5 +26,6 @@ mod support;
 #[cfg(unix)]
 mod system;
 mod tables;
+mod text_sources;
 mod why;
 mod writing;

@@ -118,6 +118,12 @@ impl Run {
     }
 
     #[track_caller]
+    pub fn ends(&self, status: i32, out: &str, err: &str) {
+        assert!(self.err.contains(err), "{}", self.err);
+        assert_eq!((self.status, self.out.as_str()), (status, out), "{}", self.err);
+    }
+
+    #[track_caller]
     pub fn fails(&self, message: &str) -> &Self {
         assert!(self.err.contains(message) && !self.err.contains("backtrace"), "{}", self.err);
         assert_eq!(self.status, 1);

@@ -6,7 +6,7 @@ use object_store::ObjectMeta;
 use super::{Listed, Listing, bucket, kind, local, parts};
 use crate::error::{Warnings, file_error};
 use crate::location::Location;
-use crate::names::Format;
+use crate::names::{Format, by_extension};
 
 /// Some files below one folder, as they were listed.
 #[derive(Debug)]
@@ -48,29 +48,32 @@ impl FolderListing {
         Ok(Self { objects, listing, folder: folder.to_string() })
     }
 
-    /// The objects that a query on the folder would read as Parquet, and those called `marker`. It
+    /// The format that the files' names tell, as for a query on the folder.
+    pub(crate) fn format(&self) -> Option<Format> {
+        self.listing.files.iter().filter_map(|file| by_extension(&file.path)).min()
+    }
+
+    /// The files that a query on the folder would read in `format`, and those called `marker`. It
     /// fails where that query would.
-    pub async fn parquet_and(
+    pub(crate) async fn keep(
         self,
+        format: Format,
         marker: &str,
+        loose_files: bool,
         config: &datafusion::prelude::SessionConfig,
-    ) -> Result<Vec<ObjectMeta>> {
+    ) -> Result<Vec<(ObjectMeta, Listed)>> {
         let Self { objects, mut listing, folder } = self;
         let is_marker = |file: &Listed| file.path.ends_with(marker);
         let all = listing.files.clone();
         listing.files.retain(|file| !is_marker(file));
-        listing.check_are_loose(&folder).await?;
-        let (_, kept) =
-            kind::choose(&listing.files, Some(Format::Parquet), &folder, &Warnings::of(config))
-                .await?;
+        if !loose_files {
+            listing.check_are_loose(&folder).await?;
+        }
+        let files: Vec<_> = listing.data_files().cloned().collect();
+        let (_, kept) = kind::choose(&files, Some(format), &folder, &Warnings::of(config)).await?;
         let is_kept = |file: &Listed| {
             is_marker(file) || kept.binary_search_by(|own| own.path.cmp(&file.path)).is_ok()
         };
-        Ok(objects
-            .into_iter()
-            .zip(&all)
-            .filter(|(_, file)| is_kept(file))
-            .map(|(object, _)| object)
-            .collect())
+        Ok(objects.into_iter().zip(all).filter(|(_, file)| is_kept(file)).collect())
     }
 }

@@ -46,22 +46,37 @@ pub async fn last_number(store: &dyn ObjectStore, folder: &Path) -> Result<Optio
     Ok(commits.iter().filter_map(|commit| commit_number(commit.location.filename()?)).max())
 }
 
-/// The name of the folder under [`RESULTS`] that a commit names.
-pub async fn run_of(store: &dyn ObjectStore, folder: &Path, number: u64) -> Result<String> {
-    let path = folder.clone().join(COMMITS).join(commit_name(number));
+/// The fields of a commit, or `Null` if it is no JSON. It fails for a later format.
+pub async fn record(store: &dyn ObjectStore, folder: &Path, number: u64) -> Result<Value> {
+    let path = commit_path(folder, number);
     let record = store.get(&path).await?.bytes().await?;
     let record: Value = serde_json::from_slice(&record).unwrap_or_default();
+    match record["format"].as_u64() {
+        Some(format) if format > FORMAT => Err(file_error(
+            path.as_ref(),
+            format!("the commit has format {format}, and this release reads {FORMAT}; upgrade"),
+        )),
+        _ => Ok(record),
+    }
+}
+
+/// The name of the folder under [`RESULTS`] that a commit names.
+pub async fn run_of(store: &dyn ObjectStore, folder: &Path, number: u64) -> Result<String> {
+    let record = record(store, folder, number).await?;
     let file = record["file"].as_str().unwrap_or_default().split('/').collect::<Vec<_>>();
-    let problem = match (record["format"].as_u64(), &file[..]) {
+    match (record["format"].as_u64(), &file[..]) {
         (Some(FORMAT), [RESULTS, run, FILE]) if run_number(run) == Some(number) => {
-            return Ok((*run).into());
+            Ok((*run).into())
         }
-        (Some(format), _) if format > FORMAT => {
-            format!("the commit has format {format}, and this release reads {FORMAT}; upgrade")
-        }
-        _ => "the commit is damaged; publish again".to_owned(),
-    };
-    Err(file_error(path.as_ref(), problem))
+        _ => Err(file_error(
+            commit_path(folder, number).as_ref(),
+            "the commit is damaged; publish again",
+        )),
+    }
+}
+
+fn commit_path(folder: &Path, number: u64) -> Path {
+    folder.clone().join(COMMITS).join(commit_name(number))
 }
 
 /// The newest result's file, from `folder` on, which messages call `name`.

@@ -2,6 +2,7 @@
 
 mod letter_case;
 mod ordering;
+mod parameters;
 mod paths;
 
 use std::collections::HashMap;
@@ -12,6 +13,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::parser::Statement;
 pub use ordering::check_order;
+pub use parameters::Parameters;
 pub use paths::mark_paths;
 
 use crate::table::FileSchema;

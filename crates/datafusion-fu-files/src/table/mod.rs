@@ -6,14 +6,18 @@ mod columns;
 mod external;
 mod layout;
 mod path;
+mod reading;
 mod resolver;
 mod scanned;
 mod snapshot;
+mod text_folder;
 
 pub use catalog::{FileSchema, looks_like_path};
 pub use external::as_listing;
 pub(crate) use external::{FILE_TYPES, as_url};
 pub(crate) use path::FileTable;
+pub use reading::ReadOptions;
 pub use resolver::parquet_files;
 pub use scanned::{has_inferred_types, paths_read, with_types};
 pub use snapshot::Snapshot;
+pub use text_folder::{Inferred, TextColumns, TextFolder};

@@ -134,7 +134,7 @@ impl Resolver {
 }
 
 /// Spark writes empty files for empty partitions, so among others they are only worth a warning.
-fn without_empty(
+pub(super) fn without_empty(
     files: &mut Vec<Listed>,
     opened: Vec<Arc<TextFile>>,
     request: &Request,

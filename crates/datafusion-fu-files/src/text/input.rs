@@ -7,6 +7,7 @@ use std::sync::Weak;
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use serde::{Deserialize, Serialize};
 
 use crate::error::Warnings;
 use crate::listing::{Listed, kind};
@@ -16,7 +17,8 @@ pub const NOT_UTF8: &str = "the text is not UTF-8; save it as UTF-8, or name its
     read_csv('...', encoding => 'windows-1252')";
 
 /// What lies between a file's bytes and UTF-8.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(into = "(String, String)", try_from = "(String, String)")]
 pub struct Storage {
     compression: FileCompressionType,
     encoding: &'static Encoding,
@@ -51,6 +53,23 @@ impl Storage {
         }
         io::copy(&mut text.by_ref().take(range.start), &mut io::sink())?;
         Ok(Box::new(text.take(length)))
+    }
+}
+
+impl From<Storage> for (String, String) {
+    fn from(storage: Storage) -> Self {
+        (storage.compression.get_variant().to_string(), storage.encoding.name().to_owned())
+    }
+}
+
+impl TryFrom<(String, String)> for Storage {
+    type Error = &'static str;
+
+    fn try_from((compression, encoding): (String, String)) -> Result<Self, Self::Error> {
+        Ok(Self {
+            compression: compression.parse().map_err(|_| "unknown compression")?,
+            encoding: Encoding::for_label(encoding.as_bytes()).ok_or("unknown encoding")?,
+        })
     }
 }
 

@@ -34,13 +34,13 @@ const RANGE_BYTES: u64 = 8 << 20;
 const MAX_COLUMNS: usize = 20_000;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct TextFile {
     storage: Storage,
     inference: Inference,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 struct Inference {
     syntax: Syntax,
     columns: Members,
@@ -54,7 +54,7 @@ enum Syntax {
 }
 
 /// Where runs of whole rows start, in the text.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 struct ByteRanges(Vec<u64>);
 
 impl ByteRanges {

@@ -63,6 +63,13 @@ impl TextPiece {
         })
     }
 
+    /// Those of the values in `column` that are not read as Arrow reads them.
+    pub fn spellings_within(&self, column: &str) -> Vec<&(Vec<String>, Spelling)> {
+        let all = self.spellings.by_path.iter();
+        all.filter(|(path, spelling)| path[0] == column && *spelling != Spelling::Standard)
+            .collect()
+    }
+
     /// For another process to read it. `None` if it is the whole of a file that cannot be split.
     pub fn to_json(&self) -> Option<serde_json::Value> {
         let parts = (self.syntax, &*self.names, &*self.spellings, &self.bytes, self.is_first);

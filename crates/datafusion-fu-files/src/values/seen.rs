@@ -3,6 +3,7 @@
 use chrono::{Datelike, Utc};
 use datafusion::arrow::compute::kernels::cast_utils::{Parser, string_to_datetime};
 use datafusion::arrow::datatypes::Date32Type;
+use serde::{Deserialize, Serialize};
 
 use super::date::{self, Moment, Readings};
 use super::number::{self, Number};
@@ -73,7 +74,7 @@ pub enum Class {
     Word,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Seen {
     facts: u64,
     /// The most digits before a decimal mark, and after it.

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use datafusion::arrow::datatypes::{DataType, Field, Fields};
+use serde::{Deserialize, Serialize};
 
 use super::Seen;
 
 /// What has been seen of a value that may be nested.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Shape {
     Scalar(Seen),
     List(Box<Shape>),
@@ -63,7 +64,7 @@ impl Shape {
 }
 
 /// Named shapes, in the order of their first appearance.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Members {
     shapes: Vec<(String, Shape)>,
     positions: HashMap<String, usize>,

@@ -12,7 +12,7 @@ use datafusion_fu::SessionStateBuilderExt;
 use itertools::Itertools;
 
 use super::rules::each_expr;
-use super::scanned;
+use super::{reads_source, scanned};
 use crate::common::key::Key;
 
 /// `written` is the aggregation before optimizing, whose names are the same in every run.
@@ -40,11 +40,25 @@ pub(super) fn of_plan(written: &LogicalPlan, optimized: &LogicalPlan) -> Result<
         let batch = datafusion::arrow::array::RecordBatch::try_from_iter([("", column)])?;
         key = key.and(literal.data_type()).and(super::dimensions::sum_of_hashes(&batch)?);
     }
+    // A dedup does not print whether it keeps the latest or the earliest, but its aggregate does.
+    optimized.apply_with_subqueries(|node| {
+        if let LogicalPlan::Aggregate(lowered) = node
+            && reads_source(node)
+        {
+            for call in lowered.aggr_expr.iter().cloned().map(|call| call.unalias_nested().data) {
+                if let Expr::AggregateFunction(call) = call {
+                    key = key.and(call.params.args.iter().filter_map(Expr::as_literal).join(" "));
+                }
+            }
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
     for (scan, table) in scanned(optimized) {
         key = key.and(table.index).and(format_args!("{:?}", table.day_column));
         for field in scan.projected_schema.fields() {
             let is_stored = table.schema.file_schema().fields().find(field.name()).is_some();
             key = key.and(field.name()).and(field.data_type()).and(is_stored);
+            key = table.text.as_ref().map_or(key, |text| key.and(text.reading_of(field.name())));
         }
     }
     Ok(key)

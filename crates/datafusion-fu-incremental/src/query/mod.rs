@@ -21,21 +21,34 @@ use datafusion::optimizer::replace_distinct_aggregate::ReplaceDistinctWithAggreg
 use datafusion::optimizer::single_distinct_to_groupby::SingleDistinctToGroupBy;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
+use datafusion_fu_files::Parameters;
 
 pub(crate) use partial::PartialAggregate;
 pub(crate) use rules::is_same;
 
 use crate::source::{Source, SourceTable};
 
-pub(crate) fn parse(sql: &str, state: &SessionState) -> Result<Statement> {
+fn parse(sql: &str, state: &SessionState) -> Result<Statement> {
     let dialect = &state.config_options().sql_parser.dialect;
-    let mut statement = state.sql_to_statement(sql.trim_start_matches('\u{feff}'), dialect)?;
+    let statement = state.sql_to_statement(sql.trim_start_matches('\u{feff}'), dialect)?;
     if !matches!(&statement, Statement::Statement(s) if matches!(**s, ast::Statement::Query(_))) {
         return plan_err!("incremental: takes a query, got another statement; pass its SELECT");
     }
-    datafusion_fu::expand_table_arguments(&mut statement);
-    datafusion_fu_files::mark_paths(state, &mut statement);
     Ok(statement)
+}
+
+/// Gives every table a name that the catalog knows.
+fn name_tables(statement: &mut Statement, state: &SessionState) {
+    datafusion_fu::expand_table_arguments(statement);
+    datafusion_fu_files::mark_paths(state, statement);
+}
+
+/// The tables that the query names.
+pub(crate) fn tables(sql: &str, state: &SessionState) -> Result<Vec<TableReference>> {
+    let mut statement = parse(sql, state)?;
+    Parameters::of(state.config()).bind_as_spelled(&mut statement)?;
+    name_tables(&mut statement, state);
+    state.resolve_table_references(&statement)
 }
 
 pub(crate) fn is_same_table(a: &TableReference, b: &TableReference, state: &SessionState) -> bool {
@@ -53,12 +66,9 @@ pub(crate) async fn plan(
     tables: &[SourceTable],
     state: &SessionState,
 ) -> Result<LogicalPlan> {
-    let (mut statement, mut state) = (parse(sql, state)?, state.clone());
-    datafusion_fu::corrections::prepare(&mut state, &mut statement)?;
-    for (source, table) in sources.iter().zip(tables) {
-        overlay::put(&mut state, &source.name, Arc::new(table.clone()))?;
-    }
-    let plan = datafusion_fu_files::plan_in_any_case(&state, statement).await?;
+    let draft = |statement| plan_statement(statement, sources, tables, state);
+    let statement = Parameters::of(state.config()).bind(parse(sql, state)?, draft).await?;
+    let plan = plan_statement(statement, sources, tables, state).await?;
     datafusion_fu_files::check_order(&plan, datafusion_fu::ordered_by)?;
     if matches!(plan, LogicalPlan::Ddl(_) | LogicalPlan::Dml(_)) {
         return plan_err!("incremental: takes a query that writes nothing; pass its SELECT alone");
@@ -68,7 +78,7 @@ pub(crate) async fn plan(
         if let LogicalPlan::TableScan(scan) = &node
             && SourceTable::under(scan).is_none()
             && let Some(index) =
-                sources.iter().position(|s| is_same_table(&s.name, &scan.table_name, &state))
+                sources.iter().position(|s| is_same_table(&s.name, &scan.table_name, state))
         {
             return in_place_of(scan, &tables[index]).map(Transformed::yes);
         }
@@ -81,6 +91,21 @@ pub(crate) async fn plan(
         }
     }
     Ok(plan.data)
+}
+
+async fn plan_statement(
+    mut statement: Statement,
+    sources: &[Source],
+    tables: &[SourceTable],
+    state: &SessionState,
+) -> Result<LogicalPlan> {
+    let mut state = state.clone();
+    name_tables(&mut statement, &state);
+    datafusion_fu::corrections::prepare(&mut state, &mut statement)?;
+    for (source, table) in sources.iter().zip(tables) {
+        overlay::put(&mut state, &source.name, Arc::new(table.clone()))?;
+    }
+    datafusion_fu_files::plan_in_any_case(&state, statement).await
 }
 
 fn in_place_of(scan: &TableScan, table: &SourceTable) -> Result<LogicalPlan> {

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, JoinType};
-use datafusion::logical_expr::{Aggregate, Expr, Join, LogicalPlan, Volatility, Window};
+use datafusion::logical_expr::{Aggregate, Expr, Extension, Join, LogicalPlan, Volatility, Window};
 
-use super::reads_source;
-use crate::source::SourceTable;
+use super::{reads_source, scanned};
+use crate::source::{DAY, SourceTable};
 
 /// Why a query cannot be split, and what to do.
 type Refusal = String;
@@ -144,6 +144,7 @@ fn check_rows(plan: &LogicalPlan) -> Result<(), Refusal> {
         Plan::Limit(_) | Plan::Sort(_) => {
             Err("a LIMIT or OFFSET picks among the rows of all days; move it above the GROUP BY")?;
         }
+        Plan::Extension(call) if call.node.name() == "dedup" => check_dedup(call, plan)?,
         Plan::Extension(extension) => Err(format!(
             "{} works across days; use a window function with the day in its PARTITION BY",
             extension.node.name()
@@ -182,6 +183,20 @@ fn check_window(window: &Window) -> Result<(), Refusal> {
         }
     }
     Ok(())
+}
+
+/// A call lets a filter pass only on the columns of its key.
+fn check_dedup(call: &Extension, plan: &LogicalPlan) -> Result<(), Refusal> {
+    let others = call.node.prevent_predicate_push_down_columns();
+    let mut columns = plan.schema().fields().iter().enumerate();
+    if columns.any(|(at, field)| !others.contains(field.name()) && is_day_at(at, plan)) {
+        return Ok(());
+    }
+    let day = scanned(plan).into_iter().find_map(|(_, table)| table.day_column);
+    Err(format!(
+        "dedup works across days; add the column {} of the day folders to its key",
+        day.as_deref().unwrap_or(DAY)
+    ))
 }
 
 /// Whether `expr` over the rows of `plan` is the day that they came from.

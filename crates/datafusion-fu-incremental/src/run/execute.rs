@@ -101,6 +101,7 @@ async fn attempt(
     run_plan.check_no_day_is_missing()?;
     if let Some(publisher) = &publisher {
         sources.iter().try_for_each(|source| publisher.folder.check_apart_from(&source.folder))?;
+        publisher.check_may_replace(&run_plan).await?;
     }
     let refresh = Refresh::open(run_plan, job.rebuilds).await?;
     job.rebuilds = false;

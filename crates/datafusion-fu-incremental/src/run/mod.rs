@@ -7,3 +7,4 @@ pub mod plan;
 pub mod refresh;
 pub mod results;
 mod sources;
+mod successor;

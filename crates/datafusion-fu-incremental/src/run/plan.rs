@@ -15,7 +15,8 @@ use crate::common::folder::Folder;
 use crate::common::key::Key;
 use crate::query::{self, Split};
 use crate::report::Meter;
-use crate::source::{DATE, DAY, Footers, Source, SourceTable};
+use crate::source::{ColumnCache, DATE, DAY, Source, SourceTable};
+use crate::window::today;
 
 const MISSING_DAYS_SHOWN: usize = 10;
 
@@ -31,7 +32,7 @@ pub(crate) struct RunPlan {
     /// The days of the window that some source has.
     pub present: Vec<NaiveDate>,
     tables: Vec<SourceTable>,
-    footers: Vec<Footers>,
+    columns: Vec<ColumnCache>,
     /// The query as written, over no files.
     pub query: LogicalPlan,
     /// `None` where the query is run from scratch.
@@ -58,19 +59,19 @@ impl RunPlan {
         let (Some(oldest), Some(newest)) = (oldest, newest) else {
             return internal_err!("incremental: the sources have no days");
         };
-        let window = job.window.over(*oldest, *newest)?;
+        let window = job.window.over(*oldest, *newest, today(state)?)?;
         let present = sources.iter().flat_map(|source| source.days.range(window.clone()));
         let present = present.map(|(date, _)| *date).sorted().dedup().collect_vec();
 
-        let (mut tables, mut all_footers) = (Vec::new(), Vec::new());
+        let (mut tables, mut columns) = (Vec::new(), Vec::new());
         for (index, source) in sources.iter().enumerate() {
             folder.check_apart_from(&source.folder)?;
-            let mut footers = Footers::load(source, &folder, state).await?;
+            let mut cache = ColumnCache::load(source, &folder, state).await?;
             if job.rebuilds {
-                footers.clear();
+                cache.clear();
             }
-            tables.push(source.empty_table(index, &present, &mut footers, state, &meter).await?);
-            all_footers.push(footers);
+            tables.push(source.empty_table(index, &present, &mut cache, state, &meter).await?);
+            columns.push(cache);
         }
         let query = query::plan(&job.sql, &sources, &tables, state).await?;
         let analyzed = query::analyze(&query, state)?;
@@ -85,7 +86,7 @@ impl RunPlan {
                 );
             }
         };
-        let (job, mut state, footers) = (job.clone(), state.clone(), all_footers);
+        let (job, mut state) = (job.clone(), state.clone());
         state.config_mut().set_extension(Arc::new(datafusion_fu::distributed::InProcess));
         Ok(Self {
             job,
@@ -96,7 +97,7 @@ impl RunPlan {
             window,
             present,
             tables,
-            footers,
+            columns,
             query,
             split,
             schema,
@@ -142,12 +143,12 @@ impl RunPlan {
     }
 
     pub fn keys_of_columns(&self) -> Vec<Key> {
-        self.footers.iter().map(|footers| footers.key).collect()
+        self.columns.iter().map(|cache| cache.key).collect()
     }
 
     pub async fn save_columns(&self) -> Result<()> {
-        for footers in &self.footers {
-            footers.save(&self.folder, &self.state).await?;
+        for cache in &self.columns {
+            cache.save(&self.folder, &self.state).await?;
         }
         Ok(())
     }

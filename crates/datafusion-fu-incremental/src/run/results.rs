@@ -18,6 +18,7 @@ use serde_json::json;
 use crate::common::folder::Folder;
 use crate::common::lazy::Batches;
 use crate::run::plan::RunPlan;
+use crate::run::successor;
 
 /// A local commit is written here first.
 pub(crate) const DRAFT: &str = "_commit.json";
@@ -54,6 +55,17 @@ impl Publisher {
         Ok(Self { folder, number })
     }
 
+    /// A run that publishes meanwhile takes this one's number, so the check holds until the commit.
+    pub async fn check_may_replace(&self, run_plan: &RunPlan) -> Result<()> {
+        let Self { folder, number } = self;
+        let job = &run_plan.job;
+        let Some(location) = job.results.as_ref().filter(|_| *number > 1 && !job.forces) else {
+            return Ok(());
+        };
+        let newest = published::record(&folder.store, folder.url.prefix(), number - 1).await?;
+        successor::check(run_plan, &newest, location)
+    }
+
     /// The commit's number, or `None` if another run took it.
     pub async fn publish(self, run_plan: &RunPlan, answer: Batches) -> Result<Option<u64>> {
         self.folder.mark().await?;
@@ -66,6 +78,8 @@ impl Publisher {
             "first_day": run_plan.window.start().to_string(),
             "last_day": run_plan.window.end().to_string(),
             "query": run_plan.job.sql,
+            "parameters": successor::parameters(run_plan)?,
+            "per_day": run_plan.job.per_day,
         });
         // A store that retries may find its own first try there, so the record says who won.
         match self.create_commit(&run, format!("{record:#}\n")).await {

@@ -10,7 +10,7 @@ use datafusion::datasource::file_format::parquet::ParquetFormat;
 use datafusion::datasource::listing::{ListingTable, ListingTableUrl};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion_fu_files::{FileSchema, FolderListing, Location, as_listing};
+use datafusion_fu_files::{FileSchema, FolderListing, Location, ReadOptions, as_listing};
 use itertools::Itertools;
 
 use crate::common::folder::Folder;
@@ -20,7 +20,7 @@ use crate::{Incremental, Window};
 
 /// Lists the sources, each of which has at least one day.
 pub(crate) async fn sources(job: &Incremental, state: &SessionState) -> Result<Vec<Source>> {
-    let tables = state.resolve_table_references(&query::parse(&job.sql, state)?)?;
+    let tables = query::tables(&job.sql, state)?;
     let mut sources: Vec<Source> = Vec::new();
     for (name, location) in &job.sources {
         // A path is one name, dots and all.
@@ -31,7 +31,7 @@ pub(crate) async fn sources(job: &Incremental, state: &SessionState) -> Result<V
         }
         let Some(source) = open(job, &name, location.as_deref(), state).await? else {
             return plan_err!(
-                "incremental: a source is a folder with Parquet files in day folders, such as \
+                "incremental: a source is a folder with files in day folders, such as \
                  day=2026-01-31/ or 2026/01/31/, but {} has none; check its path",
                 location.as_ref().map_or(name.to_string(), |path| format!("{name} at {path}"))
             );
@@ -102,35 +102,36 @@ async fn open(
     let location = location.map(str::to_owned).or_else(|| FileSchema::path_in(state, name));
     let table = if location.is_none() { session_table(name, state).await? } else { None };
     let listing = table.as_ref().and_then(|table| as_listing(table.as_ref()));
-    let (folder, extension) = match (&location, listing.map(|table| table.table_paths().as_slice()))
-    {
-        (Some(location), _) => (Folder::open(state, location)?, ""),
-        (None, Some([url])) => match extension_in(url) {
-            Some(extension) => {
-                (Folder::at(state, Location::of_url(state.runtime_env(), url)?)?, extension)
+    let (folder, extension, reading) =
+        match (&location, listing.map(|table| table.table_paths().as_slice())) {
+            (Some(location), _) => match ReadOptions::of_path(location, state)? {
+                Some((path, reading)) => (Folder::open(state, &path)?, "", Some(reading)),
+                None => return Ok(None),
+            },
+            (None, Some([url])) => {
+                let Some(extension) = extension_in(url) else { return Ok(None) };
+                let folder = Folder::at(state, Location::of_url(state.runtime_env(), url)?)?;
+                (folder, extension, table.as_deref().and_then(ReadOptions::of_text_table))
             }
-            None => return Ok(None),
-        },
-        _ => return Ok(None),
-    };
+            _ => return Ok(None),
+        };
     let listed = FolderListing::of(&folder.location, layout::SUCCESS).await?;
     if !layout::has_days(&folder, &listed.objects) {
         return Ok(None);
     }
+    let parquet = listing.and_then(|table| table.options().format.downcast_ref::<ParquetFormat>());
+    let Some(reading) = reading.or_else(|| parquet.map(|_| ReadOptions::parquet())) else {
+        return plan_err!(
+            "incremental: the table {name} is not Parquet, and has a reader that cannot go day by \
+             day; give the source as a path, or as a call of read_csv or read_json"
+        );
+    };
     let mut options =
-        match listing.map(|table| table.options().format.downcast_ref::<ParquetFormat>()) {
-            None => state.default_table_options().parquet,
-            Some(Some(format)) => format.options().clone(),
-            Some(None) => {
-                return plan_err!(
-                    "incremental: a source holds Parquet files, but {name} does not; convert it"
-                );
-            }
-        };
+        parquet.map_or_else(|| state.default_table_options().parquet, |own| own.options().clone());
     // DataFusion asks for 512 KB, which for a day's file is a good part of it.
     options.global.metadata_size_hint = Some(32 << 10);
     let extensions = [extension, listing.map_or("", |table| &table.options().file_extension)];
-    let objects = listed.parquet_and(layout::SUCCESS, state.config()).await?;
+    let (objects, text) = reading.choose(listed, layout::SUCCESS, state.config()).await?;
     let (days, dayless) = layout::by_day(&folder, objects, &extensions, job.requires_marker)?;
     if let Some(file) = dayless.filter(|_| job.window == Window::default()) {
         return plan_err!(
@@ -145,8 +146,9 @@ async fn open(
         );
     }
     // DataFusion finds no columns under `2026/01/31/`.
-    let declared = listing.map(declared_columns).filter(|columns| !columns.is_empty());
-    Ok(Some(Source { name: name.clone(), folder, declared, options, days }))
+    let declared =
+        listing.map(declared_columns).filter(|columns| !columns.is_empty() && text.is_none());
+    Ok(Some(Source { name: name.clone(), folder, declared, options, text, days }))
 }
 
 /// DataFusion gives a local folder the glob `*.parquet`. `None` for one that picks files otherwise.

@@ -90,7 +90,11 @@ pub(super) fn of(
     // Always nullable, so that the state's types do not change with the days in the window.
     let stored = (known.iter())
         .filter(|field| partitions.iter().all(|other| other.name() != field.name()))
-        .map(|field| Field::new(field.name(), field.data_type().clone(), true));
+        .map(|field| match source.text {
+            // Its metadata says why it may not be ordered.
+            Some(_) => Field::clone(field).with_nullable(true),
+            None => Field::new(field.name(), field.data_type().clone(), true),
+        });
     let stored = Arc::new(Schema::new(stored.collect::<Fields>()));
     let partitions: Vec<_> = partitions.into_iter().map(Arc::new).collect();
     let schema = TableSchemaBuilder::from(&stored).with_table_partition_cols(partitions).build();

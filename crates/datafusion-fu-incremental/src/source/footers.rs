@@ -1,103 +1,28 @@
-//! The columns in each day's files. They are cached, so that an unchanged day is not opened.
+//! The columns of Parquet files.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use chrono::NaiveDate;
-use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::{Field, FieldRef, Fields, Schema};
+use datafusion::arrow::datatypes::{Field, FieldRef, Fields};
 use datafusion::common::{Result, plan_datafusion_err};
 use datafusion::execution::SessionState;
 use datafusion_fu_files::{ParquetFile, merge_columns};
-use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
 use super::layout::DayFile;
 use super::{Source, columns, counting};
-use crate::common::environment::environment;
-use crate::common::folder::Folder;
-use crate::common::key::Key;
 use crate::report::Meter;
-use crate::state::{CACHE, COLUMNS, frames};
 
-const DAYS: &str = "days";
-
-/// Stored as an empty batch for each distinct schema, with the keys of its days as metadata.
-#[derive(Debug)]
-pub(crate) struct Footers {
-    pub key: Key,
-    by_day: HashMap<Key, Fields>,
-    is_saved: bool,
+/// Every column of `days`, matched by name and widened where types differ.
+pub(super) fn of_days<'a>(
+    source: &Source,
+    mut days: impl Iterator<Item = (NaiveDate, &'a Fields)>,
+) -> Result<Fields> {
+    let all = days.try_fold(None, |all, (date, own)| merged(source, date, all, own).map(Some));
+    Ok(all?.unwrap_or_default())
 }
 
-impl Footers {
-    pub async fn load(source: &Source, folder: &Folder, state: &SessionState) -> Result<Self> {
-        let key = environment(state).and(&source.folder);
-        let mut footers = Self { key, by_day: HashMap::new(), is_saved: true };
-        if source.declared.is_some() {
-            return Ok(footers);
-        }
-        let listed: HashSet<_> = source.days.keys().map(|date| source.key_of(*date)).collect();
-        let path = footers.path(folder);
-        let mut reader = frames::Reader::open(&folder.store, &path, key, &state.task_ctx());
-        while let frames::Frame::Batch(batch) = reader.next().await? {
-            let schema = batch.schema();
-            let days = schema.metadata().get(DAYS).into_iter().flat_map(|days| days.split(' '));
-            let days = days.filter_map(Key::parse).filter(|day| listed.contains(day));
-            footers.by_day.extend(days.map(|day| (day, schema.fields().clone())));
-        }
-        Ok(footers)
-    }
-
-    pub async fn save(&self, folder: &Folder, state: &SessionState) -> Result<()> {
-        if self.is_saved {
-            return Ok(());
-        }
-        let path = self.path(folder);
-        let mut writer = frames::Writer::new(&folder.store, path, self.key, &state.task_ctx());
-        for (fields, days) in self.by_day.iter().map(|(day, of)| (of, day)).into_group_map() {
-            let days = HashMap::from([(DAYS.to_owned(), days.iter().join(" "))]);
-            let schema = Schema::new_with_metadata(fields.clone(), days);
-            writer.frame(&RecordBatch::new_empty(Arc::new(schema))).await?;
-        }
-        writer.finish().await
-    }
-
-    pub fn clear(&mut self) {
-        self.by_day.clear();
-    }
-
-    /// Every column of the files of `dates`, matched by name and widened where types differ.
-    pub async fn fields(
-        &mut self,
-        source: &Source,
-        dates: &[NaiveDate],
-        state: &SessionState,
-        meter: &Arc<Meter>,
-    ) -> Result<Fields> {
-        let keys: Vec<_> = dates.iter().map(|date| (*date, source.key_of(*date))).collect();
-        let unknown = keys.iter().filter(|(_, key)| !self.by_day.contains_key(key));
-        let reads: Vec<_> = unknown
-            .map(|&(date, key)| async move { Ok((key, read(source, date, state, meter).await?)) })
-            .collect();
-        let at_once = state.config_options().execution.meta_fetch_concurrency.get();
-        let read: Result<Vec<_>> = stream::iter(reads).buffered(at_once).try_collect().await;
-        for (key, fields) in read? {
-            self.by_day.insert(key, fields);
-            self.is_saved = false;
-        }
-        let all = keys.iter().try_fold(None, |all, (date, key)| {
-            merged(source, *date, all, &self.by_day[key]).map(Some)
-        });
-        Ok(all?.unwrap_or_default())
-    }
-
-    fn path(&self, folder: &Folder) -> object_store::path::Path {
-        folder.path([CACHE, &format!("{COLUMNS}{}", self.key)])
-    }
-}
-
-async fn read(
+pub(super) async fn read(
     source: &Source,
     date: NaiveDate,
     state: &SessionState,

@@ -1,9 +1,11 @@
 //! Folders of days, as they were listed when a run began.
 
+mod cache;
 pub mod columns;
 mod footers;
 pub mod layout;
 mod table;
+mod text;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,14 +13,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use chrono::NaiveDate;
 use datafusion::arrow::datatypes::Fields;
 use datafusion::common::config::TableParquetOptions;
-use datafusion::common::{Result, TableReference};
+use datafusion::common::{Result, ScalarValue, TableReference};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::execution::SessionState;
-use datafusion_fu_files::{OnRead, Snapshot};
+use datafusion_fu_files::{OnRead, Snapshot, TextColumns, TextFolder};
+use object_store::ObjectMeta;
 
+pub(crate) use cache::ColumnCache;
 pub(crate) use columns::{DATE, DAY};
-pub(crate) use footers::Footers;
 use layout::{DayFile, Days};
 pub(crate) use table::SourceTable;
 
@@ -30,9 +33,11 @@ use crate::report::Meter;
 pub(crate) struct Source {
     pub name: TableReference,
     pub folder: Folder,
-    /// The columns of the session's table.
+    /// The columns of the session's table, if that is Parquet.
     pub declared: Option<Fields>,
     pub options: TableParquetOptions,
+    /// `None` for Parquet.
+    pub text: Option<TextFolder>,
     pub days: Days,
 }
 
@@ -48,6 +53,7 @@ impl Source {
         let reading = (flags, &read.coerce_int96, &read.coerce_int96_tz);
         let day =
             Key::of(self.folder.url.object_store()).and(date).and(format_args!("{reading:?}"));
+        let day = self.text.as_ref().map_or(day, |text| day.and(text.options()));
         self.files_of(date).iter().map(|file| &file.object).fold(day, |key, object| {
             (key.and(&object.location).and(object.size))
                 .and(object.last_modified.timestamp_micros())
@@ -71,7 +77,7 @@ impl Source {
         &self,
         index: usize,
         dates: &[NaiveDate],
-        footers: &mut Footers,
+        cache: &mut ColumnCache,
         state: &SessionState,
         meter: &Arc<Meter>,
     ) -> Result<SourceTable> {
@@ -80,27 +86,47 @@ impl Source {
         if dates.is_empty() {
             dates.extend(self.days.keys().rfind(has_files));
         }
-        let known = match &self.declared {
-            Some(declared) => declared.clone(),
-            None => footers.fields(self, &dates, state, meter).await?,
-        };
         let files: Vec<_> = dates.iter().flat_map(|date| self.files_of(*date)).collect();
+        let (known, text) = match (&self.declared, &self.text) {
+            (Some(declared), _) => (declared.clone(), None),
+            (None, None) => {
+                let days = cache.of_days(self, &dates, state, meter).await?.into_iter();
+                (footers::of_days(self, days.map(|(date, day)| (date, &day.fields)))?, None)
+            }
+            (None, Some(folder)) => {
+                let days = cache.of_days(self, &dates, state, meter).await?.into_iter();
+                let inferred = days.flat_map(|(_, day)| &day.inferred);
+                let locations = files.iter().map(|file| &file.object.location);
+                let text = folder.columns(locations.zip(inferred).collect(), state.config())?;
+                (text::known(&text), Some(Arc::new(text)))
+            }
+        };
         let (schema, day_column) = columns::of(self, &known, &files)?;
-        let files = self.snapshot(&schema, Vec::new(), meter);
-        Ok(SourceTable { index, schema, day_column, files })
+        let files = self.snapshot(&schema, text.as_deref(), Vec::new(), meter);
+        Ok(SourceTable { index, schema, day_column, text, files })
     }
 
+    /// Each of `files` comes with the values of its folders.
     fn snapshot(
         &self,
         schema: &TableSchema,
-        files: Vec<PartitionedFile>,
+        text: Option<&TextColumns>,
+        files: Vec<(&ObjectMeta, Vec<ScalarValue>)>,
         meter: &Arc<Meter>,
     ) -> Snapshot {
-        let files = (self.folder.url.object_store(), files);
+        let files = files.into_iter();
+        if let Some(text) = text {
+            let files = files.map(|(file, values)| (&file.location, values));
+            return text.snapshot(schema.clone(), files.collect());
+        }
+        let files = files.map(|(file, values)| {
+            PartitionedFile::new_from_meta(file.clone()).with_partition_values(values)
+        });
+        let files = (self.folder.url.object_store(), files.collect());
         Snapshot::of_unopened_parquet(schema.clone(), files, self.options.clone(), counting(meter))
     }
 
-    /// `table` with the files of `dates`.
+    /// `table` with the files of `dates`, which are about to be read.
     pub fn table_of(
         &self,
         table: &SourceTable,
@@ -109,13 +135,16 @@ impl Source {
     ) -> Result<SourceTable> {
         let mut files = Vec::new();
         for &date in dates {
+            if table.text.is_some() {
+                text::count_as_read(self.files_of(date), meter);
+            }
             for file in self.files_of(date) {
                 let values = columns::values(&table.schema, table.day_column.as_ref(), date, file)?;
-                let whole = PartitionedFile::new_from_meta(file.object.clone());
-                files.push(whole.with_partition_values(values));
+                files.push((&file.object, values));
             }
         }
-        Ok(SourceTable { files: self.snapshot(&table.schema, files, meter), ..table.clone() })
+        let files = self.snapshot(&table.schema, table.text.as_deref(), files, meter);
+        Ok(SourceTable { files, ..table.clone() })
     }
 }
 

@@ -9,7 +9,7 @@ use datafusion::common::Result;
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::datasource::{TableType, source_as_provider};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableScan};
-use datafusion_fu_files::Snapshot;
+use datafusion_fu_files::{Snapshot, TextColumns};
 
 use crate::common::lazy::Plan;
 
@@ -20,6 +20,8 @@ pub(crate) struct SourceTable {
     pub schema: TableSchema,
     /// A column that has one value in each day.
     pub day_column: Option<String>,
+    /// How the window's files are read, if they are CSV or JSON.
+    pub text: Option<Arc<TextColumns>>,
     pub files: Snapshot,
 }
 

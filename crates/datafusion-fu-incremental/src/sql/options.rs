@@ -5,8 +5,7 @@ use std::collections::HashMap;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use itertools::Itertools;
 
-use crate::window::parse_date;
-use crate::{Incremental, Window};
+use crate::{Incremental, LastDay, Window};
 
 const NAMES: [&str; 11] = [
     "fu.query",
@@ -38,7 +37,8 @@ pub(super) fn job(location: &str, options: &HashMap<String, String>) -> Result<I
     let options = Options(options);
     let mut window =
         options.0.get("fu.window").map_or(Ok(Window::default()), |text| text.parse())?;
-    if let Some(end) = options.read("fu.end", "a date such as 2026-01-31", parse_date)? {
+    let wanted = "a date such as 2026-01-31, today or yesterday";
+    if let Some(end) = options.read("fu.end", wanted, |text| text.parse::<LastDay>().ok())? {
         window = window.end(end);
     }
     let days_ago = options.read("fu.days_ago", "a number of days", |text| text.parse().ok())?;

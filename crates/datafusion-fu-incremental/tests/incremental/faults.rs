@@ -147,7 +147,7 @@ async fn runs_race_each_other_and_the_collector() {
         tokio::spawn(async move {
             let days = start * 2..=start * 2 + 6;
             let (answer, outcome) = match world
-                .answer(&job(SUMS).window(window(days.clone())).publish(RESULTS))
+                .answer(&job(SUMS).window(window(days.clone())).publish(RESULTS).force(true))
                 .await
             {
                 Ok(done) => done,

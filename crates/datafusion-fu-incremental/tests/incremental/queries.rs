@@ -35,6 +35,8 @@ pub const SPLITTABLE: &[&str] = &[
     "SELECT v, count(*) FROM (SELECT unnest([x, u]) AS v FROM events) GROUP BY v",
     "SELECT v, count(*) FROM (SELECT x AS v FROM events UNION ALL SELECT u FROM events WHERE b) GROUP BY v",
     "SELECT count(*), sum(x) FROM (SELECT * FROM events QUALIFY row_number() OVER (PARTITION BY u, day ORDER BY id) = 1)",
+    "SELECT count(*), sum(x) FROM dedup(events, key => (u, day), latest => id)",
+    "SELECT country, sum(x) FROM dedup((SELECT day AS d, * FROM events JOIN users USING (u)), key => (d, country), earliest => id, n => 2) GROUP BY 1",
     "SELECT max(n) FROM (SELECT sessionize(ts, '9h') OVER (PARTITION BY d, k ORDER BY ts) AS n FROM (SELECT day AS d, k, ts FROM events) e)",
     "WITH t AS (SELECT u, sum(x) AS s FROM events GROUP BY u) SELECT * FROM t WHERE s > (SELECT avg(s) FROM t)",
     "SELECT k, max(x) FROM events GROUP BY k UNION ALL SELECT s, min(u) FROM events GROUP BY s",
@@ -75,6 +77,11 @@ async fn the_rest_are_refused_by_name_or_run_from_scratch() {
             "sessions works across",
         ),
         ("SELECT sum(x) FROM dedup(events, key => u, latest => id)", "dedup works across"),
+        ("SELECT sum(x) FROM dedup(events, key => u, latest => (day, id))", "column day of the"),
+        (
+            "SELECT sum(x) FROM dedup((SELECT k AS day, id, x FROM events), key => day, latest => id)",
+            "dedup works across",
+        ),
         (
             "SELECT max(n) FROM (SELECT rank() OVER (PARTITION BY k ORDER BY id) AS n FROM events)",
             "function rank",
@@ -120,6 +127,10 @@ async fn only_edits_above_the_aggregate_keep_the_state() {
     ] {
         let sql = format!("SELECT count(*) AS n FROM events WHERE {test}");
         assert_eq!(world.check(&sql, 0..=1).await, (0, 2), "{test}");
+    }
+    for order in ["latest => id", "earliest => id", "earliest => id, n => 2"] {
+        let sql = format!("SELECT sum(id) FROM dedup(events, key => (k, day), {order})");
+        assert_eq!(world.check(&sql, 0..=1).await, (0, 2), "{order}");
     }
 }
 

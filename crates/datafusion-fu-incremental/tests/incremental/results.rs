@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
 use datafusion::prelude::SessionContext;
 use datafusion_fu_incremental::{Gc, Incremental, published};
 use futures::future::ready;
 use object_store::Error;
 use tokio::sync::Notify;
 
-use crate::support::{RESULTS, STATE, SUMS, World, job, lines, window};
+use crate::support::{RESULTS, STATE, SUMS, World, job, lines, parquet, window};
 
 async fn newest(world: &World) -> datafusion::error::Result<Vec<String>> {
     lines(published(&world.context(), RESULTS).await?).await
@@ -20,6 +21,26 @@ async fn a_result_of_format_1_opens() {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/published-v1");
     let rows = lines(published(&SessionContext::new(), folder).await.unwrap()).await.unwrap();
     assert_eq!(rows, ["home 3", "search 1"]);
+}
+
+#[tokio::test]
+async fn the_job_that_published_format_1_goes_on_and_no_other() {
+    let world = World::new(1);
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/published-v1");
+    let commit = "commits/000000000002.json";
+    world
+        .put(&format!("out/{commit}"), std::fs::read(format!("{fixture}/{commit}")).unwrap())
+        .await;
+    let pages: ArrayRef = Arc::new(StringArray::from(vec!["home"]));
+    let rows = parquet(&RecordBatch::try_from_iter([("column1", pages)]).unwrap());
+    let views = job("SELECT column1 AS page, count(*) AS views FROM events GROUP BY page");
+    let views = views.publish(RESULTS);
+    world.put("events/day=2026-01-01/a.parquet", rows.clone()).await;
+    world.refuses(views.clone(), "a result up to 2026-01-02").await;
+    world.put("events/day=2026-01-02/a.parquet", rows).await;
+    world.refuses(job("SELECT count(*) FROM events").publish(RESULTS), "another query").await;
+    assert_eq!(world.answer(&views).await.unwrap().1.commit(), Some(3));
+    assert_eq!(newest(&world).await.unwrap(), ["home 2"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

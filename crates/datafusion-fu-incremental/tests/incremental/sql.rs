@@ -78,7 +78,7 @@ async fn a_table_with_no_options_is_the_newest_published_result() {
     assert_eq!(run(&ctx, "SELECT * FROM r").await.unwrap(), world.expected(SUMS, 0..=1).await);
     job(SUMS).publish(RESULTS).run(&ctx).await.unwrap();
     assert_eq!(run(&ctx, "SELECT * FROM r").await.unwrap(), world.expected(SUMS, 0..=2).await);
-    job("SELECT max(s), 1, 2 FROM events").publish(RESULTS).run(&ctx).await.unwrap();
+    job("SELECT max(s), 1, 2 FROM events").publish(RESULTS).force(true).run(&ctx).await.unwrap();
     assert!(
         run(&ctx, "SELECT * FROM r").await.unwrap_err().to_string().contains("create it again")
     );
@@ -99,7 +99,7 @@ async fn mistakes_are_named() {
         ("SELECT * FROM incremental_status()".into(), "takes one table's name"),
         (with("'window' 'last 2 days'"), "no option window; the options are fu.query, "),
         (with("'fu.on_missing' 'ignore'"), "fu.on_missing must be error or skip, got \"ignore\""),
-        (with("'fu.end' 'today'"), "fu.end must be a date"),
+        (with("'fu.end' 'tomorrow'"), "fu.end must be a date"),
         (with("'fu.source' 'users'"), "but users has none"),
         (with("'fu.max_days_per_run' 0"), "at least 1"),
         (with("'fu.per_day' true").replace(" m ", " m (k TEXT) "), "remove the rest"),

@@ -1,6 +1,7 @@
 //! From text to parsed statements.
 
 pub mod limits;
+mod locations;
 mod nesting;
 pub mod refusals;
 pub mod show;
@@ -17,7 +18,10 @@ pub fn parse(state: &SessionState, sql: &str, line: usize) -> Result<Statement> 
     let dialect = &state.config_options().sql_parser.dialect;
     state.sql_to_statement(sql, dialect).or_else(|error| match error.find_root() {
         // Again, so that the message counts lines as the script does.
-        DataFusionError::SQL(..) => state.sql_to_statement(&("\n".repeat(line - 1) + sql), dialect),
+        DataFusionError::SQL(..) => {
+            let sql = "\n".repeat(line - 1) + sql;
+            locations::parse(state, &sql)?.map_or_else(|| state.sql_to_statement(&sql, dialect), Ok)
+        }
         _ => Err(error),
     })
 }

@@ -1,23 +1,24 @@
 //! The flags that describe an incremental query.
 
 use clap::ValueEnum;
-use datafusion_fu_incremental::{Incremental, NaiveDate, Window};
-use datafusion_fu_session::Session;
+use datafusion_fu_incremental::{Incremental, LastDay, Window};
+use datafusion_fu_session::{Failure, Session};
+
+use crate::commands::query::QuerySource;
 
 #[derive(clap::Args)]
 pub struct Job {
-    /// A query with a GROUP BY over a folder of days, such as day=2026-01-31/ or 2026/01/31/
-    #[arg(allow_hyphen_values = true)]
-    sql: String,
+    #[command(flatten)]
+    pub query: QuerySource,
     /// The folder for cached state
     #[arg(long, value_name = "FOLDER")]
     state: String,
     /// 'last 30 days', 'since 2026-01-01' or 2026-01-01..2026-01-31 [default: all days]
     #[arg(short, long, value_parser = window)]
     window: Option<Window>,
-    /// The window's last day [default: the newest present]
-    #[arg(long, value_name = "DATE", value_parser = date)]
-    end: Option<NaiveDate>,
+    /// The window's last day: a date, or today or yesterday in UTC [default: the newest present]
+    #[arg(long, value_name = "DAY", value_parser = last_day)]
+    end: Option<LastDay>,
     /// End the window this many days earlier
     #[arg(long, value_name = "N", default_value_t = 0)]
     days_ago: u32,
@@ -54,10 +55,11 @@ enum Fallback {
 }
 
 impl Job {
-    pub fn build(&self, session: &Session) -> datafusion::error::Result<Incremental> {
-        session.check_length(&self.sql)?;
+    pub fn build(&self, session: &Session) -> Result<Incremental, Failure> {
+        let sql = self.query.read()?;
+        session.check_length(&sql)?;
         let window = self.window.unwrap_or_default().days_ago(self.days_ago);
-        let mut job = Incremental::new(&self.sql)
+        let mut job = Incremental::new(sql)
             .state(&self.state)
             .window(self.end.map_or(window, |end| window.end(end)))
             .per_day(self.per_day)
@@ -78,7 +80,6 @@ fn window(text: &str) -> Result<Window, &'static str> {
     text.parse().map_err(|_| "write 'last 30 days', 'since 2026-01-01' or 2026-01-01..2026-01-31")
 }
 
-fn date(text: &str) -> Result<NaiveDate, &'static str> {
-    let date = text.parse().ok().filter(|date: &NaiveDate| date.to_string() == text);
-    date.ok_or("write a date such as 2026-01-31")
+fn last_day(text: &str) -> Result<LastDay, &'static str> {
+    text.parse().map_err(|_| "write a date such as 2026-01-31, today or yesterday")
 }

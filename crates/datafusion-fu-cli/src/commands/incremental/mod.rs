@@ -6,8 +6,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use datafusion_fu_incremental::{Gc, Incremental as Query, Outcome, published};
-use datafusion_fu_session::Failure;
-use datafusion_fu_session::Session;
+use datafusion_fu_session::{Failure, Session, SessionOptions};
 use indicatif::{HumanBytes, HumanCount};
 
 use super::print;
@@ -27,6 +26,9 @@ pub enum Incremental {
         /// Publish the answer in this folder, in place of printing it
         #[arg(long, value_name = "FOLDER")]
         publish: Option<String>,
+        /// Publish even over the result of another query, or of a later window
+        #[arg(long, requires = "publish")]
+        force: bool,
         /// Drop the query's cached state first
         #[arg(long)]
         rebuild: bool,
@@ -59,11 +61,18 @@ pub enum Incremental {
 
 impl Incremental {
     pub async fn run(self, options: &Options) -> Result<ExitCode, Failure> {
-        let session = Session::unchecked(&options.session())?;
+        let reads_standard_input = match &self {
+            Self::Run { job, .. } | Self::Status(job) | Self::Verify(job) => {
+                !job.query.is_standard_input()
+            }
+            Self::Show { .. } | Self::Gc { .. } => false,
+        };
+        let session =
+            Session::unchecked(&SessionOptions { reads_standard_input, ..options.session() })?;
         let ctx = session.context();
         match self {
-            Self::Run { job, publish, rebuild } => {
-                let mut query = job.build(&session)?.rebuild(rebuild);
+            Self::Run { job, publish, force, rebuild } => {
+                let mut query = job.build(&session)?.force(force).rebuild(rebuild);
                 if let Some(results) = &publish {
                     query = query.publish(results);
                 }
