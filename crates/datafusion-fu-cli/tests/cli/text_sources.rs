@@ -36,11 +36,11 @@ fn types_are_those_of_the_whole_window() {
     let sql = "SELECT code, sum(x) AS x FROM 'events/' GROUP BY code ORDER BY code";
     let run = || run(&folder, sql, &["--window=last 2 days"]);
     put(&folder, 1, "a.csv", "code,x,other\n7,1,1\n");
-    put(&folder, 2, "a.csv", "X,code\n2,10\n,10\n");
+    put(&folder, 2, "a.csv", "x,code\n2,10\n,10\n");
     run().ends(0, "code,x\n7,1\n10,2\n", "2 days read");
     put(&folder, 3, "a.csv", "code,x\n010,0.5\n");
     run().ends(0, "code,x\n010,0.5\n10,2.0\n", "0 days reused, 2 days read");
-    put(&folder, 4, "a.csv", "code,x,other\n10,3,text\n");
+    put(&folder, 4, "a.csv", "code,X,other\n10,3,text\n");
     run().ends(0, "code,x\n010,0.5\n10,3.0\n", "1 day reused, 1 day read");
 }
 
@@ -63,9 +63,9 @@ fn options_of_a_reader_hold_for_its_days() {
     put(&folder, 1, "a.txt", b"k|x\n\xe9|1\n\xe9|-\n");
     put(&folder, 2, "a.txt", b"k|x\n\xe9|2\n\xe9|9\n");
     let sql = "SELECT k, sum(x) AS x, max(day) AS day FROM read_csv($feed, delimiter => '|', \
-        encoding => 'latin1', nulls => ['-', $none::TEXT], types => {x: 'DOUBLE'}) GROUP BY k";
+        encoding => 'latin1', nulls => ['-', $none], types => {x: 'DOUBLE'}) GROUP BY k";
     let run = |none| run(&folder, sql, &["--param=feed=events", "--param", none]);
-    run("none=0").ends(0, "k,x,day\né,12.0,2026-01-02\n", "2 days read");
+    run("none=-1").ends(0, "k,x,day\né,12.0,2026-01-02\n", "2 days read");
     run("none=9").ends(0, "k,x,day\né,3.0,2026-01-02\n", "2 days read");
     std::fs::remove_dir_all(folder.path("events/day=2026-01-01")).unwrap();
     run("none=9").ends(0, "k,x,day\né,2.0,2026-01-02\n", "1 day reused, 0 days read (0 B)");

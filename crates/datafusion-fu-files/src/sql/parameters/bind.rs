@@ -8,7 +8,7 @@ use datafusion::common::{DataFusionError, Result, plan_err};
 use datafusion::sql::parser::{CopyToSource, Statement};
 use datafusion::sql::sqlparser::ast::{
     self, BinaryOperator, CastKind, Expr, GroupByExpr, OrderByKind, TableFactor, UnaryOperator,
-    Value, ValueWithSpan, VisitMut, VisitorMut,
+    Value, ValueWithSpan, VisitMut, VisitorMut, visit_expressions_mut,
 };
 
 use super::Parameters;
@@ -48,6 +48,8 @@ enum Place {
     Any,
     /// Under a cast, or an operator of text.
     Text,
+    /// In a call of `read_csv` or its kin, which takes its numbers as text too.
+    Reader,
     Arithmetic,
     Comparison,
 }
@@ -74,6 +76,7 @@ impl Binder<'_> {
         let Some(value) = self.parameters.value(name)? else { return Ok(()) };
         let typed = match (place, self.comparisons) {
             (Place::Text, _) => None,
+            (Place::Reader, _) => value.parse().ok().map(Value::Boolean).map(Expr::value),
             (Place::Any, _) => as_spelled(value),
             (Place::Arithmetic, _) => number(value).or_else(|| date(value)),
             (Place::Comparison, Comparisons::LeftOpen) => {
@@ -99,9 +102,8 @@ impl Binder<'_> {
     }
 
     /// In a call of `read_csv`, `header = $flag` is an option and no comparison.
-    fn put_in_reader(&self, call: &mut impl VisitMut) -> ControlFlow<DataFusionError> {
-        let comparisons = Comparisons::With(&Types::new());
-        call.visit(&mut Binder { parameters: self.parameters, comparisons, open: 0 })
+    fn put_in_reader(&mut self, call: &mut impl VisitMut) -> ControlFlow<DataFusionError> {
+        visit_expressions_mut(call, |expr| flow(self.put(expr, Place::Reader)))
     }
 
     /// A number there would stand for a column's position, and text would order nothing.
