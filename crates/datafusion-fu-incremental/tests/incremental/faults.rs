@@ -127,6 +127,35 @@ async fn a_file_that_is_replaced_at_any_read_is_read_again() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_day_of_csv_that_is_replaced_at_any_read_is_read_again() {
+    const PATH: &str = "events/day=2026-01-02/a.csv";
+    for replaced_at in 0.. {
+        let world = World::new(11);
+        world.put("events/day=2026-01-01/a.csv", "k,x\na,1\n").await;
+        world.put(PATH, "k,x\na,2\n").await;
+        let (store, reads) = (Arc::clone(&world.store.inner), Arc::new(AtomicUsize::new(0)));
+        let counted = Arc::clone(&reads);
+        world.store.before_each_call(move |_, read| {
+            let is_due = read == PATH && counted.fetch_add(1, SeqCst) == replaced_at;
+            let store = Arc::clone(&store);
+            async move {
+                if is_due {
+                    store.put(&PATH.into(), "x,k\n0.5,a\n".into()).await?;
+                }
+                Ok(())
+            }
+        });
+        let (answer, _) = world.answer(&job(SUMS)).await.unwrap();
+        if reads.load(SeqCst) <= replaced_at {
+            assert!(replaced_at >= 2);
+            assert_eq!(answer, ["a 2 3"]);
+            break;
+        }
+        assert_eq!(answer, ["a 2 1.5"], "read {replaced_at}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn runs_race_each_other_and_the_collector() {
     let world = Arc::new(World::new(5).with_days(0..12, 10).await);
     world.store.before_each_call(|_, _| async {

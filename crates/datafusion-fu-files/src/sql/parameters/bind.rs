@@ -7,12 +7,13 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{DataFusionError, Result, plan_err};
 use datafusion::sql::parser::{CopyToSource, Statement};
 use datafusion::sql::sqlparser::ast::{
-    self, BinaryOperator, CastKind, Expr, GroupByExpr, OrderByKind, TableFactor, UnaryOperator,
-    Value, ValueWithSpan, VisitMut, VisitorMut, visit_expressions_mut,
+    self, BinaryOperator, CastKind, Expr, FunctionArg, FunctionArgExpr, FunctionArguments,
+    GroupByExpr, OrderByKind, TableFactor, UnaryOperator, Value, ValueWithSpan, VisitMut,
+    VisitorMut, visit_expressions_mut,
 };
 
 use super::Parameters;
-use super::compared::Types;
+use super::compared::{Types, compares};
 use crate::table::call::is_reader;
 
 /// What becomes of a value that is compared, and could be a number or a boolean as well as text.
@@ -210,6 +211,15 @@ fn operands(expr: &mut Expr) -> (Place, Vec<&mut Expr>) {
         Expr::Case { operand: Some(operand), conditions, .. } => {
             let values = conditions.iter_mut().map(|case| &mut case.condition);
             (Place::Comparison, values.chain([operand.as_mut()]).collect())
+        }
+        Expr::Function(ast::Function { name, args: FunctionArguments::List(list), .. })
+            if compares(&name.to_string()) =>
+        {
+            let values = list.args.iter_mut().filter_map(|argument| match argument {
+                FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Some(value),
+                _ => None,
+            });
+            (Place::Comparison, values.collect())
         }
         Expr::Like { expr, pattern, .. }
         | Expr::ILike { expr, pattern, .. }

@@ -11,6 +11,12 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
 /// By placeholder, in lower case.
 pub(super) type Types = HashMap<String, Vec<DataType>>;
 
+/// Whether a function brings all its arguments to one type, as a comparison does.
+pub(super) fn compares(function: &str) -> bool {
+    let all = ["coalesce", "nullif", "ifnull", "nvl", "greatest", "least"];
+    all.iter().any(|name| name.eq_ignore_ascii_case(function))
+}
+
 pub(super) fn types(plan: &LogicalPlan) -> Result<Types> {
     let mut types = Types::new();
     plan.apply_with_subqueries(|node| {
@@ -37,6 +43,7 @@ fn sides(expr: &Expr) -> Vec<&Expr> {
         Expr::BinaryExpr(binary) => vec![&binary.left, &binary.right],
         Expr::Between(between) => vec![&between.expr, &between.low, &between.high],
         Expr::InList(test) => test.list.iter().chain([test.expr.as_ref()]).collect(),
+        Expr::ScalarFunction(call) if compares(call.name()) => call.args.iter().collect(),
         Expr::Case(case) => {
             let values = case.when_then_expr.iter().map(|(value, _)| value);
             case.expr.iter().chain(values).map(Box::as_ref).collect()
