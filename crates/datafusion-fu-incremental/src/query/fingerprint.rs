@@ -55,7 +55,8 @@ pub(super) fn of_plan(written: &LogicalPlan, optimized: &LogicalPlan) -> Result<
     })?;
     for (scan, table) in scanned(optimized) {
         key = key.and(table.index).and(format_args!("{:?}", table.day_column));
-        for field in scan.projected_schema.fields() {
+        // Their order is that of the window's first file, which changes as the window slides.
+        for field in scan.projected_schema.fields().iter().sorted_by_key(|field| field.name()) {
             let is_stored = table.schema.file_schema().fields().find(field.name()).is_some();
             key = key.and(field.name()).and(field.data_type()).and(is_stored);
             key = table.text.as_ref().map_or(key, |text| key.and(text.reading_of(field.name())));
