@@ -34,6 +34,7 @@ fn a_value_takes_the_type_of_what_it_is_compared_with() {
         ("zip = $v", "7", "8"),
         ("$V = zip", "7", "8"),
         ("zip IN ($v, 'AB1')", "7", "8 9"),
+        ("zip = ANY([$v, 'AB1'])", "7", "8 9"),
         ("$v IN (zip, 'x')", "7", "8"),
         ("zip IS DISTINCT FROM $v", "7", "7 9"),
         ("(zip, id) = ($v, 8)", "7", "8"),

@@ -152,6 +152,9 @@ impl VisitorMut for Binder<'_> {
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<DataFusionError> {
+        if let Some(list) = as_in_list(expr) {
+            *expr = list;
+        }
         match expr {
             Expr::Function(call) if is_reader(&call.name.to_string()) => {
                 self.put_in_reader(&mut call.args)
@@ -178,6 +181,17 @@ impl VisitorMut for Binder<'_> {
         }
         ControlFlow::Continue(())
     }
+}
+
+/// `x = ANY([$a])` as `x IN ($a)`, whose items take their type from `x`.
+fn as_in_list(expr: &Expr) -> Option<Expr> {
+    let Expr::AnyOp { left, compare_op: BinaryOperator::Eq, right, .. } = expr else { return None };
+    let Expr::Array(items) = right.as_ref() else { return None };
+    let is_parameter = |item: &Expr| {
+        matches!(item, Expr::Value(ValueWithSpan { value: Value::Placeholder(_), .. }))
+    };
+    let list = || Expr::InList { expr: left.clone(), list: items.elem.clone(), negated: false };
+    items.elem.iter().any(is_parameter).then(list)
 }
 
 fn flow(outcome: Result<()>) -> ControlFlow<DataFusionError> {
