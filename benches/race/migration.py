@@ -64,7 +64,7 @@ def in_new_process(job: Callable[[Path], tuple[float, Counts]], folder: Path) ->
 
 def with_dfu(dfu: Path, folder: Path) -> tuple[float, Counts]:
     start = time.perf_counter()
-    command = [dfu, "diff", folder / "export.csv", folder / "copy.parquet", "--key", "id"]
+    command: list[str | Path] = [dfu, "diff", folder / "export.csv", folder / "copy.parquet", "--key", "id"]
     report = subprocess.run(command, capture_output=True, text=True, check=False).stdout
     totals = {name: int(count.replace(",", "")) for name, count in map(str.split, report.splitlines()[2:6])}
     return time.perf_counter() - start, (totals["changed"], totals["added"], totals["missing"])
