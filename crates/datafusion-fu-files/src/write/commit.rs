@@ -13,7 +13,7 @@ use futures::{StreamExt, stream};
 
 use super::existing::Existing;
 use super::options::Target;
-use super::pending::PendingWrites;
+use super::pending::{Pending, PendingWrites};
 use super::recovery::{self, ADDED, Ending, Others, REMOVED};
 use super::store::{Lease, Output, Store};
 use crate::error::Warnings;
@@ -60,6 +60,12 @@ pub struct Staging {
 impl Staging {
     fn is_direct(&self) -> bool {
         self.target.folder.is_none() && self.store.creates_whole_files()
+    }
+
+    /// For a task that may make files. Cleaning up waits for it, since a task that is aborted runs
+    /// on to its next pause.
+    pub fn hold(&self) -> Pending {
+        self.open.add()
     }
 
     /// A new file for the folder `partition`, which is empty or ends in `/`.

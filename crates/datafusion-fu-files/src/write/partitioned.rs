@@ -158,7 +158,9 @@ pub async fn stage(
             .map(|(at, action)| (at, action, std::mem::take(&mut partitions[at])));
         let tasks = stream::iter(work.collect::<Vec<_>>()).map(|(at, action, mut partition)| {
             let (shared, run) = (Arc::clone(&shared), Arc::clone(&run));
+            let hold = staging.hold();
             SpawnedTask::spawn(async move {
+                let _hold = hold;
                 partition.act(action, &shared, &run, file_memory).await.map(|()| (at, partition))
             })
             .join_unwind()
