@@ -4,14 +4,15 @@
 //! Only the planner knows the tables' columns. So a condition is given the bare names that share
 //! its scope, through an operator that leaves no trace in the plan.
 
+use std::collections::HashSet;
 use std::convert::Infallible;
 use std::ops::ControlFlow;
 
 use datafusion::common::{DFSchema, Result, plan_err};
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, JoinConstraint, JoinOperator, Query, Select, TableFactor, Value, Visit,
-    Visitor,
+    AccessExpr, BinaryOperator, Expr, JoinConstraint, JoinOperator, Query, Select, TableFactor,
+    Value, Visit, Visitor,
 };
 use itertools::Itertools;
 
@@ -71,6 +72,8 @@ struct BareNames {
     names: Vec<String>,
     /// Of subqueries and lambdas, which have names of their own.
     depth: usize,
+    /// The identifiers that are parts of a longer name, as in `t.point['x']`.
+    parts: HashSet<*const Expr>,
 }
 
 impl Visitor for BareNames {
@@ -88,6 +91,16 @@ impl Visitor for BareNames {
 
     fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Infallible> {
         match expr {
+            Expr::CompoundFieldAccess { root, access_chain } => {
+                let steps = access_chain.iter().filter_map(|step| match step {
+                    AccessExpr::Dot(part) => Some(part),
+                    AccessExpr::Subscript(_) => None,
+                });
+                let table = matches!(access_chain.first(), Some(AccessExpr::Dot(_)))
+                    .then_some(root.as_ref());
+                self.parts.extend(steps.chain(table).map(std::ptr::from_ref));
+            }
+            _ if self.parts.contains(&std::ptr::from_ref(expr)) => {}
             Expr::Identifier(name) if self.depth == 0 => self.names.push(plain(name)),
             other => self.depth += usize::from(matches!(other, Expr::Lambda(_))),
         }
