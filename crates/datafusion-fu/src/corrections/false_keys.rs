@@ -1,10 +1,8 @@
 //! Columns are taken to be unique where they are not, and `DISTINCT`, later sort keys and a window's
-//! peers are then left out. The key of a `GROUP BY` stays one across `unnest`, and a `PRIMARY KEY` or
-//! `UNIQUE` is trusted though nothing enforces it.
+//! peers are then left out. A `PRIMARY KEY` or `UNIQUE` is trusted though nothing enforces it.
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::Transformed;
-use datafusion::logical_expr::logical_plan::builder::unnest_with_options;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::sql::sqlparser::ast::{
     self, WindowFrame, WindowFrameBound, WindowFrameUnits, WindowSpec, WindowType,
@@ -40,13 +38,6 @@ pub(super) fn forgotten(node: LogicalPlan) -> Rewritten {
     match node {
         _ if node.schema().functional_dependencies().is_empty() => Ok(Transformed::no(node)),
         LogicalPlan::TableScan(_) => without_keys(node).map(Transformed::yes),
-        // The pack's own guard themselves, and their operators know them by their shape.
-        LogicalPlan::Unnest(unnest)
-            if !unnest.exec_columns.iter().all(|list| list.name.starts_with("__fu_")) =>
-        {
-            let input = without_keys(LogicalPlan::clone(&unnest.input))?;
-            unnest_with_options(input, unnest.exec_columns, unnest.options).map(Transformed::yes)
-        }
         _ => Ok(Transformed::no(node)),
     }
 }

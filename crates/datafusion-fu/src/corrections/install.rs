@@ -98,6 +98,7 @@ pub fn with_corrections(mut builder: SessionStateBuilder) -> SessionStateBuilder
     leaf_pushdown::GUARDS
         .iter()
         .chain(&join_keys::GUARDS)
+        .chain(&joined_keys::GUARDS)
         .chain([&constant_filters::GUARD, &distinct_aliases::GUARD])
         .for_each(|guard| guard.put_on(logical));
     logical.push(Arc::new(Rule("fu_correct_offsets", Some(ApplyOrder::TopDown), |node, _| {
@@ -133,10 +134,14 @@ pub fn with_corrections(mut builder: SessionStateBuilder) -> SessionStateBuilder
             Arc::new(overflow::Planner) as _,
         ],
     );
-    builder
-        .relation_planners()
-        .get_or_insert_default()
-        .splice(0..0, [Arc::new(table_sample::Planner) as _, Arc::new(using::Planner) as _]);
+    builder.relation_planners().get_or_insert_default().splice(
+        0..0,
+        [
+            Arc::new(joined_keys::Planner) as _,
+            Arc::new(table_sample::Planner) as _,
+            Arc::new(using::Planner) as _,
+        ],
+    );
     builder
 }
 

@@ -40,6 +40,7 @@ mod in_lists;
 mod install;
 mod join_filters;
 mod join_keys;
+mod joined_keys;
 mod leaf_pushdown;
 mod lossy_casts;
 mod named_windows;
