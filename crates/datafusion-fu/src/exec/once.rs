@@ -35,7 +35,13 @@ impl<T: Clone + Send + Sync + 'static> SharedOnce<T> {
         };
         joined[partition] = true;
         *slot = joined.contains(&false).then(|| (ready.clone(), joined));
-        Ok(ready.map_err(DataFusionError::Shared).boxed())
+        Ok(Box::pin(async {
+            let outcome = ready.await;
+            // Tokio keeps a woken task behind the one that woke it, where no idle thread can take
+            // it. Partitions that give few batches would then run one after the other.
+            tokio::task::yield_now().await;
+            outcome.map_err(DataFusionError::Shared)
+        }))
     }
 }
 
