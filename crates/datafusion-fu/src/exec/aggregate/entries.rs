@@ -12,6 +12,8 @@ use crate::exec::radix::{BUCKETS, buckets_of};
 
 const UNKNOWN: u32 = u32::MAX;
 const PENDING: u32 = u32::MAX - 1;
+/// Rows per entry from which a row seldom has a new one.
+const RARE: usize = 12;
 /// Entries are searched for equal neighbours if this many in their middle have some.
 const TRIAL_ENTRIES: usize = 256;
 
@@ -94,22 +96,37 @@ impl Entries {
         if codes.iter().take(16).all(is_known) && self.look_up(codes, groups) {
             return Ok(());
         }
+        let new = UInt32Array::from(self.claim_unknown(codes));
+        let keys: Vec<_> = self.keys.iter().map(|key| take(key, &new, None)).try_collect()?;
+        table.assign(&keys, groups)?;
+        new.values().iter().zip(&*groups).for_each(|(c, g)| self.groups[*c as usize] = *g as u32);
+        if new.len() < codes.len() {
+            self.look_up(codes, groups);
+        }
+        Ok(())
+    }
+
+    /// Those of `codes` that have no group yet, each once.
+    fn claim_unknown(&mut self, codes: &[u32]) -> Vec<u32> {
+        let (groups, tables) =
+            (&mut self.groups, if self.buckets.is_empty() { 1 } else { BUCKETS });
+        // A branch is cheaper than a store for each row only if it is seldom taken.
+        if codes.len() * tables >= RARE * groups.len() {
+            let claim = |code: &u32| {
+                let group = &mut groups[*code as usize];
+                (*group == UNKNOWN).then(|| *group = PENDING).is_some()
+            };
+            return codes.iter().copied().filter(claim).collect();
+        }
         let (mut new, mut count) = (vec![0; codes.len() + 1], 0);
         for code in codes {
-            let group = &mut self.groups[*code as usize];
+            let group = &mut groups[*code as usize];
             new[count] = *code;
             count += usize::from(*group == UNKNOWN);
             *group = PENDING.min(*group);
         }
         new.truncate(count);
-        let new = UInt32Array::from(new);
-        let keys: Vec<_> = self.keys.iter().map(|key| take(key, &new, None)).try_collect()?;
-        table.assign(&keys, groups)?;
-        new.values().iter().zip(&*groups).for_each(|(c, g)| self.groups[*c as usize] = *g as u32);
-        if count < codes.len() {
-            self.look_up(codes, groups);
-        }
-        Ok(())
+        new
     }
 
     /// Says whether all were known.

@@ -123,7 +123,9 @@ impl Held {
 
     /// Each of `chunks` must then be [indexed](Self::index).
     pub fn new(packer: Arc<Packer>, chunks: Vec<Vec<u8>>, rows: usize) -> Self {
-        let slots = (0..Self::slot_bytes(rows) / size_of::<u64>()).map(|_| EMPTY.into()).collect();
+        // Zeroed memory is not touched here, but by all threads as they fill it.
+        let slots = vec![EMPTY; Self::slot_bytes(rows) / size_of::<u64>()];
+        let slots = slots.into_iter().map(AtomicU64::new).collect();
         Self { packer, chunks, slots, hasher: Default::default() }
     }
 
