@@ -1,15 +1,15 @@
 //! `+`, `-` and `*` on integers wrap around. <https://github.com/apache/datafusion/issues/12140>,
 //! <https://github.com/apache/datafusion/issues/21318>
 
-use datafusion::arrow::array::{ArrayRef, Datum};
+use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::compute::kernels::numeric;
 use datafusion::arrow::datatypes::{DataType, Field};
-use datafusion::arrow::error::ArrowError;
 use datafusion::common::tree_node::Transformed;
-use datafusion::common::{DFSchema, Result, exec_datafusion_err};
+use datafusion::common::{DFSchema, Result, ScalarValue, exec_datafusion_err, exec_err};
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
 use datafusion::logical_expr::{
-    BinaryExpr, Expr, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, cast,
+    BinaryExpr, ColumnarValue, Expr, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
+    cast, lit,
 };
 use datafusion::physical_expr_common::datum::apply;
 use datafusion::sql::sqlparser::ast::BinaryOperator;
@@ -17,35 +17,61 @@ use datafusion::sql::sqlparser::ast::BinaryOperator;
 use super::walk::{Changed, Context, binary, type_as_written};
 use crate::udf::Internal;
 
+const ARITHMETIC: &str = "fu_arithmetic";
+
 pub(super) fn checked(expr: Expr, context: &Context) -> Changed {
-    let (function, operands) = match &expr {
-        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Plus, right }) => (0, [right, left]),
-        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Minus, right }) => (1, [right, left]),
-        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Multiply, right }) => (2, [right, left]),
-        Expr::Negative(value) => (3, [value, value]),
+    use Operator::{Minus, Multiply, Plus};
+    let operands = match &expr {
+        Expr::BinaryExpr(BinaryExpr { left, op: Plus | Minus | Multiply, right }) => [right, left],
+        Expr::Negative(value) => [value, value],
         _ => return Ok(Transformed::no(expr)),
     };
     let own = context.type_of(operands[0]);
     if !own.is_integer() || own != context.type_of(operands[1]) {
         return Ok(Transformed::no(expr));
     }
-    let arguments = match expr {
-        Expr::BinaryExpr(BinaryExpr { left, right, .. }) => vec![*left, *right],
-        Expr::Negative(value) => vec![*value],
-        other => return Ok(Transformed::no(other)),
-    };
-    Ok(Transformed::yes(udfs()[function].call(arguments)))
+    let [arithmetic, negate] = udfs();
+    Ok(match expr {
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
+            // One call takes a whole chain, since typing nested calls takes cubic time.
+            let (mut arguments, mut signs) = match *left {
+                Expr::ScalarFunction(mut call) if call.name() == ARITHMETIC => {
+                    let signs = call.args.pop();
+                    let signs = signs.as_ref().and_then(|own| own.as_literal()?.try_as_str()?);
+                    (call.args, signs.unwrap_or_default().to_owned())
+                }
+                first => (vec![first], String::new()),
+            };
+            signs += &op.to_string();
+            arguments.extend([*right, lit(signs)]);
+            Transformed::yes(arithmetic.call(arguments))
+        }
+        Expr::Negative(value) => Transformed::yes(negate.call(vec![*value])),
+        other => Transformed::no(other),
+    })
 }
 
-pub(super) fn udfs() -> [ScalarUDF; 4] {
+/// `fu_arithmetic(a, b, c, '+*')` is `(a + b) * c`.
+pub(super) fn udfs() -> [ScalarUDF; 2] {
     [
-        Internal::udf("fu_add", Some(2), returns, |call| run(call, numeric::add)),
-        Internal::udf("fu_subtract", Some(2), returns, |call| run(call, numeric::sub)),
-        Internal::udf("fu_multiply", Some(2), returns, |call| run(call, numeric::mul)),
+        Internal::udf(ARITHMETIC, None, returns, |call| explained(&call, chain(&call.args))),
         Internal::udf("fu_negate", Some(1), returns, |call| {
-            run(call, |value, _| numeric::neg(value.get().0))
+            let value = &call.args[0];
+            explained(&call, apply(value, value, |value, _| numeric::neg(value.get().0)))
         }),
     ]
+}
+
+fn chain(arguments: &[ColumnarValue]) -> Result<ColumnarValue> {
+    let [first, others @ .., ColumnarValue::Scalar(ScalarValue::Utf8(Some(signs)))] = arguments
+    else {
+        return exec_err!("{ARITHMETIC} is internal to datafusion-fu");
+    };
+    others.iter().zip(signs.chars()).try_fold(first.clone(), |left, (right, sign)| match sign {
+        '+' => apply(&left, right, numeric::add),
+        '-' => apply(&left, right, numeric::sub),
+        _ => apply(&left, right, numeric::mul),
+    })
 }
 
 fn returns(call: &ReturnFieldArgs) -> Result<Field> {
@@ -56,11 +82,8 @@ fn returns(call: &ReturnFieldArgs) -> Result<Field> {
     ))
 }
 
-fn run(
-    call: ScalarFunctionArgs,
-    kernel: fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowError>,
-) -> Result<ArrayRef> {
-    let result = apply(&call.args[0], &call.args[call.args.len() - 1], kernel).map_err(|error| {
+fn explained(call: &ScalarFunctionArgs, result: Result<ColumnarValue>) -> Result<ArrayRef> {
+    let result = result.map_err(|error| {
         let (cause, own) = (error.strip_backtrace(), call.return_type());
         let wider =
             if own.primitive_width() < Some(8) { "BIGINT" } else { "DECIMAL(38, 0) or DOUBLE" };
