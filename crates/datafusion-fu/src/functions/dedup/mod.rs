@@ -15,7 +15,7 @@ use datafusion::common::Result;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 
 use crate::planner::registry::{Place, Registry};
-use crate::planner::table_function::{Arguments, TableFunction, row_exprs};
+use crate::planner::table_function::{ArgumentKind, Arguments, TableFunction, row_exprs};
 use crate::udf::doc::{FunctionDoc, FunctionKind};
 
 /// The arguments of [`DataFrameExt::dedup`](crate::DataFrameExt::dedup).
@@ -78,8 +78,15 @@ fn plan_sql(mut tables: Vec<LogicalPlan>, arguments: &mut Arguments<'_>) -> Resu
 pub(crate) fn add_to(registry: &mut Registry) {
     registry.table_functions.push(TableFunction {
         name: "dedup",
-        tables: 1..=1,
-        options: &["key", "latest", "earliest", "n"],
+        tables: &["t"],
+        options: const {
+            &[
+                ArgumentKind::Columns.required("key"),
+                ArgumentKind::Columns.optional("latest"),
+                ArgumentKind::Columns.optional("earliest"),
+                ArgumentKind::Constant.optional("n"),
+            ]
+        },
         usage: "dedup(t, key => k, latest => ts)",
         plan: plan_sql,
     });

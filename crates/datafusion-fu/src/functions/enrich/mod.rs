@@ -23,15 +23,15 @@ use best_match::Keep;
 pub use check::check;
 
 use crate::planner::registry::{Place, Registry};
-use crate::planner::table_function::TableFunction;
+use crate::planner::table_function::{ArgumentKind, MORE_TABLES, TableFunction};
 
 const ROW_ID: &str = "__fu_row";
 
 pub(crate) fn add_to(registry: &mut Registry) {
     registry.table_functions.push(TableFunction {
         name: "enrich",
-        tables: 1..=1,
-        options: &["prefix"],
+        tables: &["query"],
+        options: const { &[ArgumentKind::Constant.optional("prefix")] },
         usage: "enrich((SELECT ... FROM t JOIN a ON ... WHERE ...))",
         plan: |mut tables, arguments| {
             let prefix = arguments.text("prefix", tables[0].schema())?;
@@ -40,15 +40,17 @@ pub(crate) fn add_to(registry: &mut Registry) {
     });
     registry.table_functions.push(TableFunction {
         name: "enrich_summary",
-        tables: 1..=1,
+        tables: &["query"],
         options: &[],
         usage: "enrich_summary((SELECT ... FROM t JOIN a ON ... WHERE ...))",
         plan: |mut tables, _| report::summary(tables.remove(0)),
     });
     registry.table_functions.push(TableFunction {
         name: outer_join::NAME,
-        tables: 2..=usize::MAX,
-        options: &["key", "keys"],
+        tables: &["a", "b", MORE_TABLES],
+        options: const {
+            &[ArgumentKind::Columns.optional("key"), ArgumentKind::ColumnsPerTable.optional("keys")]
+        },
         usage: "left_outer_join(a, b, c, key => id) or left_outer_join(a, b, keys => [id, a_id])",
         plan: outer_join::plan_sql,
     });

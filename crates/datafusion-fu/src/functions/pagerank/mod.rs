@@ -12,7 +12,7 @@ use itertools::Itertools;
 
 use crate::planner::registry::Registry;
 use crate::planner::table_function::{
-    Arguments, GroupedKey, TableFunction, field_at, keys_beside, row_exprs, struct_of,
+    ArgumentKind, Arguments, GroupedKey, TableFunction, field_at, keys_beside, row_exprs, struct_of,
 };
 use crate::udf::doc::{FunctionDoc, FunctionKind};
 use aggregate::RANKS;
@@ -80,18 +80,20 @@ pub(crate) fn add_to(registry: &mut Registry) {
     registry.table_operators.push((operator::NAME, operator::recognize));
     registry.table_functions.push(TableFunction {
         name: NAME,
-        tables: 1..=1,
-        options: &[
-            "source",
-            "target",
-            "weight",
-            "graph",
-            "bias",
-            "damping",
-            "tolerance",
-            "max_iterations",
-            "dangling",
-        ],
+        tables: &["edges"],
+        options: const {
+            &[
+                ArgumentKind::Column.required("source"),
+                ArgumentKind::Column.required("target"),
+                ArgumentKind::Column.optional("weight"),
+                ArgumentKind::Columns.optional("graph"),
+                ArgumentKind::Column.optional("bias"),
+                ArgumentKind::Constant.optional("damping"),
+                ArgumentKind::Constant.optional("tolerance"),
+                ArgumentKind::Constant.optional("max_iterations"),
+                ArgumentKind::Constant.optional("dangling"),
+            ]
+        },
         usage: USAGE,
         plan: plan_sql,
     });

@@ -16,7 +16,7 @@ use datafusion::common::Result;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use crate::planner::registry::Registry;
-use crate::planner::table_function::{Arguments, TableFunction};
+use crate::planner::table_function::{ArgumentKind, Arguments, TableFunction};
 pub(crate) use job::Grain;
 
 /// The arguments of [`DataFrameExt::sessionize`](crate::DataFrameExt::sessionize) and
@@ -76,17 +76,24 @@ fn plan_sql(
 }
 
 pub(crate) fn add_to(registry: &mut Registry) {
-    let options = &["key", "time", "gap", "prefix"];
+    let options = const {
+        &[
+            ArgumentKind::Columns.required("key"),
+            ArgumentKind::Column.required("time"),
+            ArgumentKind::Constant.required("gap"),
+            ArgumentKind::Constant.optional("prefix"),
+        ]
+    };
     registry.table_functions.push(TableFunction {
         name: "sessionize",
-        tables: 1..=1,
+        tables: &["t"],
         options,
         usage: "sessionize(t, key => k, time => ts, gap => INTERVAL '10 minutes')",
         plan: |tables, arguments| plan_sql(tables, arguments, Grain::PerEvent),
     });
     registry.table_functions.push(TableFunction {
         name: "sessions",
-        tables: 1..=1,
+        tables: &["t"],
         options,
         usage: "sessions(t, key => k, time => ts, gap => INTERVAL '10 minutes')",
         plan: |tables, arguments| plan_sql(tables, arguments, Grain::PerSession),

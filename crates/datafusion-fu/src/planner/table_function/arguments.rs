@@ -44,11 +44,11 @@ impl<'a> Arguments<'a> {
                     return Err(misuse(function, &problem));
                 }
             };
-            let Some(option) = function.options.iter().find(|option| **option == name) else {
-                let hint = did_you_mean(&name, function.options.iter().copied());
+            let Some(option) = function.option_names().find(|option| *option == name) else {
+                let hint = did_you_mean(&name, function.option_names());
                 return Err(misuse(function, &format!("unknown argument {name}{hint}")));
             };
-            if given.insert(*option, value.clone()).is_some() {
+            if given.insert(option, value.clone()).is_some() {
                 return Err(misuse(function, &format!("argument {name} is given twice")));
             }
         }
@@ -198,7 +198,7 @@ fn misuse(function: &TableFunction, problem: &str) -> DataFusionError {
     let TableFunction { name, options, usage, .. } = function;
     let valid = match options {
         [] => "it has no named arguments".to_owned(),
-        _ => format!("the named arguments are {}", options.iter().join(", ")),
+        _ => format!("the named arguments are {}", function.option_names().join(", ")),
     };
     plan_datafusion_err!("{name}: {problem}; {valid}; write {usage}")
 }

@@ -50,7 +50,7 @@ fn expand_call(
     arguments: &mut [FunctionArg],
 ) {
     let Some(function) = TableFunction::named(functions, name) else { return };
-    for argument in arguments.iter_mut().take(*function.tables.end()) {
+    for argument in arguments.iter_mut().take(function.most_tables()) {
         let FunctionArg::Unnamed(FunctionArgExpr::Expr(table)) = argument else { return };
         if let Expr::Function(Function { name, args: FunctionArguments::List(list), .. }) = table {
             expand_call(functions, name, &mut list.args);

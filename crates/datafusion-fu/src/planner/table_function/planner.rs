@@ -51,7 +51,7 @@ fn plan_call(
 ) -> Result<LogicalPlan> {
     let TableFunction { name, usage, .. } = function;
     let positional = arguments.iter().take_while(|a| matches!(a, FunctionArg::Unnamed(_))).count();
-    let (least, most) = (*function.tables.start(), *function.tables.end());
+    let (least, most) = (function.signature().tables.len(), function.most_tables());
     if positional < least {
         let wanted = if least == 1 { "a table".to_owned() } else { format!("{least} tables") };
         return plan_err!("{name}: {wanted} must come first, got {positional}; write {usage}");

@@ -25,7 +25,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use super::values::FOLDINGS;
 use crate::planner::registry::Registry;
-use crate::planner::table_function::{Arguments, TableFunction, unqualified};
+use crate::planner::table_function::{ArgumentKind, Arguments, TableFunction, unqualified};
 use names::Names;
 pub(crate) use report::Report;
 use rules::Rules;
@@ -185,26 +185,28 @@ fn plan_sql(
 }
 
 pub(super) fn add_to(registry: &mut Registry) {
-    let options = &[
-        "key",
-        "ignore",
-        "tolerance",
-        "relative_tolerance",
-        "rename",
-        "trim",
-        "ignore_case",
-        "empty_as_null",
-    ];
+    let options = const {
+        &[
+            ArgumentKind::Columns.optional("key"),
+            ArgumentKind::Names.optional("ignore"),
+            ArgumentKind::Constant.optional("tolerance"),
+            ArgumentKind::Constant.optional("relative_tolerance"),
+            ArgumentKind::NamePairs.optional("rename"),
+            ArgumentKind::NamesOrAll.optional("trim"),
+            ArgumentKind::NamesOrAll.optional("ignore_case"),
+            ArgumentKind::NamesOrAll.optional("empty_as_null"),
+        ]
+    };
     registry.table_functions.push(TableFunction {
         name: Report::Rows.function(),
-        tables: 2..=2,
+        tables: &["old", "new"],
         options,
         usage: "table_diff(old, new, key => id)",
         plan: |tables, arguments| plan_sql(tables, arguments, Report::Rows),
     });
     registry.table_functions.push(TableFunction {
         name: Report::Counts.function(),
-        tables: 2..=2,
+        tables: &["old", "new"],
         options,
         usage: "diff_summary(old, new, key => id)",
         plan: |tables, arguments| plan_sql(tables, arguments, Report::Counts),

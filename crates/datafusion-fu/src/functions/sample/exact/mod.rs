@@ -13,7 +13,8 @@ use datafusion::logical_expr::{
 
 use crate::planner::registry::Registry;
 use crate::planner::table_function::{
-    Arguments, Call, OperationNode, TableFunction, TableOperation, all_columns, field_at, struct_of,
+    ArgumentKind, Arguments, Call, OperationNode, TableFunction, TableOperation, all_columns,
+    field_at, struct_of,
 };
 use crate::udf::doc::{FunctionDoc, FunctionKind};
 use aggregate::{FINGERPRINT, SAMPLE};
@@ -98,8 +99,10 @@ pub(super) fn add_to(registry: &mut Registry) {
     registry.operators.push((operator::NAME, operator::recognize));
     registry.table_functions.push(TableFunction {
         name: NAME,
-        tables: 1..=1,
-        options: &["rate", "seed"],
+        tables: &["t"],
+        options: const {
+            &[ArgumentKind::Constant.required("rate"), ArgumentKind::Constant.optional("seed")]
+        },
         usage: USAGE,
         plan: plan_sql,
     });

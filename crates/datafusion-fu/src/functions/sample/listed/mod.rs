@@ -16,7 +16,9 @@ use datafusion::logical_expr::{
 use crate::common::canonical::{canonical_type, needs_rewriting};
 use crate::common::types::decoded;
 use crate::planner::registry::Registry;
-use crate::planner::table_function::{Arguments, TableFunction, all_columns, row_exprs};
+use crate::planner::table_function::{
+    ArgumentKind, Arguments, TableFunction, all_columns, row_exprs,
+};
 use crate::udf::Identity;
 use crate::udf::canonical::canonical_expr;
 use crate::udf::doc::{FunctionDoc, FunctionKind};
@@ -139,8 +141,10 @@ fn plan_sql(tables: Vec<LogicalPlan>, arguments: &mut Arguments<'_>) -> Result<L
 pub(super) fn add_to(registry: &mut Registry) {
     registry.table_functions.push(TableFunction {
         name: NAME,
-        tables: 2..=2,
-        options: &["key", "list_key"],
+        tables: &["t", "list"],
+        options: const {
+            &[ArgumentKind::Columns.required("key"), ArgumentKind::Columns.optional("list_key")]
+        },
         usage: "sample_by_keys(t, list, key => k)",
         plan: plan_sql,
     });

@@ -13,7 +13,7 @@ use super::tokens::simple_tokens;
 use crate::common::kernels::{Lists, list_type, picked, record_type};
 use crate::planner::registry::Registry;
 use crate::planner::table_function::{
-    Arguments, TableFunction, field_at, keys_beside, row_exprs, struct_of,
+    ArgumentKind, Arguments, TableFunction, field_at, keys_beside, row_exprs, struct_of,
 };
 use crate::udf::accumulators::{AggregateSpec, Kept, Rows, ValueCounts};
 use crate::udf::doc::{FunctionDoc, FunctionKind};
@@ -101,8 +101,14 @@ pub(super) fn add_to(registry: &mut Registry) {
     registry.table_operators.push((operator::NAME, operator::recognize));
     registry.table_functions.push(TableFunction {
         name: NAME,
-        tables: 1..=1,
-        options: &["key", "text", "n"],
+        tables: &["t"],
+        options: const {
+            &[
+                ArgumentKind::Columns.required("key"),
+                ArgumentKind::Column.required("text"),
+                ArgumentKind::Constant.optional("n"),
+            ]
+        },
         usage: USAGE,
         plan: plan_sql,
     });
