@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::error::ErrorKind;
@@ -42,9 +43,9 @@ pub fn command() -> clap::Command {
     CommandLine::command().mut_subcommands(with_options)
 }
 
-/// Exits with status 2 on a mistake in usage.
-pub fn parse(command: clap::Command) -> ArgMatches {
-    command.try_get_matches().unwrap_or_else(|error| {
+/// `words` start with the program's name. Exits with status 2 on a mistake in usage.
+pub fn parse(command: clap::Command, words: impl IntoIterator<Item = OsString>) -> ArgMatches {
+    command.try_get_matches_from(words).unwrap_or_else(|error| {
         if !datafusion_fu_session::Secrets::are_in(&error.to_string()) {
             error.exit();
         }

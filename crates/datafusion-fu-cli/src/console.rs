@@ -6,14 +6,11 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion_fu_session::output::printable_lines;
-use datafusion_fu_session::{Failure, Observer, Secrets};
-use indicatif::{HumanCount, ProgressBar};
+use datafusion_fu_session::{Failure, Observer, Progress, Secrets};
+use indicatif::ProgressBar;
 use parking_lot::Mutex;
 
 const QUIET_PERIOD: Duration = Duration::from_millis(500);
-/// Errors may quote a whole statement or value.
-const MAX_MESSAGE_CHARS: usize = 8000;
 
 pub static SECRETS: LazyLock<Arc<Secrets>> = LazyLock::new(Arc::default);
 static ACTIVITY: Mutex<Option<Activity>> = Mutex::new(None);
@@ -21,9 +18,7 @@ static WARNED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 struct Activity {
     started: Instant,
-    plan: Option<Arc<dyn ExecutionPlan>>,
-    /// Shown in place of the rows read.
-    note: Option<String>,
+    progress: Progress,
     line: Option<ProgressBar>,
 }
 
@@ -36,10 +31,7 @@ impl Drop for Activity {
 }
 
 pub fn say(message: &str) {
-    let mut text = printable_lines(&SECRETS.hidden(message));
-    if let Some((end, _)) = text.char_indices().nth(MAX_MESSAGE_CHARS) {
-        text.replace_range(end.., "...");
-    }
+    let text = SECRETS.fit_to_show(message);
     // If standard error is closed, there is nowhere left to say so.
     let print = || drop(writeln!(std::io::stderr(), "{text}"));
     match ACTIVITY.lock().as_ref().and_then(|activity| activity.line.as_ref()) {
@@ -58,7 +50,7 @@ pub fn report(failure: &Failure) {
 pub fn begin_progress() {
     if std::io::stderr().is_terminal() {
         *ACTIVITY.lock() =
-            Some(Activity { started: Instant::now(), plan: None, note: None, line: None });
+            Some(Activity { started: Instant::now(), progress: Progress::default(), line: None });
     }
 }
 
@@ -73,11 +65,14 @@ impl Observer for Console {
     }
 
     fn started(&self, plan: &Arc<dyn ExecutionPlan>) {
-        ACTIVITY.lock().iter_mut().for_each(|activity| activity.plan = Some(Arc::clone(plan)));
+        ACTIVITY
+            .lock()
+            .iter_mut()
+            .for_each(|activity| activity.progress.plan = Some(Arc::clone(plan)));
     }
 
     fn progress(&self, note: String) {
-        ACTIVITY.lock().iter_mut().for_each(|activity| activity.note = Some(note.clone()));
+        ACTIVITY.lock().iter_mut().for_each(|activity| activity.progress.note = Some(note.clone()));
     }
 }
 
@@ -114,25 +109,9 @@ pub fn draw_progress() {
     let Some(activity) = activity.as_mut().filter(|a| a.started.elapsed() > QUIET_PERIOD) else {
         return;
     };
-    let work = match (&activity.note, &activity.plan) {
-        (Some(note), _) => note.clone(),
-        (_, Some(plan)) => format!("{} rows read", HumanCount(rows_read(plan.as_ref()))),
-        _ => "opening files and planning".to_owned(),
-    };
+    let work = activity.progress.to_string();
     let seconds = activity.started.elapsed().as_secs_f64();
     let line = activity.line.get_or_insert_with(ProgressBar::new_spinner);
     line.set_message(format!("{seconds:.1} s, {work} (Ctrl-C cancels)"));
     line.tick();
-}
-
-fn rows_read(plan: &dyn ExecutionPlan) -> u64 {
-    let (mut rows, mut unvisited) = (0, vec![plan]);
-    while let Some(node) = unvisited.pop() {
-        let children = node.children();
-        if children.is_empty() {
-            rows += node.metrics().and_then(|metrics| metrics.output_rows()).unwrap_or(0) as u64;
-        }
-        unvisited.extend(children.into_iter().map(Arc::as_ref));
-    }
-    rows
 }

@@ -23,7 +23,6 @@ use datafusion_fu_session::output::Format;
 use datafusion_fu_session::{Failure, Remote, Session, SessionOptions, Stacks};
 #[cfg(unix)]
 pub use interrupt::ignores_hangups;
-pub use options::size;
 use script::Source;
 use tokio::runtime::Runtime;
 
@@ -53,12 +52,7 @@ pub fn run(matches: &clap::ArgMatches, remote: Option<Remote>) -> ExitCode {
 }
 
 fn start(arguments: Arguments, stacks: Stacks) -> Result<ExitCode, Failure> {
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(arguments.options.threads())
-        .thread_stack_size(stacks.worker)
-        .max_blocking_threads(stacks.blocking_threads)
-        .enable_all()
-        .build()?;
+    let runtime = stacks.runtime(arguments.options.threads())?;
     interrupt::watch()?;
     let outcome = dispatch(&runtime, arguments);
     // Cancelled tasks get time to delete their spill files, which for gigabytes takes a while.

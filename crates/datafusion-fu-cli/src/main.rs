@@ -6,6 +6,6 @@ use std::process::ExitCode;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let matches = datafusion_fu_cli::parse(datafusion_fu_cli::command());
+    let matches = datafusion_fu_cli::parse(datafusion_fu_cli::command(), std::env::args_os());
     datafusion_fu_cli::run(&matches, None)
 }

@@ -5,12 +5,10 @@ use std::sync::Arc;
 use clap::Args;
 use datafusion_fu_files::Parameters;
 use datafusion_fu_session::output::Format;
-use datafusion_fu_session::{Remote, SessionOptions};
+use datafusion_fu_session::{MAX_THREADS, Remote, SessionOptions, parse_size};
 
 use crate::console::{self, Console};
 use crate::interrupt::{SPILLS, WRITES};
-
-const MAX_THREADS: i64 = 1024;
 
 // A doc comment here would replace the descriptions of the subcommands.
 #[derive(Args)]
@@ -25,11 +23,11 @@ pub struct Options {
     #[arg(long, ignore_case = true)]
     format: Option<Format>,
     /// Worker threads, and partitions per query [default: all cores]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_THREADS))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=i64::from(MAX_THREADS)))]
     threads: Option<u16>,
     /// Memory for operators and tables, such as 256m or 4g; past it operators spill to disk
     /// [default: 70% of what the process may use]
-    #[arg(long, value_name = "SIZE", value_parser = size)]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     pub memory_limit: Option<usize>,
     #[arg(skip)]
     pub remote: Option<Remote>,
@@ -85,23 +83,4 @@ fn named_value(text: &str) -> Result<(String, String), &'static str> {
         .filter(|(name, _)| Parameters::is_name(name))
         .map(|(name, value)| (name.to_owned(), value.to_owned()))
         .ok_or("write NAME=VALUE with a word for NAME and no $, as in start=2026-01-31")
-}
-
-/// Reads a size such as `256m`, in bytes.
-pub fn size(text: &str) -> Result<usize, &'static str> {
-    let text = text.to_ascii_lowercase();
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let power = match unit {
-        "" | "b" => Some(0),
-        "k" | "kb" | "kib" => Some(1),
-        "m" | "mb" | "mib" => Some(2),
-        "g" | "gb" | "gib" => Some(3),
-        "t" | "tb" | "tib" => Some(4),
-        _ => None,
-    };
-    let bytes = number.trim().parse::<f64>().ok().zip(power).map(|(n, p)| n * 1024f64.powi(p));
-    bytes
-        .filter(|bytes| *bytes >= 1024.0)
-        .map(|bytes| bytes as usize)
-        .ok_or("write a size of at least 1k, with a unit of k, m, g or t, as in 256m")
 }

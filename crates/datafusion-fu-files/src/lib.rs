@@ -44,6 +44,7 @@ mod text;
 mod values;
 mod write;
 
+pub use conform::with_nulls_shown;
 pub use error::{FileError, Warnings};
 pub use listing::{FolderListing, StandardInput, check_has_files, published, would_change};
 pub use location::{KEYS_GO_IN_VARIABLES, Location, Remote, local_path};
@@ -55,10 +56,10 @@ pub use portable::{scan_for_sending, scan_on_arrival};
 pub use s3::Stores;
 pub use schema::merge_columns;
 pub use sql::{Parameters, check_order, mark_paths, plan_in_any_case};
-pub use statement::{prepare_to_run, sql, statement_to_plan};
+pub use statement::{keep_order, prepare_to_run, sql, statement_to_plan};
 pub use table::{
-    FileSchema, Inferred, ReadOptions, Snapshot, TextColumns, TextFolder, as_listing,
-    has_inferred_types, looks_like_path, parquet_files, paths_read, with_types,
+    FileSchema, Inferred, NamedTable, ReadOptions, Snapshot, TextColumns, TextFolder, as_listing,
+    has_inferred_types, looks_like_path, parquet_files, paths_read, replace_schema, with_types,
 };
 pub use text::without_doubts;
 pub use write::{PendingWrites, Upload, recover, write_file};

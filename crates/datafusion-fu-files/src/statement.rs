@@ -163,11 +163,19 @@ pub async fn prepare_to_run(frame: DataFrame) -> Result<DataFrame> {
         && let Some(target) = source_as_provider(&insert.target)?.downcast_ref::<TargetTable>()
     {
         target.note_files(state.config()).await?;
-        if target.is_one_file() && has_one_order(&insert.input) {
-            state.config_mut().options_mut().execution.target_partitions = 1;
+        if target.is_one_file() {
+            keep_order(&mut state, &insert.input);
         }
     }
     Ok(DataFrame::new(state, plan))
+}
+
+/// Has `state` give the rows of `plan` in the order of its table, if that is one file or is in
+/// memory, and `plan` only filters it and computes columns.
+pub fn keep_order(state: &mut SessionState, plan: &LogicalPlan) {
+    if has_one_order(plan) {
+        state.config_mut().options_mut().execution.target_partitions = 1;
+    }
 }
 
 /// Whether the rows of `plan` are those of one file or table in memory, in its order.

@@ -11,6 +11,9 @@ use datafusion_fu_files::{Parameters, PendingWrites};
 use crate::memory::SpillFolder;
 use crate::secrets::Secrets;
 
+/// The most threads that a user may ask for.
+pub const MAX_THREADS: u16 = 1024;
+
 /// The settings of a [`Session`](crate::Session). Sessions that are made from one value, or from
 /// its clones, share `secrets`, `writes` and `spills`.
 #[derive(Debug, Clone)]
@@ -81,3 +84,22 @@ pub trait Observer: Debug + Send + Sync {
 }
 
 impl Observer for () {}
+
+/// Reads a size such as `256m`, in bytes.
+pub fn parse_size(text: &str) -> Result<usize, &'static str> {
+    let text = text.to_ascii_lowercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let power = match unit {
+        "" | "b" => Some(0),
+        "k" | "kb" | "kib" => Some(1),
+        "m" | "mb" | "mib" => Some(2),
+        "g" | "gb" | "gib" => Some(3),
+        "t" | "tb" | "tib" => Some(4),
+        _ => None,
+    };
+    let bytes = number.trim().parse::<f64>().ok().zip(power).map(|(n, p)| n * 1024f64.powi(p));
+    bytes
+        .filter(|bytes| *bytes >= 1024.0)
+        .map(|bytes| bytes as usize)
+        .ok_or("write a size of at least 1k, with a unit of k, m, g or t, as in 256m")
+}

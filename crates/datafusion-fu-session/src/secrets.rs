@@ -8,12 +8,16 @@ use datafusion::sql::parser::Statement;
 use datafusion_fu_files::KEYS_GO_IN_VARIABLES;
 use parking_lot::Mutex;
 
+use crate::output::printable_lines;
+
 const VARIABLES: [&str; 2] = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
 /// A variable's value that is shorter is a placeholder, and may be any word.
 const SHORTEST: usize = 8;
 /// How the names of keys end in DataFusion, DuckDB and Hadoop.
 const NAMES: [&str; 6] =
     ["secret_access_key", "session_token", "aws.token", "secret.key", "session.token", "secret"];
+/// Errors may quote a whole statement or value.
+const MAX_MESSAGE_CHARS: usize = 8000;
 const QUOTES: [char; 2] = ['\'', '"'];
 
 /// The keys that statements have held, of which an error may quote any part.
@@ -68,6 +72,15 @@ impl Secrets {
 
     pub(crate) fn remember_those_in(&self, sql: &str) {
         self.0.lock().extend(found_in(sql).into_iter().filter(|secret| secret.len() >= SHORTEST));
+    }
+
+    /// `message` with no keys and no control characters, and cut short if it is very long.
+    pub fn fit_to_show(&self, message: &str) -> String {
+        let mut text = printable_lines(&self.hidden(message));
+        if let Some((end, _)) = text.char_indices().nth(MAX_MESSAGE_CHARS) {
+            text.replace_range(end.., "...");
+        }
+        text
     }
 
     /// `message` with `***` in place of each key.

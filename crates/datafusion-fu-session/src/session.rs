@@ -11,7 +11,8 @@ use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
 use datafusion_fu::{SessionStateBuilderExt, corrections};
 use datafusion_fu_files::{
-    FileSchema, Parameters, StandardInput, Stores, Warnings, check_has_files, looks_like_path,
+    FileSchema, NamedTable, Parameters, StandardInput, Stores, Warnings, check_has_files,
+    looks_like_path,
 };
 
 use crate::memory::{Pool, Stacks, default_limit};
@@ -24,6 +25,8 @@ use crate::tables;
 #[derive(Clone)]
 pub struct Session {
     ctx: SessionContext,
+    /// What `CREATE` and `SET` change. It is `ctx`, unless that is [scoped](Self::scoped).
+    lasting: SessionContext,
     secrets: Arc<Secrets>,
     shrinkage: usize,
 }
@@ -89,7 +92,22 @@ impl Session {
             observer.progress(report.to_string())
         });
         let shrinkage = Stacks::for_threads(options.threads).shrinkage();
-        Ok(Self { ctx, secrets: Arc::clone(&options.secrets), shrinkage })
+        Ok(Self { lasting: ctx.clone(), ctx, secrets: Arc::clone(&options.secrets), shrinkage })
+    }
+
+    /// The session for one statement, with `tables` and `parameters` that no other sees. What that
+    /// statement creates or sets is in `self` afterwards.
+    pub async fn scoped(
+        &self,
+        tables: Vec<(String, NamedTable)>,
+        parameters: Parameters,
+    ) -> Result<Self> {
+        let mut state = self.ctx.state();
+        if !tables.is_empty() {
+            FileSchema::add_to_state(&mut state, tables).await?;
+        }
+        state.config_mut().set_extension(Arc::new(parameters));
+        Ok(Self { ctx: SessionContext::new_with_state(state), ..self.clone() })
     }
 
     /// For DataFusion's own calls. SQL that goes this way misses the session's checks and writer.
@@ -110,10 +128,14 @@ impl Session {
 
     /// Plans one statement without running it. `line` is where it starts in its script.
     pub async fn plan(&self, sql: &str, line: usize) -> Result<LogicalPlan> {
-        let state = self.ctx.state();
         self.secrets.remember_those_in(sql);
         self.check_length(sql)?;
-        let statement = crate::sql::parse(&state, sql, line)?;
+        self.plan_parsed(crate::sql::parse(&self.ctx.state(), sql, line)?).await
+    }
+
+    /// As [`plan`](Self::plan), for a statement that a program has built.
+    pub async fn plan_parsed(&self, statement: Statement) -> Result<LogicalPlan> {
+        let state = self.ctx.state();
         secrets::refuse_in(&statement)?;
         let draft = |statement| self.plan_statement(statement);
         let statement = Parameters::of(state.config()).bind(statement, draft).await?;
@@ -152,14 +174,19 @@ impl Session {
 
     /// Carries out a statement such as `CREATE` or `SET`. Any other runs when its frame does.
     pub async fn sql(&self, sql: &str, line: usize) -> Result<DataFrame> {
-        let plan = match self.plan(sql, line).await? {
+        self.execute(self.plan(sql, line).await?).await
+    }
+
+    /// As [`sql`](Self::sql), for a statement that is planned.
+    pub async fn execute(&self, plan: LogicalPlan) -> Result<DataFrame> {
+        let plan = match plan {
             LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) => {
-                tables::create(&self.ctx, table).await?;
+                tables::create(&self.lasting, table).await?;
                 LogicalPlanBuilder::empty(false).build()?
             }
             plan => plan,
         };
-        datafusion_fu_files::prepare_to_run(self.ctx.execute_logical_plan(plan).await?).await
+        datafusion_fu_files::prepare_to_run(self.lasting.execute_logical_plan(plan).await?).await
     }
 
     /// Refuses SQL that is too long or too deep to plan.

@@ -1,11 +1,11 @@
 //! A session's default schema: its own tables, then named paths, then any path.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::{Fields, Schema};
-use datafusion::catalog::{SchemaProvider, TableProvider};
+use datafusion::catalog::{MemorySchemaProvider, SchemaProvider, TableProvider};
 use datafusion::common::{TableReference, exec_err, plan_err};
 use datafusion::datasource::TableType;
 use datafusion::datasource::empty::EmptyTable;
@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 
 use super::call;
 use super::external::{FILE_TYPES, Factory};
+use super::overlay::replace_schema;
 use super::path::FileTable;
 use super::resolver::Resolver;
 use crate::names::by_extension;
@@ -32,6 +33,15 @@ pub struct FileSchema {
     columns: Mutex<HashMap<String, Fields>>,
 }
 
+/// What a table's name stands for.
+#[derive(Debug, Clone)]
+pub enum NamedTable {
+    /// A file, glob or folder.
+    Path(String),
+    /// Any other table.
+    Provider(Arc<dyn TableProvider>),
+}
+
 /// Whether a name in FROM is a path. A plain word is not, even if a folder has that name.
 pub fn looks_like_path(name: &str) -> bool {
     name.contains(['/', '\\', '*', '?'])
@@ -46,16 +56,20 @@ fn is_called(given: &str, name: &str) -> bool {
     given == name || given.to_lowercase() == name
 }
 
+fn check_names_differ<'a>(mut names: impl Iterator<Item = &'a String>) -> Result<()> {
+    let mut seen = BTreeSet::new();
+    match names.find(|name| !seen.insert(name.to_lowercase())) {
+        Some(name) => plan_err!("the table {name} is given twice; one glob can read many files"),
+        None => Ok(()),
+    }
+}
+
 impl FileSchema {
     /// Puts one in place of the default schema of `ctx`, whose tables stay, and has its external tables
     /// read in the same way. Each of `named` is a
     /// table's name and its path. Whoever can then run SQL can read whatever the process can.
     pub fn register(ctx: &SessionContext, named: &[(String, String)]) -> Result<()> {
-        for (index, (name, _)) in named.iter().enumerate() {
-            if named[..index].iter().any(|(other, _)| is_called(other, &name.to_lowercase())) {
-                return plan_err!("the table {name} is given twice; one glob can read many files");
-            }
-        }
+        check_names_differ(named.iter().map(|(name, _)| name))?;
         let names = ctx.state().config_options().catalog.clone();
         let catalog = ctx.catalog(&names.default_catalog);
         let Some((catalog, created)) =
@@ -84,6 +98,45 @@ impl FileSchema {
             columns: Mutex::default(),
         };
         catalog.register_schema(&names.default_schema, Arc::new(schema)).map(drop)
+    }
+
+    /// Gives `state` these tables, which hide any of the same names. Its session does not see them,
+    /// nor any table that `state` creates afterwards.
+    pub async fn add_to_state(
+        state: &mut SessionState,
+        tables: Vec<(String, NamedTable)>,
+    ) -> Result<()> {
+        let default = TableReference::bare("");
+        let outer = state.schema_for_ref(default.clone())?;
+        let Some(outer) = outer.downcast_ref::<Self>() else {
+            return plan_err!("the default schema was changed, and has no paths; RESET it");
+        };
+        check_names_differ(tables.iter().map(|(name, _)| name))?;
+        let is_hidden = |name: &str| tables.iter().any(|(given, _)| is_called(given, name));
+        let (created, mut named) = (MemorySchemaProvider::new(), outer.named.lock().clone());
+        named.retain(|(name, _)| !is_hidden(&name.to_lowercase()));
+        for name in outer.created.table_names().into_iter().filter(|name| !is_hidden(name)) {
+            if let Some(table) = outer.created.table(&name).await? {
+                created.register_table(name, table)?;
+            }
+        }
+        for (name, table) in tables {
+            match table {
+                NamedTable::Path(path) => named.push((name, path)),
+                NamedTable::Provider(table) => {
+                    for name in BTreeSet::from([name.to_lowercase(), name]) {
+                        created.register_table(name, Arc::clone(&table))?;
+                    }
+                }
+            }
+        }
+        let schema = Self {
+            created: Arc::new(created),
+            named: Mutex::new(named),
+            resolver: Arc::clone(&outer.resolver),
+            columns: Mutex::default(),
+        };
+        replace_schema(state, &default, Arc::new(schema))
     }
 
     /// The path that the table `name` stands for or is, in a session that has paths.

@@ -3,12 +3,10 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::catalog::{
-    CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList,
-    SchemaProvider, TableProvider,
-};
+use datafusion::catalog::{SchemaProvider, TableProvider};
 use datafusion::common::{Result, TableReference};
 use datafusion::execution::SessionState;
+use datafusion_fu_files::replace_schema;
 
 /// Changes only `state`: the catalogs, which the session shares, are copied.
 pub(super) fn put(
@@ -17,25 +15,9 @@ pub(super) fn put(
     table: Arc<dyn TableProvider>,
 ) -> Result<()> {
     let defaults = &state.config_options().catalog;
-    let name = name.clone().resolve(&defaults.default_catalog, &defaults.default_schema);
-    let (catalogs, schemas) = (MemoryCatalogProviderList::new(), MemoryCatalogProvider::new());
-    for other in state.catalog_list().catalog_names() {
-        if let Some(catalog) = state.catalog_list().catalog(&other) {
-            catalogs.register_catalog(other, catalog);
-        }
-    }
-    if let Some(catalog) = catalogs.catalog(&name.catalog) {
-        for other in catalog.schema_names() {
-            if let Some(schema) = catalog.schema(&other) {
-                schemas.register_schema(&other, schema)?;
-            }
-        }
-    }
-    let rest = schemas.schema(&name.schema);
-    schemas.register_schema(&name.schema, Arc::new(Overlay { name: name.table, table, rest }))?;
-    catalogs.register_catalog(name.catalog.to_string(), Arc::new(schemas));
-    state.register_catalog_list(Arc::new(catalogs));
-    Ok(())
+    let full = name.clone().resolve(&defaults.default_catalog, &defaults.default_schema);
+    let rest = state.catalog_list().catalog(&full.catalog).and_then(|all| all.schema(&full.schema));
+    replace_schema(state, name, Arc::new(Overlay { name: full.table, table, rest }))
 }
 
 #[derive(Debug)]

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+use tokio::runtime::Runtime;
 
 /// Room for the deepest statement that `sql::limits` admits. Untouched stack costs no memory.
 const PLANNER_STACK: usize = 512 << 20;
@@ -36,6 +37,16 @@ impl Stacks {
             worker: (addresses / 8 / (threads + blocking_threads)).clamp(MIN_STACK, WORKER_STACK),
             blocking_threads,
         }
+    }
+
+    /// A runtime with this many workers, whose threads have these stacks.
+    pub fn runtime(&self, threads: usize) -> std::io::Result<Runtime> {
+        tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(threads)
+            .thread_stack_size(self.worker)
+            .max_blocking_threads(self.blocking_threads)
+            .enable_all()
+            .build()
     }
 
     /// How many times smaller than usual they are.

@@ -1,6 +1,7 @@
 //! Spill files in a private folder. Unlike DataFusion's they hold no descriptor while they wait,
 //! so a query may have more of them than it may open.
 
+use std::collections::hash_map::{Entry, HashMap};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
@@ -19,21 +20,29 @@ const PREFIX: &str = "dfu-spill-";
 const LOCK: &str = "lock";
 const READ_BYTES: u64 = 128 << 10;
 
-/// It is made in the temporary folder at the first spill.
+/// It is made in the temporary folder at the first spill. A forked process makes its own.
 #[derive(Debug, Default)]
-pub struct SpillFolder(Mutex<Option<(TempDir, File)>>);
+pub struct SpillFolder(Mutex<HashMap<u32, (TempDir, File)>>);
+
+impl Drop for SpillFolder {
+    fn drop(&mut self) {
+        self.remove();
+        // The others are still in use by the processes that made them.
+        self.0.get_mut().values_mut().for_each(|(folder, _)| folder.disable_cleanup(true));
+    }
+}
 
 impl SpillFolder {
     /// For a process that is about to exit without dropping this.
     pub fn remove(&self) {
-        self.0.lock().take();
+        self.0.lock().remove(&std::process::id());
     }
 
     fn new_file(&self) -> io::Result<TempPath> {
-        let mut folder = self.0.lock();
-        let (folder, _) = match &mut *folder {
-            Some(folder) => folder,
-            None => folder.insert(create()?),
+        let mut folders = self.0.lock();
+        let (folder, _) = match folders.entry(std::process::id()) {
+            Entry::Occupied(folder) => folder.into_mut(),
+            Entry::Vacant(place) => place.insert(create()?),
         };
         Ok(NamedTempFile::new_in(folder)?.into_temp_path())
     }

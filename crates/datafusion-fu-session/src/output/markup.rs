@@ -5,6 +5,15 @@ use std::fmt::Write;
 use super::printable;
 
 const STYLE: &str = include_str!("page.css");
+const PAGE_STYLE: &str = "html { color-scheme: light dark; }\n\
+    .dfu { max-width: 64rem; margin: 2rem auto; padding: 0 1rem; }\n";
+/// Starts what styles nothing around it. Users' text cannot hold this, as it is escaped.
+const CONTENT: &str = "<style class=\"dfu-content\">";
+
+/// The part of a page in [`Format::Html`](super::Format::Html) that can stand within another page.
+pub fn html_fragment(page: &str) -> &str {
+    page[page.find(CONTENT).unwrap_or(0)..].trim_end_matches("</html>\n")
+}
 
 /// A language for pages. Each method gives a piece of one.
 #[derive(Debug, Clone, Copy)]
@@ -41,7 +50,8 @@ impl Markup {
             Self::Html => format!(
                 "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
                  <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-                 <title>{}</title>\n<style>\n{STYLE}</style>\n<main class=\"dfu\">\n",
+                 <title>{}</title>\n<style>\n{PAGE_STYLE}</style>\n\
+                 {CONTENT}\n{STYLE}</style>\n<main class=\"dfu\">\n",
                 self.text(title)
             ),
         }

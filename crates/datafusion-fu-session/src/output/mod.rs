@@ -15,6 +15,7 @@ use futures::{FutureExt, TryStreamExt};
 
 use crate::failure::Failure;
 pub(crate) use markup::Markup;
+pub use markup::html_fragment;
 pub(crate) use printable::clipped;
 pub use printable::{printable, printable_lines};
 

@@ -10,8 +10,8 @@ use std::time::Duration;
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
 use ballista_executor::executor_server::TERMINATING;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion_fu_cli::size;
 use datafusion_fu_files::Stores;
+use datafusion_fu_session::parse_size;
 
 use crate::network::{self, LOOPBACK, listen, warn_if_exposed};
 use crate::{Outcome, SCHEDULER, restart};
@@ -50,7 +50,7 @@ pub struct Resources {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub threads: Option<u16>,
     /// An executor's memory for operators, such as 4g [default: its share of 70% of the machine's]
-    #[arg(long, value_name = "SIZE", value_parser = size)]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     pub memory_limit: Option<usize>,
     /// The folder for shuffle and spill files [default: the system's temporary one]
     #[arg(long, value_name = "FOLDER")]

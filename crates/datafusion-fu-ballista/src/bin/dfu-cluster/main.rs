@@ -55,7 +55,7 @@ fn main() -> ExitCode {
         .about(ABOUT)
         .subcommand_required(true)
         .arg_required_else_help(true);
-    let matches = datafusion_fu_cli::parse(command);
+    let matches = datafusion_fu_cli::parse(command, std::env::args_os());
     if let Some(sql) = matches.subcommand_matches("sql") {
         let address = sql.get_one::<String>("scheduler").cloned().unwrap_or_default();
         let remote =

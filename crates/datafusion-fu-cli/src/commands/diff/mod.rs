@@ -13,7 +13,7 @@ use datafusion_fu::Columns;
 use datafusion_fu_files::{Location, has_format, local_path, paths_read, would_change, write_file};
 use datafusion_fu_session::Failure;
 use datafusion_fu_session::Session;
-use datafusion_fu_session::reports::diff::{Comparison, TypeRules};
+use datafusion_fu_session::reports::diff::{Comparison, Spelling, TypeRules};
 use side::Side;
 
 use crate::options::Options;
@@ -82,7 +82,7 @@ impl Diff {
         }
         if options.format().is_for_people() {
             let names = sides.each_ref().map(|side| side.name.as_str());
-            let report = comparison.report(&summary, names, self.examples).await?;
+            let report = comparison.report(&summary, names, self.examples, Spelling::Flags).await?;
             super::print_report(&report, options)?;
         } else {
             super::print(session.context().read_batch(summary.to_batch()?)?, options).await?;

@@ -75,6 +75,10 @@ impl Binder<'_> {
             _ => return Ok(()),
         };
         let Some(value) = self.parameters.value(name)? else { return Ok(()) };
+        if let Some(constant) = self.parameters.constant(name) {
+            expr.clone_from(constant);
+            return Ok(());
+        }
         let typed = match (place, self.comparisons) {
             (Place::Text, _) => None,
             (Place::Reader, _) => value.parse().ok().map(Value::Boolean).map(Expr::value),

@@ -19,12 +19,22 @@ use bind::{Comparisons, bind};
 /// A value is given as text. It is a number or a boolean if it reads as one, unless it is cast, or
 /// compared with something of another type. Names match in any letter case.
 #[derive(Debug, Clone, Default)]
-pub struct Parameters(BTreeMap<String, String>);
+pub struct Parameters(BTreeMap<String, Parameter>);
+
+#[derive(Debug, Clone)]
+struct Parameter {
+    text: String,
+    /// For a value that came with a type.
+    constant: Option<ast::Expr>,
+}
 
 /// Of two values for one name, the later counts.
 impl FromIterator<(String, String)> for Parameters {
     fn from_iter<I: IntoIterator<Item = (String, String)>>(values: I) -> Self {
-        Self(values.into_iter().map(|(name, value)| (name.to_lowercase(), value)).collect())
+        let untyped = |(name, text): (String, String)| {
+            (name.to_lowercase(), Parameter { text, constant: None })
+        };
+        Self(values.into_iter().map(untyped).collect())
     }
 }
 
@@ -32,6 +42,16 @@ impl Parameters {
     /// Those of a session, which may be none.
     pub fn of(config: &SessionConfig) -> Arc<Self> {
         config.get_extension().unwrap_or_default()
+    }
+
+    /// Adds a value that keeps its type wherever it stands. `constant` holds no parameter itself,
+    /// and `text` is for places that take only text, such as the path of a `COPY`.
+    pub fn insert_typed(&mut self, name: &str, constant: ast::Expr, text: String) {
+        self.0.insert(name.to_lowercase(), Parameter { text, constant: Some(constant) });
+    }
+
+    fn constant(&self, placeholder: &str) -> Option<&ast::Expr> {
+        self.0.get(&placeholder.strip_prefix('$')?.to_lowercase())?.constant.as_ref()
     }
 
     /// Whether `$name` is a named parameter. `$1` belongs to `PREPARE`.
@@ -46,7 +66,7 @@ impl Parameters {
             return Ok(None);
         };
         if let Some(value) = self.0.get(&name.to_lowercase()) {
-            return Ok(Some(value));
+            return Ok(Some(&value.text));
         }
         let others: Vec<_> = self.0.keys().map(|other| format!("${other}")).collect();
         let given = match others.is_empty() {

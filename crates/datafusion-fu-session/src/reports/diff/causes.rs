@@ -11,6 +11,7 @@ use datafusion::prelude::{DataFrame, ident, lit};
 use futures::TryStreamExt;
 use indicatif::HumanCount;
 
+use super::Spelling;
 use super::fields::field_at;
 use crate::execution;
 use crate::reports::report::{Cell, Report, Table};
@@ -44,7 +45,7 @@ struct Tally {
 }
 
 /// `differences` are the rows of `table_diff`.
-pub async fn show(report: &mut Report, differences: DataFrame) -> Result<()> {
+pub async fn show(report: &mut Report, differences: DataFrame, spelling: Spelling) -> Result<()> {
     let changed = differences.filter(ident("change").eq(lit("changed")))?;
     let mut batches = execution::start(changed.select_columns(&["fields", "old", "new"])?).await?;
     let mut tallies = BTreeMap::<String, Tally>::new();
@@ -64,7 +65,7 @@ pub async fn show(report: &mut Report, differences: DataFrame) -> Result<()> {
         let most =
             most.filter(|(cause, (count, _))| *count > 1 || !matches!(cause, Cause::Shift(_)));
         if let Some((cause, (count, largest))) = most {
-            let (words, flag) = cause.describe(&as_argument(path), *largest);
+            let (words, flag) = cause.describe(path, *largest, spelling);
             let share = format!("{} of {}", HumanCount(*count), HumanCount(*changes));
             table.push([
                 Cell::Code(path.clone()),
@@ -179,40 +180,32 @@ fn nanos_per_tick(data_type: &DataType) -> Option<i128> {
 }
 
 impl Cause {
-    /// In words, and as the flags for a `column` whose `largest` change has this cause.
-    fn describe(self, column: &str, largest: f64) -> (String, String) {
-        let (words, flags) = match self {
-            Self::Spaces => ("spaces at the ends", format!("--trim {column}")),
-            Self::Case => ("letter case", format!("--ignore-case {column}")),
-            Self::SpacesAndCase => {
-                ("spaces and letter case", format!("--trim {column} --ignore-case {column}"))
+    /// In words, and as the options for a `column` whose `largest` change has this cause.
+    fn describe(self, column: &str, largest: f64, spelling: Spelling) -> (String, String) {
+        let folding = |options: &[&str]| spelling.for_column(options, column);
+        let tolerance = |amount: String| spelling.with_amount("tolerance", column, &amount);
+        let (words, options) = match self {
+            Self::Spaces => ("spaces at the ends", folding(&["trim"])),
+            Self::Case => ("letter case", folding(&["ignore_case"])),
+            Self::SpacesAndCase => ("spaces and letter case", folding(&["trim", "ignore_case"])),
+            Self::Empty => ("empty text for NULL", folding(&["empty_as_null"])),
+            Self::Blank => ("spaces for NULL", folding(&["trim", "empty_as_null"])),
+            Self::Rounding => ("rounding", tolerance(round_above(largest, -15).to_string())),
+            Self::FloatRounding => {
+                let share = format!("{:e}", round_above(largest, -15));
+                ("rounding of floats", spelling.with_amount("relative_tolerance", column, &share))
             }
-            Self::Empty => ("empty text for NULL", format!("--empty-as-null {column}")),
-            Self::Blank => ("spaces for NULL", format!("--trim {column} --empty-as-null {column}")),
-            Self::Rounding => {
-                ("rounding", format!("--tolerance {column}={}", round_above(largest, -15)))
-            }
-            Self::FloatRounding => (
-                "rounding of floats",
-                format!("--relative-tolerance {column}={:e}", round_above(largest, -15)),
-            ),
             Self::Fractions => {
                 let unit = [1000, 1_000_000].into_iter().find(|unit| largest <= *unit as f64);
-                (
-                    "fractions of a second",
-                    format!("--tolerance {column}={}", duration(unit.unwrap_or(SECOND))),
-                )
+                ("fractions of a second", tolerance(duration(unit.unwrap_or(SECOND))))
             }
             Self::Shift(shift) => {
                 let (length, way) =
                     (duration(shift.abs()), if shift > 0 { "later" } else { "earlier" });
-                return (
-                    format!("new is {length} {way}"),
-                    format!("--tolerance {column}={length}"),
-                );
+                return (format!("new is {length} {way}"), tolerance(length));
             }
         };
-        (words.to_owned(), flags)
+        (words.to_owned(), options)
     }
 }
 
@@ -235,12 +228,4 @@ fn duration(nanos: i128) -> String {
     let (unit, length) =
         units.into_iter().find(|(_, length)| nanos % length == 0).unwrap_or(("ns", 1));
     format!("{}{unit}", nanos / length)
-}
-
-/// As a shell takes it for one word.
-fn as_argument(column: &str) -> String {
-    match column.chars().all(|c| c.is_alphanumeric() || "_.".contains(c)) {
-        true => column.to_owned(),
-        false => format!("'{}'", column.replace('\'', r"'\''")),
-    }
 }

@@ -4,6 +4,7 @@ mod causes;
 mod contrast;
 mod examples;
 mod fields;
+mod spelling;
 mod summary;
 mod types;
 
@@ -11,6 +12,7 @@ use datafusion::arrow::datatypes::Fields;
 use datafusion::error::Result;
 use datafusion::prelude::DataFrame;
 use datafusion_fu::{Columns, DataFrameExt, Diff};
+pub use spelling::Spelling;
 pub use summary::Summary;
 
 use super::Report;
@@ -80,12 +82,13 @@ impl Comparison {
         summary: &Summary,
         names: [&str; 2],
         examples: u16,
+        spelling: Spelling,
     ) -> Result<Report, Failure> {
         let differences = self.differences()?;
         let has_key = fields::key_count(differences.schema().as_arrow()) > 0;
-        let mut report = summary.report(names, has_key, &self.columns);
+        let mut report = summary.report(names, has_key, &self.columns, spelling);
         if summary.total("changed") > 0 {
-            causes::show(&mut report, differences.clone()).await?;
+            causes::show(&mut report, differences.clone(), spelling).await?;
         }
         if examples > 0 && summary.differing_rows() > 0 {
             examples::show(&mut report, differences, examples).await?;

@@ -8,6 +8,7 @@ use datafusion::arrow::datatypes::{Fields, Int64Type};
 use datafusion::error::Result;
 use indicatif::HumanCount;
 
+use super::Spelling;
 use super::fields::type_at;
 use crate::reports::report::{Cell, Report, Table};
 
@@ -62,7 +63,8 @@ impl Summary {
             .sum()
     }
 
-    fn by_field(&self) -> impl Iterator<Item = (&str, &str, u64)> {
+    /// Each change of a column or of the schema: its kind, its field, and its count.
+    pub fn by_field(&self) -> impl Iterator<Item = (&str, &str, u64)> {
         self.0
             .iter()
             .filter_map(|(change, field, count)| Some((change.as_str(), field.as_deref()?, *count)))
@@ -79,7 +81,13 @@ impl Summary {
     }
 
     /// The counts, for tables of these names and columns.
-    pub(super) fn report(&self, names: [&str; 2], has_key: bool, sides: &[Fields; 2]) -> Report {
+    pub(super) fn report(
+        &self,
+        names: [&str; 2],
+        has_key: bool,
+        sides: &[Fields; 2],
+        spelling: Spelling,
+    ) -> Report {
         let paired = self.total("unchanged") + self.total("changed");
         let [old, new] = ["missing", "added"].map(|own| match paired + self.total(own) {
             1 => "1 row".to_owned(),
@@ -107,7 +115,8 @@ impl Summary {
         }
         report.section("Schema", schema);
         if self.differing_rows() == 0 && self.by_field().any(|(change, ..)| change == RETYPED) {
-            report.paragraph("With --ignore-types, a change of type is no difference.");
+            let option = spelling.switch("ignore_types");
+            report.paragraph(format!("With {option}, a change of type is no difference."));
         }
 
         let mut columns: Vec<_> =
@@ -120,7 +129,10 @@ impl Summary {
         }
         report.section("Changed columns", bars);
         if !has_key && self.total("added").min(self.total("missing")) > 0 {
-            report.paragraph("With --key, rows are paired and their changed columns shown.");
+            let option = spelling.name("key");
+            report.paragraph(format!(
+                "With {option}, rows are paired and their changed columns shown."
+            ));
         }
         report
     }
