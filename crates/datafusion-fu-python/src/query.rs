@@ -18,7 +18,7 @@ use pyo3::types::PyCapsule;
 
 use crate::engine::Engine;
 use crate::error::{Error, Result};
-use crate::export::{self, Batches, Columns};
+use crate::export::{self, Batches, Columns, Library};
 use crate::jobs::select_all;
 use crate::scope::as_view;
 use crate::task::wait;
@@ -94,9 +94,17 @@ impl Query {
         export::running(py, &self.engine, Arc::clone(self.frame()), Arc::clone(&self.columns))
     }
 
-    fn collect(&self, py: Python<'_>) -> PyResult<Batches> {
+    /// For the method of `Result` that has this name.
+    fn collect(&self, py: Python<'_>, method: &str) -> PyResult<Batches> {
+        let library = match method {
+            "arrow" => Library::PyArrow,
+            "pl" => Library::Polars,
+            _ => Library::Python,
+        };
         let (frame, columns) = (Arc::clone(self.frame()), Arc::clone(&self.columns));
-        wait(py, &self.engine, async move |_| Batches::of(DataFrame::clone(&frame), &columns).await)
+        wait(py, &self.engine, async move |_| {
+            Batches::of(DataFrame::clone(&frame), &columns, library).await
+        })
     }
 
     /// The first rows as a table for people, and whether those are all.

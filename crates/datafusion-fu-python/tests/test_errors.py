@@ -2,6 +2,7 @@ import pickle
 from pathlib import Path
 
 import datafusion_fu as fu
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -9,6 +10,10 @@ import pyarrow as pa
 import pytest
 
 FRAME = pl.DataFrame({"id": [1], "text": ["a\0b"]})
+
+
+def read(table):
+    return fu.sql("SELECT * FROM t", t=table).fetchall()
 
 
 @pytest.mark.parametrize(
@@ -36,6 +41,19 @@ FRAME = pl.DataFrame({"id": [1], "text": ["a\0b"]})
         (lambda: fu.sql("SELECT * FROM t", t=FRAME, T=FRAME), fu.QueryError, "given twice"),
         (lambda: fu.sql("INSERT INTO t VALUES (1, '')", t=FRAME), fu.QueryError, "only read"),
         (lambda: fu.sql("SELECT text::INT FROM t", t=FRAME).pl(), fu.ExecutionError, "Cannot cast"),
+        (lambda: read(pl.DataFrame({"o": pl.Series([object()], dtype=pl.Object)})), fu.QueryError, "column 'o'"),
+        (lambda: read(pl.DataFrame({"big": pl.Series([1], dtype=pl.Int128)})), fu.QueryError, 'column "big"'),
+        (lambda: read(pd.DataFrame({"p": pd.PeriodIndex(["2026-01"], freq="M")})), fu.QueryError, "periods"),
+        (lambda: read(pd.DataFrame({"a": [1]}, index=pd.Index([2], name="a"))), fu.QueryError, "rename one"),
+        (lambda: read(duckdb.sql(f"SELECT {2**127 - 1}::HUGEINT AS h")), fu.ExecutionError, 'column "h"'),
+        (lambda: fu.sql("SELECT INTERVAL '1 month' AS m").pl(), fu.ExecutionError, 'column "m"'),
+        (
+            lambda: fu.sql("SELECT * FROM t", t=duckdb.sql("SELECT union_value(a := 1) u")).pl(),
+            fu.ExecutionError,
+            '"u"',
+        ),
+        (lambda: fu.sql("SELECT $n AS n", params={"n": 10**40}).pl(), fu.ExecutionError, 'column "n"'),
+        (lambda: fu.sql("SELECT DATE '9999-12-31' + 1 AS d").fetchall(), fu.ExecutionError, "column 'd'"),
         (lambda: fu.dedup(FRAME, key="id"), fu.QueryError, "latest"),
         (lambda: fu.dedup(FRAME, key=[], latest="id"), fu.QueryError, "at least one"),
         (lambda: fu.dedup(FRAME, key=pl.col("id"), latest="id"), fu.QueryError, "dedup: key takes a column's name"),

@@ -134,7 +134,7 @@ def test_parameters_stand_in_filters_paths_and_lists():
     frame = pl.DataFrame({"code": ["7", "007"], "at": [dt.datetime(2026, 1, 1), dt.datetime(2026, 1, 3)]})
     ask = lambda test, **params: fu.sql(f"SELECT code FROM t WHERE {test}", t=frame, params=params).fetchall()
     assert ask("code = $c", c="7") == [("7",)]
-    assert ask("code = ANY($codes)", codes=["007", "x"]) == [("007",)]
+    assert ask("code = ANY($codes)", codes=np.array(["007", "x"])) == [("007",)]
     assert ask("at > $day + $more", day=dt.date(2026, 1, 1), more=dt.timedelta(hours=47)) == [("007",)]
     fu.sql("COPY t TO $path", t=frame, params={"path": Path("it's.parquet")})
     assert fu.sql("SELECT count(*) FROM read_parquet($path)", params={"path": "it's.parquet"}).fetchall() == [(2,)]
@@ -187,7 +187,7 @@ def test_results_are_written_as_copy_writes_them():
     ordered = fu.sql("SELECT * FROM t ORDER BY n DESC", t=frame)
     assert ordered.write_parquet("a.parquet") == 50_000
     assert pl.read_parquet("a.parquet").equals(frame.reverse())
-    ordered.write_csv(Path("a.txt"), delimiter=";", has_header=False)
+    ordered.write_csv(Path("a.txt"), delimiter=";", has_header=False, null_value=None)
     assert Path("a.txt").read_text().startswith("49999;1\n49998;0\n")
     ordered.write_json("a.ndjson")
     assert pl.read_ndjson("a.ndjson").equals(frame.reverse())

@@ -9,6 +9,7 @@ import pandas as pd
 import polars as pl
 import polars.testing
 import pyarrow as pa
+import pyarrow.parquet
 import pytest
 
 NOON = dt.datetime(2026, 7, 1, 12, 0, 0, 5)
@@ -36,6 +37,8 @@ ARROW = {
     "large list": pa.array([[LONG], None, ["x", None]], pa.large_list(pa.string())),
     "pair": pa.array([[1, 2], None, [3, None]], pa.list_(pa.int32(), 2)),
     "struct": pa.array([{"A b": [1], "c": LONG}, None, {"A b": None, "c": "x"}]),
+    "deep struct": pa.array([{"a": {"b": {"c": 1}}}, None, {"a": {"b": None}}]),
+    "list of structs": pa.array([[{"a": {"b": 1}}], None, [None, {"a": None}]]),
     "map": pa.array([[("k", 1)], None, []], pa.map_(pa.string(), pa.int64())),
 }
 
@@ -53,7 +56,7 @@ def test_arrow_types_survive(name, rows):
     table = pa.table({"Row Id": np.arange(rows + 5), name: many(ARROW[name], rows + 5)}).slice(5)
     latest = fu.dedup(table, key="Row Id", latest="Row Id")
     for result in [fu.sql("SELECT * FROM t", t=table), fu.sql('SELECT * FROM t ORDER BY "Row Id"', t=latest)]:
-        got = result.arrow()
+        got = pa.table(result) if name == "view" else result.arrow()
         got.validate(full=True)
         assert got.schema.types == table.schema.types and got.column_names == table.column_names
         assert got.to_pylist() == table.to_pylist()
@@ -139,3 +142,37 @@ def test_categories_that_differ_between_batches_or_are_many_come_back():
 def test_a_field_of_a_null_struct_is_null():
     hidden = pa.StructArray.from_arrays([pa.array([1, 2])], ["x"], mask=pa.array([False, True]))
     assert fu.sql("SELECT s.x FROM t", t=pa.table({"s": hidden})).fetchall() == [(1,), (None,)]
+
+
+def test_no_frame_shares_memory_with_a_pandas_frame():
+    frame = pd.DataFrame({"n": [1, 2]})
+    result = fu.sql("SELECT * FROM t", t=frame)
+    back, edited = result.pl(), result.df()
+    frame.loc[0, "n"] = 8
+    edited.loc[1, "n"] = 9
+    assert (back["n"].to_list(), result.fetchall(), list(edited["n"])) == ([1, 2], [(1,), (2,)], [1, 9])
+
+
+def test_pyarrow_can_work_on_text_from_polars():
+    frame = pl.DataFrame({"s": ["b", "a"], "l": [[LONG], []], "c": pl.Series(["x", "y"], dtype=pl.Categorical)})
+    table = fu.sql("SELECT * FROM t", t=frame).arrow().sort_by("s")
+    pyarrow.parquet.write_table(table, "t.parquet")
+    assert pyarrow.parquet.read_table("t.parquet").to_pylist() == frame.reverse().to_dicts()
+
+
+def test_a_type_that_a_library_lacks_becomes_the_nearest():
+    result = fu.sql(
+        """SELECT $gap AS gap, INTERVAL '2 days' AS days, 1.5::DECIMAL(60, 2) AS wide,
+        arrow_cast(0, 'Timestamp(Microsecond, Some("+05:30"))') AS at""",
+        params={"gap": dt.timedelta(hours=25)},
+    )
+    want = (dt.timedelta(hours=25), dt.timedelta(2), 1.5, dt.datetime.fromtimestamp(0, dt.timezone.utc))
+    assert result.pl().rows() == result.fetchall() == [tuple(result.df().iloc[0])] == [want]
+
+
+def test_categories_that_are_no_text_keep_their_values():
+    times = pd.to_datetime([NOON, NOON]).tz_localize("Europe/Oslo")
+    frame = pd.DataFrame({"bin": pd.cut([1, 3], [0, 2, 4]), "at": pd.Categorical(times), "n": pd.Categorical([5, 4])})
+    got = fu.sql("SELECT * FROM t", t=frame).df()
+    assert list(got["bin"]) == [{"left": 0, "right": 2}, {"left": 2, "right": 4}]
+    assert (list(got["at"]), got["n"].equals(frame["n"])) == (list(times), True)

@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeAlias
 
 from . import _native
-from ._frames import library, to_pandas
+from ._frames import library, to_pandas, to_tuples
 from ._report import in_notebook
-from ._values import Names, Path, count_of, name_list, path_of, text_of
+from ._values import Names, Path, constant, count_of, name_list, path_of
 
 if TYPE_CHECKING:
     import pandas
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import pyarrow
 
 Mode: TypeAlias = Literal["overwrite", "overwrite_partitions", "append"]
-Option: TypeAlias = str | int | bool
+Option: TypeAlias = str | int | bool | None
 
 SHOWN_ROWS = 20
 
@@ -36,7 +36,7 @@ class Result:
 
     def pl(self) -> "polars.DataFrame":
         """All rows, as a Polars frame."""
-        frame: polars.DataFrame = library("polars", "pl").DataFrame(self._query.collect())
+        frame: polars.DataFrame = library("polars", "pl").DataFrame(self._query.collect("pl"))
         return frame
 
     def df(self) -> "pandas.DataFrame":
@@ -46,7 +46,7 @@ class Result:
 
     def fetchall(self) -> list[tuple[Any, ...]]:
         """All rows, as tuples of Python's values."""
-        return list(zip(*(column.to_pylist() for column in self._table("fetchall").columns), strict=True))
+        return to_tuples(self._table("fetchall"))
 
     def show(self, max_rows: int | None = SHOWN_ROWS) -> None:
         """Prints the first rows, or with `None` all of them."""
@@ -90,7 +90,7 @@ class Result:
         raise TypeError("a Result holds no rows, and cannot be pickled or copied; call its arrow(), pl() or df()")
 
     def _table(self, method: str) -> Any:
-        return library("pyarrow", method).table(self._query.collect())
+        return library("pyarrow", method).table(self._query.collect(method))
 
     def _text(self, max_rows: int | None) -> str:
         table, is_whole = self._query.table(max_rows, False)
@@ -98,9 +98,6 @@ class Result:
 
     def _write(self, kind: str, path: Path, partition_by: Names, mode: Mode | None, options: dict[str, Option]) -> int:
         call = f"write_{kind.lower()}"
-        given = options if mode is None else {"mode": mode, **options}
-        texts = [
-            (name, text_of(name, str(own).lower() if isinstance(own, bool) else str(own)))
-            for name, own in given.items()
-        ]
+        given = {name: own for name, own in {"mode": mode, **options}.items() if own is not None}
+        texts = [(name, constant(f"{call}: {name}", own).text) for name, own in given.items()]
         return self._query.write(path_of(call, path), kind, name_list(f"{call}: partition_by", partition_by), texts)

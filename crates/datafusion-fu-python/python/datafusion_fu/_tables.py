@@ -103,15 +103,26 @@ def _open(place: str, table: Any) -> object:
         if table in _readers:
             raise ExecutionError(f"{place} is a reader that was read before, and cannot start again; make a new one")
         _readers[table] = None
+    # Polars would pass their addresses as bytes.
+    if _is_a(table, "polars", "DataFrame") and (
+        names := [name for name, own in table.schema.items() if own.is_object()]
+    ):
+        raise QueryError(f"{place} has Python objects in its column {names[0]!r}; convert or drop it")
     try:
-        return (_with_plain_index(table) if _is_a(table, "pandas", "DataFrame") else table).__arrow_c_stream__()
+        return (_snapshot(table) if _is_a(table, "pandas", "DataFrame") else table).__arrow_c_stream__()
     except Error:
         raise
     except Exception as error:
         raise QueryError(f"{place} cannot be read as Arrow: {error}") from error
 
 
-def _with_plain_index(frame: Any) -> Any:
-    """An index with a name becomes a column. One without is only the rows' numbers."""
-    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    return (frame.reset_index(named) if named else frame).reset_index(drop=True)
+def _snapshot(frame: Any) -> Any:
+    """A copy of a pandas frame, whose own memory may be edited. An index with a name becomes a column."""
+    named = [name for name in frame.index.names if name is not None]
+    for name in named:
+        if name in frame.columns and not frame.index.get_level_values(name).equals(
+            sys.modules["pandas"].Index(frame[name])
+        ):
+            raise ValueError(f"its index and a column are both called {name!r}, and differ; rename one")
+    named = [name for name in named if name not in frame.columns]
+    return (frame.reset_index(named) if named else frame).reset_index(drop=True).copy()

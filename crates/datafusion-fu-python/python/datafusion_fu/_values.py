@@ -117,9 +117,9 @@ def name_pairs(place: str, value: object) -> Node:
 def constant(place: str, value: Any, depth: int = 0) -> Node:
     if depth > MAX_NESTING:
         raise QueryError(f"{place} is nested more than {MAX_NESTING} deep; flatten it")
-    # NumPy's numbers. The item() of its times may be a bare count of nanoseconds.
-    if getattr(value, "shape", None) == () and getattr(getattr(value, "dtype", None), "kind", "") in tuple("biuf"):
-        value = value.item()
+    # NumPy's values and arrays. Its times may come as a bare count of nanoseconds.
+    if getattr(getattr(value, "dtype", None), "kind", "") in tuple("biufUO") and hasattr(value, "tolist"):
+        value = value.tolist()
     match value:
         case None:
             return Node("null")
@@ -149,6 +149,8 @@ def constant(place: str, value: Any, depth: int = 0) -> Node:
             return Node("TIME", value.isoformat())
         case datetime.timedelta():
             nanoseconds = value // datetime.timedelta(microseconds=1) * 1000 + getattr(value, "nanoseconds", 0)
+            if abs(nanoseconds) >= 2**63:
+                raise QueryError(f"{place} takes a duration of under 292 years, got {value}; use an INTERVAL of days")
             return Node("interval", f"{nanoseconds} nanoseconds")
         case Mapping():
             fields = [Node("field", text_of(place, k), [constant(place, v, depth + 1)]) for k, v in value.items()]
@@ -172,6 +174,8 @@ def _timestamp(value: datetime.datetime) -> Node:
     if text == "NaT":
         return Node("null")
     digits = 9 if getattr(value, "nanosecond", 0) else 6
-    if value.utcoffset() is None:
+    if (offset := value.utcoffset()) is None:
         return Node(f"TIMESTAMP({digits})", text)
-    return Node(f"TIMESTAMPTZ({digits})", value.astimezone(datetime.timezone.utc).isoformat())
+    # An offset with seconds, as zones had before 1900 or so, is not read.
+    has_seconds = offset % datetime.timedelta(minutes=1)
+    return Node(f"TIMESTAMPTZ({digits})", value.astimezone(datetime.timezone.utc).isoformat() if has_seconds else text)

@@ -43,6 +43,13 @@ impl Columns {
             };
             let restored = Field::clone(&given).with_name(own.name()).with_nullable(true);
             Ok(match given.data_type() {
+                // pandas cannot take the former, and loses the zone of the latter.
+                DataType::Dictionary(_, values)
+                    if values.is_nested()
+                        || matches!(**values, DataType::Timestamp(_, Some(_))) =>
+                {
+                    (plain, None)
+                }
                 DataType::Dictionary(keys, _) => match Categories::of(&given, &dictionaries)? {
                     Some(categories) => (restored, Some(categories)),
                     // Each batch gets a dictionary of its own, for which the keys may be too narrow.

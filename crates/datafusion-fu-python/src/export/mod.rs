@@ -2,13 +2,18 @@
 
 mod categories;
 mod columns;
+mod libraries;
 mod origin;
 mod running;
 
+use std::sync::Arc;
+
 use arrow::ffi::FFI_ArrowSchema;
 use arrow::ffi_stream::FFI_ArrowArrayStream;
-use datafusion::arrow::array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::array::{
+    RecordBatch, RecordBatchIterator, RecordBatchOptions, RecordBatchReader,
+};
+use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::prelude::DataFrame;
 use futures::TryStreamExt;
 use pyo3::prelude::*;
@@ -16,6 +21,7 @@ use pyo3::types::PyCapsule;
 
 use crate::error::{Error, Result};
 pub use columns::Columns;
+pub use libraries::Library;
 pub use running::running;
 
 pub fn schema_capsule<'py>(py: Python<'py>, schema: &SchemaRef) -> PyResult<Bound<'py, PyCapsule>> {
@@ -45,7 +51,7 @@ pub struct Batches {
 }
 
 impl Batches {
-    pub async fn of(frame: DataFrame, columns: &Columns) -> Result<Self> {
+    pub async fn of(frame: DataFrame, columns: &Columns, library: Library) -> Result<Self> {
         let (mut rows, mut batches) = (datafusion_fu_session::start(frame).await?, Vec::new());
         while let Some(batch) = rows.try_next().await? {
             batches.push(columns.convert(&batch)?);
@@ -54,7 +60,20 @@ impl Batches {
             // Only a batch can carry the categories.
             batches.push(columns.convert(&RecordBatch::new_empty(rows.schema()))?);
         }
-        Ok(Self { schema: columns.schema().clone(), batches })
+        let (mut fields, mut adapted) = (Vec::new(), Vec::new());
+        for (position, field) in columns.schema().fields().iter().enumerate() {
+            let chunks = batches.iter().map(|batch| Arc::clone(batch.column(position))).collect();
+            let chunks = library.adapt(field.name(), chunks)?;
+            fields.push(Field::clone(field).with_data_type(chunks[0].data_type().clone()));
+            adapted.push(chunks);
+        }
+        let schema = Arc::new(Schema::new(fields));
+        for (number, batch) in batches.iter_mut().enumerate() {
+            let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+            let columns = adapted.iter().map(|chunks| Arc::clone(&chunks[number])).collect();
+            *batch = RecordBatch::try_new_with_options(Arc::clone(&schema), columns, &options)?;
+        }
+        Ok(Self { schema, batches })
     }
 }
 

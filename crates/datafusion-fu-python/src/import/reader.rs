@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use arrow::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi_and_data_type};
 use arrow::ffi_stream::FFI_ArrowArrayStream;
-use datafusion::arrow::array::{Array, RecordBatch, RecordBatchOptions, StructArray};
-use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
+use datafusion::arrow::array::{Array, ArrayData, RecordBatch, RecordBatchOptions, StructArray};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::arrow::error::ArrowError;
 use datafusion::common::{Result, exec_datafusion_err};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
@@ -38,12 +39,18 @@ impl Reader {
             // SAFETY: the stream is not released, and `schema` is ours to fill.
             let status = unsafe { get_schema(&raw mut stream, &raw mut schema) };
             check(status, &mut stream)?;
+            if schema.format() != "+s" {
+                return Err("it is one column, and no frame".into());
+            }
+            if let Some(own) = schema.children().find(|own| Field::try_from(*own).is_err()) {
+                let name = own.name().unwrap_or_default();
+                return Err(format!("its column {name:?} has a library's own type").into());
+            }
             Ok((stream, Arc::new(Schema::try_from(&schema)?)))
         };
         let (stream, schema) = open().map_err(|cause| {
             Error::query(format!(
-                "{name} is no table of Arrow's types ({cause}); pass a frame, and cast or drop \
-                 any column that has a library's own type"
+                "{name} cannot be read as a table: {cause}; pass a frame, and cast or drop any column that Arrow has no type for"
             ))
         })?;
         Ok(Self { name, stream, schema })
@@ -64,10 +71,11 @@ impl Reader {
         }
         let row_type = DataType::Struct(self.schema.fields().clone());
         // SAFETY: by Arrow's protocol, each array of a stream has the type of the stream's schema.
-        let rows = StructArray::from(unsafe {
+        let rows = unsafe {
             drop_buffers_of_nulls(&mut array, &row_type);
             from_ffi_and_data_type(array, row_type)?
-        });
+        };
+        let rows = StructArray::from(without_struct_offsets(&rows, 0, rows.len())?);
         if rows.null_count() > 0 {
             return Err("a whole row is NULL; pass a frame, and not a column of structs".into());
         }
@@ -107,6 +115,29 @@ unsafe fn drop_buffers_of_nulls(array: &mut FFI_ArrowArray, data_type: &DataType
         // SAFETY: a valid array points to this many children, each valid for its field.
         unsafe { drop_buffers_of_nulls(&mut **array.children.add(index), field.data_type()) };
     }
+}
+
+/// These rows of `data`, with the offset of each struct moved to its fields. Arrow would apply it
+/// twice to a struct within a struct.
+fn without_struct_offsets(
+    data: &ArrayData,
+    start: usize,
+    count: usize,
+) -> Result<ArrayData, ArrowError> {
+    let children = data.child_data().iter();
+    if let DataType::Struct(_) = data.data_type() {
+        let children =
+            children.map(|own| without_struct_offsets(own, data.offset() + start, count));
+        let builder = ArrayData::builder(data.data_type().clone()).len(count);
+        let nulls = data.nulls().map(|nulls| nulls.slice(start, count));
+        return builder.nulls(nulls).child_data(children.collect::<Result<_, _>>()?).build();
+    }
+    let slice = data.slice(start, count);
+    if !children.clone().any(|own| own.data_type().is_nested()) {
+        return Ok(slice);
+    }
+    let children = children.map(|own| without_struct_offsets(own, 0, own.len()));
+    slice.into_builder().child_data(children.collect::<Result<_, _>>()?).build()
 }
 
 impl Iterator for Reader {

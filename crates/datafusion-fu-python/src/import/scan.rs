@@ -110,11 +110,17 @@ impl DataSource for Scan {
                 move |start| Result::<_>::Ok((batch.clone(), start..rows.min(start + size)));
             stream::iter((0..rows).step_by(size).map(slice))
         });
-        let (columns, schema) = (self.columns.clone(), Arc::clone(&self.schema));
+        let (name, columns, schema) =
+            (self.name.clone(), self.columns.clone(), Arc::clone(&self.schema));
         let plain = slices.try_flatten().map(move |slice| {
             let (batch, rows) = slice?;
             count.add(rows.len());
-            let slice = |column: &usize| plain_slice(batch.column(*column), rows.clone());
+            let slice = |column: &usize| {
+                plain_slice(batch.column(*column), rows.clone()).map_err(|cause| {
+                    let column = batch.schema_ref().field(*column).name();
+                    exec_datafusion_err!("{name}: the column {column:?} has a value that its type does not allow ({cause}); cast it to text")
+                })
+            };
             let columns = columns.iter().map(slice).collect::<Result<_, _>>()?;
             let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
             Ok(RecordBatch::try_new_with_options(Arc::clone(&schema), columns, &options)?)

@@ -13,7 +13,9 @@ use datafusion::arrow::array::{
 };
 use datafusion::arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 use datafusion::arrow::compute::{cast, take};
-use datafusion::arrow::datatypes::{ByteArrayType, ByteViewType, DataType, FieldRef};
+use datafusion::arrow::datatypes::{
+    ByteArrayType, ByteViewType, DataType, Decimal128Type, FieldRef,
+};
 use datafusion::arrow::error::ArrowError;
 use datafusion_fu_files::with_nulls_shown;
 
@@ -42,6 +44,10 @@ pub fn plain_slice(column: &ArrayRef, rows: Range<usize>) -> Result<ArrayRef> {
 
 fn narrowed(array: &ArrayRef) -> Result<ArrayRef> {
     use DataType::*;
+    // DuckDB passes a HUGEINT as one, and a 39th digit would be cut when it is printed.
+    if let Decimal128(digits @ 38, _) = array.data_type() {
+        array.as_primitive::<Decimal128Type>().validate_decimal_precision(*digits)?;
+    }
     let nulls = array.nulls().map(|nulls| NullBuffer::new(bits(nulls.inner())));
     Ok(match array.data_type() {
         Boolean => Arc::new(BooleanArray::new(bits(array.as_boolean().values()), nulls)),

@@ -45,6 +45,13 @@ impl ForeignTable {
                 "{name} has two columns called {twice:?}; rename one"
             )));
         }
+        let is_period = |own: &&FieldRef| own.extension_type_name() == Some("pandas.period");
+        if let Some(column) = given.fields().iter().find(is_period).map(|own| own.name()) {
+            return Err(Error::query(format!(
+                "{name}: the column {column:?} holds periods, which Arrow stores as bare numbers; \
+                 convert it with .dt.to_timestamp() or .astype(str)"
+            )));
+        }
         let plain = |own: &FieldRef| Field::new(own.name(), plain_type(own.data_type()), true);
         let schema = Schema::new(given.fields().iter().map(plain).collect::<Fields>()).into();
         Ok(Self { name, given, schema, rows: Arc::new(rows) })
