@@ -93,6 +93,7 @@ JOBS: dict[str, tuple[list[str], dict[str, list[str]], str]] = {
 def work(folder: str, job: str, code: str, runs: int) -> None:
     names: dict[str, Any] = {}
     exec("import datafusion_fu as fu, duckdb, polars as pl; c = pl.col", names)  # noqa: S102
+    names["duckdb"].sql("SET enable_progress_bar = false")
     tables, _, checksums = JOBS[job]
     names |= {table: names["pl"].read_parquet(f"{folder}/{table}.parquet") for table in tables}
     times = []

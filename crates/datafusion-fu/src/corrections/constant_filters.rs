@@ -2,16 +2,14 @@
 //! which has a row for its total even if it is given none.
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
+use datafusion::logical_expr::utils::{conjunction, split_conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 
 use super::guard::{self, Guard, LogicalGuard};
 use super::walk::{add_column, has_node, is_call, over_wider_input, pinned};
 use crate::planner::rule::Rewritten;
-use datafusion::logical_expr::utils::split_conjunction;
 
 pub(super) fn kept_above(node: LogicalPlan) -> Rewritten {
-    let has_total = |node: &LogicalPlan| matches!(node, LogicalPlan::Aggregate(own) if matches!(own.group_expr[..], [] | [Expr::GroupingSet(_)]));
     let LogicalPlan::Filter(filter) = &node else { return Ok(Transformed::no(node)) };
     let is_open = |part: &Expr| Ok(matches!(part, Expr::ScalarSubquery(_) | Expr::Placeholder(_)));
     if !filter.predicate.exists(is_open)? || !has_node(&filter.input, has_total) {
@@ -20,11 +18,7 @@ pub(super) fn kept_above(node: LogicalPlan) -> Rewritten {
     over_wider_input(node, |test, input| {
         let (mut terms, mut has_changed) = (split_conjunction_owned(test), false);
         for term in &mut terms {
-            if !term.any_column_refs()
-                && !term.contains_outer()
-                && term.exists(is_open)?
-                && !is_call(term, "fu_pinned")
-            {
+            if !term.any_column_refs() && !term.contains_outer() && !is_call(term, "fu_pinned") {
                 (*term, has_changed) =
                     (add_column(input, pinned().call(vec![term.clone()]))?, true);
             }
@@ -45,6 +39,10 @@ fn is_above_a_total(mut node: &LogicalPlan) -> bool {
             split_conjunction(&filter.predicate).iter().any(|term| !term.any_column_refs());
         node = &filter.input;
     }
-    is_constant
-        && matches!(node, LogicalPlan::Aggregate(groups) if matches!(groups.group_expr[..], [] | [Expr::GroupingSet(_)]))
+    is_constant && has_total(node)
+}
+
+fn has_total(node: &LogicalPlan) -> bool {
+    let LogicalPlan::Aggregate(groups) = node else { return false };
+    matches!(groups.group_expr[..], [] | [Expr::GroupingSet(_)])
 }

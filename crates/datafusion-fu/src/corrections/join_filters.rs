@@ -23,8 +23,9 @@ pub(super) const GUARD: PhysicalGuard = Guard("FilterPushdown(Post)", |plan, rul
 /// `may_be_skipped` says that some partitions of `node` may be read and others not.
 #[recursive::recursive]
 fn corrected(node: Plan, may_be_skipped: bool) -> Result<Plan> {
-    let mode = node.downcast_ref::<HashJoinExec>().map(|join| *join.partition_mode());
-    let has_nested_key = node.downcast_ref::<HashJoinExec>().is_some_and(|join| {
+    let join = node.downcast_ref::<HashJoinExec>();
+    let mode = join.map(|join| *join.partition_mode());
+    let has_nested_key = join.is_some_and(|join| {
         join.on()
             .iter()
             .any(|(key, _)| key.data_type(&join.left().schema()).is_ok_and(|own| own.is_nested()))
