@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::datatypes::UInt64Type;
+use datafusion::datasource::ViewTable;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{DataFrame, Expr};
 use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement};
 use datafusion::sql::sqlparser::ast::Value;
-use datafusion_fu_files::{Parameters, PendingWrites, keep_order};
+use datafusion_fu_files::{NamedTable, Parameters, PendingWrites, keep_order};
 use datafusion_fu_session::output::{Format, Printer, html_fragment};
 use datafusion_fu_session::{collect, start};
 use futures::TryStreamExt;
@@ -20,7 +21,6 @@ use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::export::{self, Batches, Columns, Library};
 use crate::jobs::select_all;
-use crate::scope::as_view;
 use crate::task::wait;
 
 #[pyclass(frozen, module = "datafusion_fu._native")]
@@ -166,6 +166,10 @@ impl Query {
             Ok(counts.column(0).as_primitive::<UInt64Type>().iter().flatten().sum())
         })
     }
+}
+
+pub fn as_view(frame: &DataFrame) -> NamedTable {
+    NamedTable::Provider(Arc::new(ViewTable::new(frame.logical_plan().clone(), None)))
 }
 
 async fn run_now(frame: DataFrame, writes: &Arc<PendingWrites>) -> Result<RecordBatch> {

@@ -4,8 +4,6 @@ use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
-use datafusion::datasource::ViewTable;
-use datafusion::prelude::DataFrame;
 use datafusion_fu_files::{NamedTable, Parameters, looks_like_path};
 use datafusion_fu_session::Session;
 use pyo3::prelude::*;
@@ -13,7 +11,7 @@ use pyo3::prelude::*;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::import::Table;
-use crate::query::Query;
+use crate::query::{Query, as_view};
 use crate::syntax::Node;
 
 /// `Scope` of `_tables.py`.
@@ -29,10 +27,6 @@ enum Source {
     Text(String),
     Table(Py<Table>),
     Query(Py<Query>),
-}
-
-pub fn as_view(frame: &DataFrame) -> NamedTable {
-    NamedTable::Provider(Arc::new(ViewTable::new(frame.logical_plan().clone(), None)))
 }
 
 impl Scope {
