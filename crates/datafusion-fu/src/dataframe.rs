@@ -6,10 +6,10 @@ use datafusion::prelude::DataFrame;
 
 use crate::functions::diff::Report;
 use crate::functions::enrich::{outer_join, report};
+use crate::functions::events::sessions::Grain;
 use crate::functions::sample::listed;
-use crate::functions::sessions::Grain;
 use crate::register::install;
-use crate::{Dedup, Diff, Sessions};
+use crate::{AsofJoin, Changes, Dedup, Diff, FillGaps, Funnel, Retention, Sessions};
 
 mod sealed {
     pub trait Sealed {}
@@ -44,6 +44,27 @@ pub trait DataFrameExt: sealed::Sealed {
 
     /// Gives one row per session, as SQL's `sessions` does.
     fn sessions(self, sessions: Sessions) -> Result<DataFrame>;
+
+    /// Gives how far each key gets through some steps, as SQL's `funnel` does.
+    fn funnel(self, funnel: Funnel) -> Result<DataFrame>;
+
+    /// Counts the keys that reach each step, as SQL's `funnel_summary` does.
+    fn funnel_summary(self, funnel: Funnel) -> Result<DataFrame>;
+
+    /// Counts the keys of each cohort that are active in each later period, as SQL's `retention` does.
+    fn retention(self, retention: Retention) -> Result<DataFrame>;
+
+    /// Gives each key's current row from a change log, as SQL's `apply_changes` does.
+    fn apply_changes(self, changes: Changes) -> Result<DataFrame>;
+
+    /// Gives each key's versions from a change log, as SQL's `change_history` does.
+    fn change_history(self, changes: Changes) -> Result<DataFrame>;
+
+    /// Adds to each row the row of `right` that is closest in time, as SQL's `asof_join` does.
+    fn asof_join(self, right: DataFrame, join: AsofJoin) -> Result<DataFrame>;
+
+    /// Adds a row for each missing step of a time series, as SQL's `fill_gaps` does.
+    fn fill_gaps(self, gaps: FillGaps) -> Result<DataFrame>;
 
     /// Gives one row per difference between this frame and `new`, as SQL's `table_diff` does.
     fn table_diff(self, new: DataFrame, diff: Diff) -> Result<DataFrame>;
@@ -88,6 +109,34 @@ impl DataFrameExt for DataFrame {
 
     fn sessions(self, sessions: Sessions) -> Result<DataFrame> {
         with_plan(self, |table| sessions.plan(table, Grain::PerSession))
+    }
+
+    fn funnel(self, funnel: Funnel) -> Result<DataFrame> {
+        with_plan(self, |table| funnel.plan(table))
+    }
+
+    fn funnel_summary(self, funnel: Funnel) -> Result<DataFrame> {
+        with_plan(self, |table| funnel.plan_summary(table))
+    }
+
+    fn retention(self, retention: Retention) -> Result<DataFrame> {
+        with_plan(self, |table| retention.plan(table))
+    }
+
+    fn apply_changes(self, changes: Changes) -> Result<DataFrame> {
+        with_plan(self, |table| changes.plan_current(table))
+    }
+
+    fn change_history(self, changes: Changes) -> Result<DataFrame> {
+        with_plan(self, |table| changes.plan_history(table))
+    }
+
+    fn asof_join(self, right: DataFrame, join: AsofJoin) -> Result<DataFrame> {
+        with_plan(self, |left| join.plan([left, right.into_unoptimized_plan()]))
+    }
+
+    fn fill_gaps(self, gaps: FillGaps) -> Result<DataFrame> {
+        with_plan(self, |table| gaps.plan(table))
     }
 
     fn table_diff(self, new: DataFrame, diff: Diff) -> Result<DataFrame> {

@@ -1,5 +1,6 @@
 //! The function pack that Apache DataFusion lacks: keep the latest row per key, cut sessions,
-//! sample by key, diff tables, count distinct values up to a cap, take repeatable quantiles, and
+//! count funnels and retention, apply change logs, join as of a time, fill gaps, sample by key,
+//! diff tables, count distinct values up to a cap, take repeatable quantiles, and
 //! see why a row was filtered out. [`reference`](mod@reference) lists these and the rest of Apache
 //! DataFu.
 //!
@@ -43,7 +44,12 @@ mod udf;
 pub use dataframe::DataFrameExt;
 pub use functions::dedup::Dedup;
 pub use functions::diff::{Columns, Diff};
-pub use functions::sessions::Sessions;
+pub use functions::events::asof::AsofJoin;
+pub use functions::events::changes::Changes;
+pub use functions::events::funnel::Funnel;
+pub use functions::events::gaps::FillGaps;
+pub use functions::events::retention::Retention;
+pub use functions::events::sessions::Sessions;
 pub use planner::table_function::ordered_by;
 pub use register::{SessionStateBuilderExt, expand_table_arguments, register_all};
 
@@ -60,9 +66,9 @@ pub mod expr_fn {
     pub use crate::functions::diff::tuple_diff;
     pub use crate::functions::distinct::count_distinct_up_to;
     pub use crate::functions::enrich::check;
+    pub use crate::functions::events::sessions::{session_count, sessionize};
     pub use crate::functions::quantile::{
         streaming_median, streaming_quantile, streaming_quantile_bounds,
     };
     pub use crate::functions::sample::sample_by_key;
-    pub use crate::functions::sessions::{session_count, sessionize};
 }

@@ -20,7 +20,7 @@ pub(crate) static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     let mut registry = Registry::new();
     for add_to in [
         functions::dedup::add_to,
-        functions::sessions::add_to,
+        functions::events::add_to,
         functions::distinct::add_to,
         functions::quantile::add_to,
         functions::sample::add_to,
@@ -43,7 +43,8 @@ pub(crate) static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     registry
 });
 
-/// Rewrites each bare name or `'path'` that is a table argument into `(SELECT * FROM ...)`.
+/// Rewrites each bare name or `'path'` that is a table argument into `(SELECT * FROM ...)`, and puts
+/// each `ASOF JOIN` in the parentheses without which the pack does not get to plan it.
 ///
 /// DataFusion awaits only the tables that it sees in `FROM`. In-memory catalogs need no waiting,
 /// but a host with paths or remote catalogs calls this between parsing and planning:
@@ -58,6 +59,7 @@ pub(crate) static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
 /// }
 /// ```
 pub fn expand_table_arguments(statement: &mut Statement) {
+    functions::events::asof::nest_joins(statement);
     table_function::expand_table_arguments(&REGISTRY.table_functions, statement);
 }
 
@@ -109,6 +111,9 @@ impl SessionStateBuilderExt for SessionStateBuilder {
             self.relation_planners()
                 .get_or_insert_default()
                 .push(Arc::new(TableFunctionPlanner(&REGISTRY.table_functions)));
+            self.relation_planners()
+                .get_or_insert_default()
+                .extend(REGISTRY.relation_planners.iter().cloned());
             self.expr_planners()
                 .get_or_insert_default()
                 .extend(REGISTRY.expr_planners.iter().cloned());

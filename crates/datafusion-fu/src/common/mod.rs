@@ -9,3 +9,4 @@ pub mod random;
 pub mod suggest;
 pub mod types;
 pub mod units;
+pub mod zones;

@@ -1,7 +1,7 @@
 //! Reads constant amounts, such as a session's gap, exactly and in the unit of a column.
 
 use datafusion::arrow::compute::kernels::cast_utils::parse_interval_month_day_nano;
-use datafusion::arrow::datatypes::{DataType, IntervalUnit, TimeUnit, i256};
+use datafusion::arrow::datatypes::{DataType, IntervalMonthDayNano, IntervalUnit, TimeUnit, i256};
 use datafusion::common::ScalarValue;
 
 const NANOS_PER_DAY: i128 = 86_400_000_000_000;
@@ -28,10 +28,41 @@ pub(crate) type Problem = &'static str;
 const NEEDS_UNIT: Problem = "be an interval, or text with a unit for each number";
 const NEGATIVE: Problem = "not be negative";
 
+/// An amount of time whose months and days follow a calendar.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Interval {
+    pub months: i128,
+    pub days: i128,
+    pub nanos: i128,
+}
+
+impl Interval {
+    fn add(&mut self, other: IntervalMonthDayNano) {
+        self.months += i128::from(other.months);
+        self.days += i128::from(other.days);
+        self.nanos += i128::from(other.nanoseconds);
+    }
+
+    /// In nanoseconds, with days of 24 hours and months of average length.
+    pub fn length(self) -> i128 {
+        self.months * 2_629_746_000_000_000 + self.days * NANOS_PER_DAY + self.nanos
+    }
+}
+
 /// An interval, a duration or text with units, in nanoseconds.
 pub(crate) fn elapsed_nanos(amount: &ScalarValue) -> Result<i128, Problem> {
-    let nanos = match (amount, amount.try_as_str()) {
-        (_, Some(Some(text))) => parse_text(text)?,
+    match interval(amount)? {
+        own if own.months != 0 => Err(NO_MONTHS),
+        own if own.length() < 0 => Err(NEGATIVE),
+        own => Ok(own.length()),
+    }
+}
+
+/// An interval, a duration or text with units.
+pub(crate) fn interval(amount: &ScalarValue) -> Result<Interval, Problem> {
+    let mut whole = Interval::default();
+    whole.nanos = match (amount, amount.try_as_str()) {
+        (_, Some(Some(text))) => return parse_text(text),
         (ScalarValue::DurationSecond(Some(n)), _) => i128::from(*n) * 1_000_000_000,
         (ScalarValue::DurationMillisecond(Some(n)), _) => i128::from(*n) * 1_000_000,
         (ScalarValue::DurationMicrosecond(Some(n)), _) => i128::from(*n) * 1_000,
@@ -39,33 +70,27 @@ pub(crate) fn elapsed_nanos(amount: &ScalarValue) -> Result<i128, Problem> {
         _ if matches!(amount.data_type(), DataType::Interval(_)) => {
             match amount.cast_to(&DataType::Interval(IntervalUnit::MonthDayNano)) {
                 Ok(ScalarValue::IntervalMonthDayNano(Some(interval))) => {
-                    fixed_length(interval.months, interval.days, interval.nanoseconds)?
+                    whole.add(interval);
+                    return Ok(whole);
                 }
                 _ => return Err(NEEDS_UNIT),
             }
         }
         _ => return Err(NEEDS_UNIT),
     };
-    if nanos < 0 { Err(NEGATIVE) } else { Ok(nanos) }
+    Ok(whole)
 }
 
 const NO_MONTHS: Problem = "have a fixed length, which months and years do not";
 
-fn fixed_length(months: i32, days: i32, nanos: i64) -> Result<i128, Problem> {
-    match months {
-        0 => Ok(i128::from(days) * NANOS_PER_DAY + i128::from(nanos)),
-        _ => Err(NO_MONTHS),
-    }
-}
-
 /// Arrow parses each amount. It cannot be given the whole text, since it reads a bare number as
 /// months and half a month as 15 days.
-fn parse_text(text: &str) -> Result<i128, Problem> {
+fn parse_text(text: &str) -> Result<Interval, Problem> {
     let mut rest = text.trim();
     if rest.starts_with('-') {
         return Err(NEGATIVE);
     }
-    let mut nanos = None;
+    let mut whole = None::<Interval>;
     while !rest.is_empty() {
         let (amount, unit);
         (amount, rest) = split_while(rest, |c| c.is_ascii_digit() || c == '.');
@@ -79,19 +104,21 @@ fn parse_text(text: &str) -> Result<i128, Problem> {
             "h" | "hr" | "hrs" | "hour" | "hours" => "hours",
             "d" | "day" | "days" => "days",
             "w" | "week" | "weeks" => "weeks",
-            "mo" | "mon" | "mons" | "month" | "months" | "y" | "yr" | "yrs" | "year" | "years" => {
-                return Err(NO_MONTHS);
-            }
+            "mo" | "mon" | "mons" | "month" | "months" => "months",
+            "y" | "yr" | "yrs" | "year" | "years" => "years",
             _ => return Err(NEEDS_UNIT),
         };
         if amount.is_empty() {
             return Err(NEEDS_UNIT);
         }
+        if matches!(unit, "months" | "years") && amount.contains('.') {
+            return Err(NO_MONTHS);
+        }
         let part = parse_interval_month_day_nano(&format!("{amount} {unit}"))
             .map_err(|_| "have amounts that an interval can hold")?;
-        *nanos.get_or_insert(0) += fixed_length(part.months, part.days, part.nanoseconds)?;
+        whole.get_or_insert_default().add(part);
     }
-    nanos.ok_or(NEEDS_UNIT)
+    whole.ok_or(NEEDS_UNIT)
 }
 
 fn split_while(text: &str, test: impl Fn(char) -> bool) -> (&str, &str) {

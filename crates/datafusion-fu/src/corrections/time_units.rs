@@ -10,7 +10,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, Operator, ScalarUDF, lit};
 use datafusion::sql::sqlparser::ast::{self, TypedString};
 
 use super::walk::{Changed, Context, Syntax, binary, compared, is_call, is_constant};
-use super::zones::is_utc;
+use crate::common::zones::is_utc;
 use crate::udf::Internal;
 
 /// A literal that nanoseconds cannot hold is in microseconds.

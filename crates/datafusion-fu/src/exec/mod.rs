@@ -8,6 +8,7 @@ pub mod aggregate;
 mod build_probe;
 mod context;
 pub mod intervals;
+pub mod keyed;
 mod limit;
 mod lookups;
 pub mod matching;

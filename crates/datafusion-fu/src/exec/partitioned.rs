@@ -42,9 +42,14 @@ pub(crate) trait Operator: Debug + Display + Send + Sync {
         1.0
     }
 
-    /// Whether output rows that agree on these columns come one after another.
-    fn keeps_together(&self, _columns: &[usize]) -> bool {
+    /// Whether output rows that agree on these values come one after another.
+    fn keeps_together(&self, _values: &[Arc<dyn PhysicalExpr>]) -> bool {
         false
+    }
+
+    /// A plan that holds no rows, if `input` is in an order that allows one.
+    fn streamed(&self, _input: &Plan, _schema: SchemaRef) -> Result<Option<Plan>> {
+        Ok(None)
     }
 }
 
@@ -114,8 +119,8 @@ impl PartitionedExec {
         Arc::new(Self { operator, input, properties, metrics, shared })
     }
 
-    pub(super) fn keeps_together(&self, columns: &[usize]) -> bool {
-        self.operator.keeps_together(columns)
+    pub(super) fn operator(&self) -> &dyn Operator {
+        self.operator.as_ref()
     }
 
     fn start(&self, context: Arc<TaskContext>) -> Result<BoxFuture<'static, Result<Arc<Output>>>> {

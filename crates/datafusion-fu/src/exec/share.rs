@@ -30,15 +30,23 @@ use super::{PartitionedExec, Plan};
 
 const BATCHES_PER_THREAD: usize = 4;
 
-/// Acts only below a [`PartitionedExec`], which drains all partitions at once and in any order.
+/// Acts only below a [`PartitionedExec`], which drains all partitions at once and in any order. If
+/// that can stream its input as it was before it was dealt out, it does so instead. The rule comes
+/// last, so no other changes that order.
 #[derive(Debug)]
 pub(crate) struct ShareInputs;
 
 impl PhysicalOptimizerRule for ShareInputs {
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        let swap = |node: Plan| match node.is::<PartitionedExec>() {
-            true => node.map_children(shared),
-            false => Ok(Transformed::no(node)),
+        let swap = |node: Plan| {
+            let Some(ours) = node.downcast_ref::<PartitionedExec>() else {
+                return Ok(Transformed::no(node));
+            };
+            let undealt = redealt(Arc::clone(ours.children()[0]), |input, _| Arc::clone(input))?;
+            match ours.operator().streamed(&undealt.data, node.schema())? {
+                Some(streamed) => Ok(Transformed::yes(streamed)),
+                None => node.map_children(|input| redealt(input, ShareExec::plan)),
+            }
         };
         plan.transform_up(swap).data()
     }
@@ -52,15 +60,16 @@ impl PhysicalOptimizerRule for ShareInputs {
     }
 }
 
-fn shared(plan: Plan) -> Result<Transformed<Plan>> {
+/// `plan`, with what `deal` makes of the input of its round-robin in place of that.
+fn redealt(plan: Plan, deal: fn(&Plan, &Arc<PlanProperties>) -> Plan) -> Result<Transformed<Plan>> {
     if plan.is::<ProjectionExec>() || plan.is::<FilterExec>() {
-        return plan.map_children(shared);
+        return plan.map_children(|input| redealt(input, deal));
     }
     if let Some(dealer) = plan.downcast_ref::<RepartitionExec>()
         && matches!(dealer.partitioning(), Partitioning::RoundRobinBatch(_))
         && dealer.input().output_partitioning().partition_count() == 1
     {
-        return Ok(Transformed::yes(ShareExec::plan(dealer.input(), plan.properties())));
+        return Ok(Transformed::yes(deal(dealer.input(), plan.properties())));
     }
     Ok(Transformed::no(plan))
 }

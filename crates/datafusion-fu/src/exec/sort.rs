@@ -184,7 +184,7 @@ impl Sorter {
     }
 }
 
-fn with_own_text(rows: &RecordBatch) -> Result<RecordBatch> {
+pub(super) fn with_own_text(rows: &RecordBatch) -> Result<RecordBatch> {
     let columns = rows.columns().iter().map(gc_views).try_collect()?;
     Ok(RecordBatch::try_new(rows.schema(), columns)?)
 }

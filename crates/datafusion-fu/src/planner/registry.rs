@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::logical_expr::planner::ExprPlanner;
+use datafusion::logical_expr::planner::{ExprPlanner, RelationPlanner};
 use datafusion::logical_expr::{AggregateUDF, HigherOrderUDF, ScalarUDF, WindowUDF};
 use datafusion::optimizer::OptimizerRule;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -40,6 +40,7 @@ pub(crate) struct Registry {
     pub rules: Vec<(Place, Arc<dyn OptimizerRule + Send + Sync>)>,
     pub physical_rules: Vec<(Place, Arc<dyn PhysicalOptimizerRule + Send + Sync>)>,
     pub expr_planners: Vec<Arc<dyn ExprPlanner>>,
+    pub relation_planners: Vec<Arc<dyn RelationPlanner>>,
     /// One entry per public function. Names that start with `fu_` are internal and have none.
     pub docs: Vec<FunctionDoc>,
 }

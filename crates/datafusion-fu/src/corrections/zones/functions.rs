@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use chrono::{DateTime, Months, NaiveDateTime, Offset, TimeDelta, TimeZone};
-use datafusion::arrow::array::timezone::Tz;
+use chrono::{DateTime, Months, NaiveDateTime, TimeDelta};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int64Array};
 use datafusion::arrow::compute::kernels::zip::zip;
 use datafusion::arrow::compute::{CastOptions, cast, cast_with_options, is_not_null, nullif};
@@ -13,36 +12,13 @@ use datafusion::arrow::datatypes::{
 use datafusion::common::{Result, exec_datafusion_err, internal_err, plan_err};
 use datafusion::logical_expr::{ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF};
 
-use super::UTC;
+use crate::common::zones::{UTC, offset_of_instant, offset_of_local, zone_named};
 use crate::udf::Internal;
 
 const NANOSECONDS_PER_SECOND: i64 = 1_000_000_000;
 
 pub(in crate::corrections) fn udfs() -> [ScalarUDF; 4] {
     [at_time_zone_as_written(), at_time_zone(), to_instant(), add_interval()]
-}
-
-fn zone_named(name: &str) -> Result<Tz> {
-    name.parse().map_err(|_| {
-        exec_datafusion_err!(
-            "there is no time zone '{name}'; write it as in 'Europe/Berlin' or '+01:00'"
-        )
-    })
-}
-
-/// In seconds. A time that a clock change skips has the offset from before it, and one that it
-/// doubles has the later instant.
-fn offset_of_local(zone: &Tz, local: NaiveDateTime) -> i64 {
-    let offset = zone.offset_from_local_datetime(&local).latest();
-    offset
-        .unwrap_or_else(|| zone.offset_from_utc_datetime(&(local - TimeDelta::days(1))))
-        .fix()
-        .local_minus_utc()
-        .into()
-}
-
-fn offset_of_instant(zone: &Tz, instant: NaiveDateTime) -> i64 {
-    zone.offset_from_utc_datetime(&instant).fix().local_minus_utc().into()
 }
 
 /// Moves each of `times` by the seconds that `shift` gives for its row and its whole second, and

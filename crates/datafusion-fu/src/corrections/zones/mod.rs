@@ -21,14 +21,10 @@ use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, Functi
 pub(super) use functions::udfs;
 
 use super::walk::{Changed, Context, Syntax, compared, replace, taken, template};
+use crate::common::zones::{UTC, is_utc};
 
-const UTC: &str = "+00:00";
 /// They take an instant apart in its own zone.
 const BY_CALENDAR: [&str; 4] = ["date_part", "date_trunc", "to_char", "to_date"];
-
-pub(super) fn is_utc(zone: &str) -> bool {
-    [UTC, "+00", "+0000", "UTC", "Z", "Etc/UTC", "GMT"].contains(&zone)
-}
 
 pub(super) const SYNTAX: Syntax = Syntax::Expr(|expr| {
     let ast::Expr::AtTimeZone { timestamp, time_zone } = expr else { return Ok(()) };

@@ -110,13 +110,15 @@ fn obstacle(first: &AggregateExec) -> Option<&'static str> {
 /// Whether the rows of `input` that agree on `keys` are neighbours. Nothing will be put in
 /// between, since our operators give as many partitions as the session wants.
 fn are_together(keys: Vec<Arc<dyn PhysicalExpr>>, input: &Plan) -> bool {
-    let columns = keys.iter().map(|key| key.downcast_ref().map(Column::index));
-    let Some(columns) = columns.collect::<Option<Vec<_>>>() else { return false };
     if let Some(projection) = input.downcast_ref::<ProjectionExec>() {
-        let below = columns.iter().map(|index| Arc::clone(&projection.expr()[*index].expr));
-        return are_together(below.collect(), projection.input());
+        let below = |key: &Arc<dyn PhysicalExpr>| {
+            Some(Arc::clone(&projection.expr()[key.downcast_ref::<Column>()?.index()].expr))
+        };
+        let below: Option<_> = keys.iter().map(below).collect();
+        return below.is_some_and(|keys| are_together(keys, projection.input()));
     }
-    input.downcast_ref::<PartitionedExec>().is_some_and(|ours| ours.keeps_together(&columns))
+    let ours = input.downcast_ref::<PartitionedExec>();
+    ours.is_some_and(|ours| ours.operator().keeps_together(&keys))
 }
 
 fn comes_from_us(plan: &Plan) -> bool {

@@ -1,14 +1,12 @@
 //! `left_outer_join`: any number of tables, each joined to the first.
 
-use std::collections::HashSet;
-
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{JoinType, Result, plan_datafusion_err, plan_err};
 use datafusion::logical_expr::binary::comparison_coercion;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ident};
 use itertools::Itertools;
 
-use crate::planner::table_function::{Arguments, row_exprs, unqualified};
+use crate::planner::table_function::{Arguments, JoinedNames, row_exprs, unqualified};
 use crate::udf::canonical::canonical_expr;
 
 pub(super) const NAME: &str = "left_outer_join";
@@ -41,7 +39,7 @@ pub(crate) fn plan(tables: Vec<(LogicalPlan, Vec<Expr>)>) -> Result<LogicalPlan>
     };
 
     let (mut joined, mut output) = (None::<LogicalPlanBuilder>, Vec::new());
-    let mut names = Names::new(&tables);
+    let mut names = JoinedNames::new(&tables);
     for (index, (table, key)) in tables.iter().zip(&keys).enumerate() {
         let mut columns = Vec::new();
         for column in table.schema().columns() {
@@ -106,26 +104,4 @@ fn join_types(tables: &[LogicalPlan], keys: &[Vec<Expr>]) -> Result<Vec<Vec<Data
     };
     let of_table = |table| (0..types[0].len()).map(|part| compared_as(table, part)).collect();
     (0..types.len()).map(of_table).collect()
-}
-
-struct Names {
-    /// The names that columns came with, which no renamed column may take.
-    original: HashSet<String>,
-    claimed: HashSet<String>,
-}
-
-impl Names {
-    fn new(tables: &[LogicalPlan]) -> Self {
-        let fields = tables.iter().flat_map(|table| table.schema().fields());
-        Self { original: fields.map(|f| f.name().clone()).collect(), claimed: HashSet::new() }
-    }
-
-    fn claim(&mut self, wanted: &str, position: usize) -> String {
-        let mut name = wanted.to_owned();
-        while self.claimed.contains(&name) || (name != wanted && self.original.contains(&name)) {
-            name = format!("{name}_{position}");
-        }
-        self.claimed.insert(name.clone());
-        name
-    }
 }

@@ -136,6 +136,39 @@ impl<'a> Arguments<'a> {
         })
     }
 
+    /// Expressions over `schema` with a label each, written `{a: x, b: y}`.
+    pub fn labelled(
+        &mut self,
+        name: &str,
+        schema: &DFSchema,
+    ) -> Result<Option<Vec<(String, Expr)>>> {
+        let fields = match self.given.get(name) {
+            None => return Ok(None),
+            Some(ast::Expr::Dictionary(fields)) => fields.clone(),
+            Some(other) => {
+                return Err(self.misuse(&format!(
+                    "{name} takes names and values in braces, as in {name} => {{a: x, b: y}}, got {other}"
+                )));
+            }
+        };
+        let plan = |field: ast::DictionaryField| {
+            Ok((self.context.normalize_ident(field.key), self.plan(name, *field.value, schema)?))
+        };
+        fields.into_iter().map(plan).collect::<Result<_>>().map(Some)
+    }
+
+    /// As [`Arguments::expr`], for an argument that every call has.
+    pub fn required_expr(&mut self, name: &str, schema: &DFSchema) -> Result<Expr> {
+        let expr = self.expr(name, schema)?;
+        self.required(name, expr)
+    }
+
+    /// As [`Arguments::exprs`], for an argument that every call has.
+    pub fn required_exprs(&mut self, name: &str, schema: &DFSchema) -> Result<Vec<Expr>> {
+        let exprs = self.exprs(name, schema)?;
+        self.required(name, exprs)
+    }
+
     /// The argument, if it is a bare `true` or `false`.
     pub fn flag(&self, name: &str) -> Option<bool> {
         match self.given.get(name)? {
@@ -161,8 +194,18 @@ impl<'a> Arguments<'a> {
 
     /// Constant text that shapes the result, and so cannot wait for `$1`.
     pub fn text(&mut self, name: &str, schema: &DFSchema) -> Result<Option<String>> {
+        self.text_like(name, "s_", schema)
+    }
+
+    /// As [`Arguments::text`], whose errors show `example` as a valid value.
+    pub fn text_like(
+        &mut self,
+        name: &str,
+        example: &str,
+        schema: &DFSchema,
+    ) -> Result<Option<String>> {
         let Some(expr) = self.expr(name, schema)? else { return Ok(None) };
-        let (function, example) = (self.function.name, format!("{name} => 's_'"));
+        let (function, example) = (self.function.name, format!("{name} => '{example}'"));
         let value = constant::logical(function, name, &expr, &example)?;
         match value.as_ref().and_then(|value| value.try_as_str()?) {
             Some(text) => Ok(Some(text.to_owned())),

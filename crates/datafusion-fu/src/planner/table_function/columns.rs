@@ -1,5 +1,7 @@
 //! How the columns that a table function makes are named.
 
+use std::collections::HashSet;
+
 use datafusion::arrow::datatypes::Field;
 use datafusion::common::{DFSchema, Result, plan_err};
 use datafusion::functions_aggregate::first_last::first_value_udaf;
@@ -105,5 +107,28 @@ impl GroupedKey {
                 Self { group_by, aggregate: Some(any), output: ident(original) }
             }
         })
+    }
+}
+
+/// Names the columns of joined tables. One that is taken gets its table's position, as in `val_2`.
+pub(crate) struct JoinedNames {
+    /// The names that columns came with, which no renamed column may take.
+    original: HashSet<String>,
+    claimed: HashSet<String>,
+}
+
+impl JoinedNames {
+    pub fn new(tables: &[LogicalPlan]) -> Self {
+        let fields = tables.iter().flat_map(|table| table.schema().fields());
+        Self { original: fields.map(|f| f.name().clone()).collect(), claimed: HashSet::new() }
+    }
+
+    pub fn claim(&mut self, wanted: &str, position: usize) -> String {
+        let mut name = wanted.to_owned();
+        while self.claimed.contains(&name) || (name != wanted && self.original.contains(&name)) {
+            name = format!("{name}_{position}");
+        }
+        self.claimed.insert(name.clone());
+        name
     }
 }

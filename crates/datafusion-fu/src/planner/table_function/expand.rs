@@ -18,15 +18,21 @@ pub(crate) fn expand_table_arguments(
     functions: &'static [TableFunction],
     statement: &mut Statement,
 ) {
+    visit_queries(statement, &mut Expander(functions));
+}
+
+/// Has `visitor` change the SQL in `statement`, whichever kind of statement holds it.
+pub(crate) fn visit_queries(
+    statement: &mut Statement,
+    visitor: &mut impl VisitorMut<Break = Infallible>,
+) {
     let ControlFlow::Continue(()) = match statement {
-        Statement::Statement(statement) => statement.visit(&mut Expander(functions)),
+        Statement::Statement(statement) => statement.visit(visitor),
         Statement::CopyTo(copy) => match &mut copy.source {
-            CopyToSource::Query(query) => query.visit(&mut Expander(functions)),
+            CopyToSource::Query(query) => query.visit(visitor),
             CopyToSource::Relation(_) => return,
         },
-        Statement::Explain(explain) => {
-            return expand_table_arguments(functions, &mut explain.statement);
-        }
+        Statement::Explain(explain) => return visit_queries(&mut explain.statement, visitor),
         Statement::CreateExternalTable(_) | Statement::Reset(_) => return,
     };
 }

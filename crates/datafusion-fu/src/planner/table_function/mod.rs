@@ -19,8 +19,10 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::ObjectName;
 
 pub(crate) use arguments::{Arguments, reads_other_rows, row_exprs};
-pub(crate) use columns::{GroupedKey, keys_beside, named_keys, unqualified, with_added};
-pub(crate) use expand::expand_table_arguments;
+pub(crate) use columns::{
+    GroupedKey, JoinedNames, keys_beside, named_keys, unqualified, with_added,
+};
+pub(crate) use expand::{expand_table_arguments, visit_queries};
 pub(crate) use field::{field_at, struct_of, udf as field_udf};
 pub(crate) use narrow::{udf as fields_udf, with_narrow_rows};
 pub use node::ordered_by;

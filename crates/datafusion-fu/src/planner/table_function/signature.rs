@@ -36,6 +36,8 @@ pub enum ArgumentKind {
     Columns,
     /// A list with `Columns` for each table.
     ColumnsPerTable,
+    /// A `Column` for each of some labels, written `{a: x}`.
+    LabelledColumns,
     /// Names of columns or of nested fields.
     Names,
     /// `Names`, or `true` for all columns.

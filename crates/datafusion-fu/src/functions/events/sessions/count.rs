@@ -10,9 +10,9 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 
-use super::gap::{Gap, Tick, time_type};
 use super::spans::{Span, Spans};
 use crate::common::kernels::unpacked;
+use crate::functions::events::time::{Limit, Tick, ticks, time_type};
 use crate::udf::accumulators::rules::for_each_selected_row;
 use crate::udf::{Accumulators, Aggregate, Call, Constant, Doc, FunctionSpec, Row};
 
@@ -42,15 +42,14 @@ pub(super) static SESSION_COUNT: Aggregate = Aggregate::with_accumulators(
 
 #[derive(Debug)]
 struct Counter {
-    gap: Gap,
     spans: Spans,
     group_count: usize,
 }
 
 impl Counter {
     fn new(call: &Call) -> Result<Self> {
-        let gap = Gap::new(call.name(), &call.types()[0], call.required(1)?)?;
-        Ok(Self { gap, spans: Spans::new(gap), group_count: 0 })
+        let gap = Limit::new(call.name(), "gap", &call.types()[0], call.required(1)?)?;
+        Ok(Self { spans: Spans::new(gap), group_count: 0 })
     }
 
     fn events(
@@ -60,7 +59,8 @@ impl Counter {
         filter: Option<&BooleanArray>,
     ) -> Result<Vec<Span>> {
         let times = &unpacked(times)?;
-        let (ticks, mut events) = (self.gap.ticks(times)?, Vec::with_capacity(times.len()));
+        let (ticks, mut events) =
+            (ticks(SESSION_COUNT.spec.name, times)?, Vec::with_capacity(times.len()));
         for_each_selected_row(times.len(), times.logical_nulls().as_ref(), filter, |row| {
             events.push(Span { group: group_of(row), start: ticks[row], end: ticks[row] });
         });

@@ -6,11 +6,16 @@ pub(super) const DOCS: [FunctionDoc; 3] = [
     FunctionDoc {
         name: "sessionize",
         kind: FunctionKind::Table,
-        syntax: "sessionize(t, key => k, time => ts, gap => INTERVAL '10 minutes' [, prefix => 's_'])",
+        syntax: "sessionize(t, key => k, time => ts, gap => INTERVAL '10 minutes'\n    \
+            [, max_length => '4h'] [, split_on => campaign] [, ends_on => kind = 'logout'] [, prefix => 's_'])",
         description: "Gives every row of `t` with its session. It adds `session_number` (1, 2, ... \
             per key), `session_start` and `session_id`, each after `prefix`. A session ends where \
             the time to the key's next event is more than `gap`; exactly `gap` continues it. A NULL \
             time gives NULL in all three.\n\n\
+            A new session also starts at an event that is more than `max_length` after the start, \
+            or whose `split_on` differs from the event before, or that follows one which meets \
+            `ends_on`. Events of equal time always share a session: they stand for their greatest \
+            `split_on`, and end the session if any of them meets `ends_on`.\n\n\
             `session_id` is a UUID made from the key and the start, so reruns and later events keep \
             it. A late event that moves the start, or joins two sessions, changes it.\n\n\
             `time` is a timestamp or a date, with an interval or text such as `'30m'`, `'1h30m'` or \
@@ -24,7 +29,8 @@ pub(super) const DOCS: [FunctionDoc; 3] = [
     FunctionDoc {
         name: "sessions",
         kind: FunctionKind::Table,
-        syntax: "sessions(t, key => k, time => ts, gap => INTERVAL '10 minutes' [, prefix => 's_'])",
+        syntax: "sessions(t, key => k, time => ts, gap => INTERVAL '10 minutes'\n    \
+            [, max_length => '4h'] [, split_on => campaign] [, ends_on => kind = 'logout'] [, prefix => 's_'])",
         description: "Gives one row per session. Its columns are the key, the three that \
             `sessionize` adds, `session_end` (the last event's time) and `events`. Rows with a NULL \
             time are left out. Keys that are expressions are named `key_1`, `key_2`, ... by position.",

@@ -1,4 +1,4 @@
-//! The window functions `sessionize(time, gap)` and `fu_session_start(time, gap)`.
+//! The window function `sessionize(time, gap)`.
 
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
@@ -11,20 +11,23 @@ use datafusion::logical_expr::function::{PartitionEvaluatorArgs, WindowUDFFieldA
 use datafusion::logical_expr::{
     Documentation, PartitionEvaluator, Signature, Volatility, WindowUDF, WindowUDFImpl,
 };
+use datafusion::physical_expr::PhysicalExpr;
 
-use super::gap::{Gap, time_type};
-use super::sessionizer::{Output, Sessionizer};
+use super::sessionizer::Sessionizer;
+use crate::functions::events::time::{Limit, ticks, time_type};
+use crate::udf::constant;
 
 pub(super) const NAME: &str = "sessionize";
 
-pub(super) fn udwf(output: Output) -> Arc<WindowUDF> {
-    static UDWFS: LazyLock<[Arc<WindowUDF>; 2]> = LazyLock::new(|| {
-        [Output::Number, Output::Start].map(|output| {
-            let signature = Signature::user_defined(Volatility::Immutable);
-            Arc::new(SessionWindow { output, signature }.into())
-        })
-    });
-    Arc::clone(&UDWFS[output as usize])
+pub(super) fn udwf() -> Arc<WindowUDF> {
+    Arc::new(SessionWindow { signature: Signature::user_defined(Volatility::Immutable) }.into())
+}
+
+/// From the arguments `(time, gap)` of a call.
+pub(super) fn gap_of(time: &DataType, arguments: &[Arc<dyn PhysicalExpr>]) -> Result<Limit> {
+    let gap =
+        constant::physical(NAME, "gap", &arguments[1], "sessionize(ts, INTERVAL '10 minutes')")?;
+    Limit::new(NAME, "gap", time, &gap)
 }
 
 /// The types of the arguments `(time, gap)`.
@@ -40,22 +43,18 @@ fn coerce(function: &str, arguments: &[DataType]) -> Result<Vec<DataType>> {
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct SessionWindow {
-    pub output: Output,
     signature: Signature,
 }
 
 impl WindowUDFImpl for SessionWindow {
     fn name(&self) -> &str {
-        match self.output {
-            Output::Number => NAME,
-            Output::Start => "fu_session_start",
-        }
+        NAME
     }
 
     fn documentation(&self) -> Option<&Documentation> {
         static SHOWN: LazyLock<Documentation> =
             LazyLock::new(|| super::docs::WINDOW.documentation());
-        (self.output == Output::Number).then(|| &*SHOWN)
+        Some(&SHOWN)
     }
 
     fn signature(&self) -> &Signature {
@@ -67,24 +66,15 @@ impl WindowUDFImpl for SessionWindow {
     }
 
     fn field(&self, call: WindowUDFFieldArgs) -> Result<FieldRef> {
-        let data_type = match (self.output, call.get_input_field(0)) {
-            (Output::Start, Some(time)) => time_type(NAME, time.data_type())?,
-            _ => DataType::Int64,
-        };
-        Ok(Arc::new(Field::new(call.name(), data_type, true)))
+        Ok(Arc::new(Field::new(call.name(), DataType::Int64, true)))
     }
 
     fn partition_evaluator(
         &self,
         call: PartitionEvaluatorArgs,
     ) -> Result<Box<dyn PartitionEvaluator>> {
-        let gap = Gap::of_call(NAME, call.input_fields(), call.input_exprs())?;
-        let none = match self.output {
-            Output::Number => ScalarValue::Int64(None),
-            Output::Start => call.input_fields()[0].data_type().try_into()?,
-        };
-        let (output, sessionizer, current) = (self.output, Sessionizer::default(), none.clone());
-        Ok(Box::new(Evaluator { gap, output, sessionizer, current, none }))
+        let gap = gap_of(call.input_fields()[0].data_type(), call.input_exprs())?;
+        Ok(Box::new(Evaluator { sessionizer: Sessionizer::new(gap, None) }))
     }
 }
 
@@ -92,11 +82,7 @@ impl WindowUDFImpl for SessionWindow {
 /// operator is the fast path.
 #[derive(Debug)]
 struct Evaluator {
-    gap: Gap,
-    output: Output,
     sessionizer: Sessionizer,
-    current: ScalarValue,
-    none: ScalarValue,
 }
 
 impl PartitionEvaluator for Evaluator {
@@ -111,9 +97,9 @@ impl PartitionEvaluator for Evaluator {
     fn evaluate(&mut self, arguments: &[ArrayRef], rows: &Range<usize>) -> Result<ScalarValue> {
         let time = arguments[0].slice(rows.start, 1);
         if time.logical_null_count() > 0 {
-            return Ok(self.none.clone());
+            return Ok(ScalarValue::Int64(None));
         }
-        let tick = self.gap.ticks(&time)?[0];
+        let tick = ticks(NAME, &time)?[0];
         if self.sessionizer.previous.is_some_and(|previous| tick < previous) {
             return exec_err!(
                 "{NAME}: times must ascend within the window, got {} after a later one; \
@@ -121,12 +107,7 @@ impl PartitionEvaluator for Evaluator {
                 array_value_to_string(&time, 0)?
             );
         }
-        if self.sessionizer.advance(&self.gap, tick) {
-            self.current = match self.output {
-                Output::Number => self.sessionizer.number.into(),
-                Output::Start => ScalarValue::try_from_array(&time, 0)?,
-            };
-        }
-        Ok(self.current.clone())
+        self.sessionizer.advance(tick, false, || false);
+        Ok(self.sessionizer.number.into())
     }
 }

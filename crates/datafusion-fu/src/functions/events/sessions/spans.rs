@@ -1,6 +1,6 @@
 //! The sessions of many groups, from events that come in any order.
 
-use super::gap::{Gap, Tick};
+use crate::functions::events::time::{Limit, Tick};
 
 /// Events of one group with no gap between them, from the first to the last.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -12,14 +12,14 @@ pub(super) struct Span {
 
 #[derive(Debug)]
 pub(super) struct Spans {
-    gap: Gap,
+    gap: Limit,
     spans: Vec<Span>,
     /// This many at the front are sorted and joined.
     settled: usize,
 }
 
 impl Spans {
-    pub fn new(gap: Gap) -> Self {
+    pub fn new(gap: Limit) -> Self {
         Self { gap, spans: Vec::new(), settled: 0 }
     }
 
@@ -41,7 +41,7 @@ impl Spans {
         let mut last = from;
         for index in from + 1..self.spans.len() {
             let (next, current) = (self.spans[index], &mut self.spans[last]);
-            if next.group == current.group && !self.gap.splits(current.end, next.start) {
+            if next.group == current.group && !self.gap.is_exceeded(current.end, next.start) {
                 current.end = current.end.max(next.end);
             } else {
                 last += 1;

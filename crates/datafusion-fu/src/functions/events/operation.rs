@@ -1,0 +1,325 @@
+//! A job as a logical node, and as DataFusion's nodes: group by the key, run the job on each group's
+//! rows, and unnest what it gives.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field, Fields};
+use datafusion::common::{
+    Column, DFSchema, DFSchemaRef, Result, ScalarValue, TableReference, UnnestOptions, plan_err,
+};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ident, lit};
+use itertools::Itertools;
+
+use super::job::{Input, Job, KEY, Passes, ROW, Setup, TIME};
+use super::marker;
+use super::time::time_type;
+use crate::common::canonical::canonical_type;
+use crate::common::kernels::record_type;
+use crate::planner::table_function::{
+    Call, OperationNode, TableOperation, all_columns, field_at, named_keys, row_exprs, struct_of,
+    with_added,
+};
+use crate::udf::canonical::canonical_expr;
+use crate::udf::constant;
+
+const ITEMS: &str = "__fu_items";
+const COMPUTED: &str = "__fu_argument_";
+
+/// The type of an added column.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) enum Added {
+    Of(DataType),
+    Time,
+    /// A struct of the time's several columns, under these names.
+    Times(Vec<String>),
+    /// The time from one event to another.
+    Elapsed,
+}
+
+/// A call of a job that is being put together.
+pub(super) struct Events {
+    job: &'static Job,
+    /// The caller's table, and the columns of `arguments` that it lacks.
+    table: LogicalPlan,
+    computed: Vec<Expr>,
+    arguments: Vec<(&'static str, Vec<Expr>)>,
+    constants: Vec<(&'static str, Vec<Expr>)>,
+}
+
+impl Events {
+    pub fn new(job: &'static Job, table: LogicalPlan) -> Self {
+        Self { job, table, computed: Vec::new(), arguments: Vec::new(), constants: Vec::new() }
+    }
+
+    pub fn table(&self) -> &LogicalPlan {
+        &self.table
+    }
+
+    /// Has the job read `exprs`, which the caller gave as `argument`. Returns them as resolved.
+    pub fn read(
+        &mut self,
+        role: &'static str,
+        argument: &str,
+        exprs: Vec<Expr>,
+    ) -> Result<Vec<Expr>> {
+        let exprs = row_exprs(self.job.function, argument, exprs, &self.table)?;
+        // As columns, they are computed once, and what they read need not be carried along.
+        let as_column = |expr: &Expr| match expr {
+            Expr::Column(_) => expr.clone(),
+            _ => {
+                let name = format!("{COMPUTED}{}", self.computed.len());
+                self.computed.push(expr.clone().alias(&name));
+                ident(name)
+            }
+        };
+        let columns = exprs.iter().map(as_column).collect();
+        self.arguments.push((role, columns));
+        Ok(exprs)
+    }
+
+    /// Reads a time that is a timestamp, a date or a number, and returns its type.
+    pub fn read_time(&mut self, time: Expr) -> Result<DataType> {
+        let time = self.read(TIME, TIME, vec![time])?;
+        time_type(self.job.function, &time[0].get_type(self.table.schema())?)
+    }
+
+    /// Reads the key of a job that passes it on, and returns its columns in the result.
+    pub fn read_named_key(&mut self, key: Vec<Expr>) -> Result<Vec<Expr>> {
+        let key = self.read(KEY, KEY, key)?;
+        let names =
+            named_keys(self.job.function, key)?.into_iter().map(|own| own.qualified_name().1);
+        Ok(self.columns(KEY).into_iter().zip(names).map(|(key, name)| key.alias(name)).collect())
+    }
+
+    /// The columns that the job reads in this role.
+    pub fn columns(&self, role: &str) -> Vec<Expr> {
+        let own = self.arguments.iter().filter(|(other, _)| *other == role);
+        own.flat_map(|(_, columns)| columns).cloned().collect()
+    }
+
+    pub fn constant(&mut self, name: &'static str, value: Option<Expr>) {
+        self.constants.extend(value.map(|value| (name, vec![value])));
+    }
+
+    /// A constant with a field for each of these columns of the table.
+    pub fn mark<'a>(&mut self, name: &'static str, columns: impl IntoIterator<Item = &'a Column>) {
+        let marks =
+            columns.into_iter().unique().map(|own| (own.flat_name(), lit(true))).collect_vec();
+        self.constant(name, (!marks.is_empty()).then(|| struct_of(marks)));
+    }
+
+    /// The job's node. The columns that it adds are [`added`].
+    pub fn node(self, added: Vec<Added>) -> Result<LogicalPlanBuilder> {
+        let Self { job, table, computed, mut arguments, constants } = self;
+        let columns = all_columns(&table).into_iter().chain(computed);
+        let table = LogicalPlanBuilder::new(table).project(columns.collect_vec())?.build()?;
+        let roles = arguments.len();
+        arguments.extend(constants);
+        let call = Call { tables: vec![table], arguments };
+        OperationNode::plan(Operation { job, roles, added }, call).map(LogicalPlanBuilder::new)
+    }
+}
+
+/// The column that a job's node adds at `index`.
+pub(super) fn added(index: usize) -> Expr {
+    ident(format!("__fu_added_{index}"))
+}
+
+/// Whether the passed column of this name is an argument's, and not the caller's.
+pub(super) fn is_computed(name: &str) -> bool {
+    name.starts_with(COMPUTED)
+}
+
+/// `passed`, and then each of `added` under its name after `prefix`.
+pub(super) fn output<'a>(
+    function: &str,
+    node: LogicalPlanBuilder,
+    passed: Vec<Expr>,
+    prefix: &str,
+    added: impl IntoIterator<Item = (&'a str, Expr)>,
+) -> Result<LogicalPlan> {
+    let added =
+        added.into_iter().map(|(name, expr)| (format!("{prefix}{name}"), expr)).collect_vec();
+    let fields = passed.iter().map(|column| column.to_field(node.schema())).try_collect()?;
+    let names = added.iter().map(|(name, _)| Field::new(name, DataType::Null, true)).collect();
+    with_added(function, &DFSchema::new_with_metadata(fields, Default::default())?, names)?;
+    node.project(passed.into_iter().chain(added.into_iter().map(|(name, e)| e.alias(name))))?
+        .build()
+}
+
+/// `exprs` as the columns that they must be.
+pub(super) fn plain_columns(function: &str, argument: &str, exprs: &[Expr]) -> Result<Vec<Column>> {
+    let column = |expr: &Expr| match expr {
+        Expr::Column(column) => Ok(column.clone()),
+        other => plan_err!(
+            "{function}: {argument} must name a column, got {}; compute it in a (SELECT ...) and \
+             pass that as the table",
+            other.human_display()
+        ),
+    };
+    exprs.iter().map(column).collect()
+}
+
+#[derive(Debug)]
+struct Operation {
+    job: &'static Job,
+    /// This many of the call's arguments are columns, and the rest are constants.
+    roles: usize,
+    added: Vec<Added>,
+}
+
+impl PartialEq for Operation {
+    fn eq(&self, other: &Self) -> bool {
+        (self.job.name, self.roles, &self.added) == (other.job.name, other.roles, &other.added)
+    }
+}
+
+impl Eq for Operation {}
+
+impl Hash for Operation {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.job.name.hash(state);
+    }
+}
+
+type QualifiedField = (Option<TableReference>, Arc<Field>);
+
+impl Operation {
+    fn passed(&self, call: &Call) -> Vec<Expr> {
+        match self.job.passes {
+            Passes::Nothing => Vec::new(),
+            Passes::Keys => call.exprs(KEY).to_vec(),
+            _ => all_columns(&call.tables[0]),
+        }
+    }
+
+    fn fields(&self, call: &Call) -> Result<Vec<QualifiedField>> {
+        let input = call.tables[0].schema();
+        let time = |expr: &Expr| expr.get_type(input).map(|own| canonical_type(&own));
+        let times: Vec<_> = call.exprs(TIME).iter().map(time).try_collect()?;
+        let passed = self.passed(call).into_iter().map(|column| -> Result<_> {
+            let (qualifier, field) = column.to_field(input)?;
+            let is_nullable =
+                field.is_nullable() || matches!(self.job.passes, Passes::Keys | Passes::ReadOrNull);
+            Ok((qualifier, Arc::new(Field::clone(&field).with_nullable(is_nullable))))
+        });
+        let added = self.added.iter().enumerate().map(|(index, kind)| {
+            let data_type = match kind {
+                Added::Of(data_type) => data_type.clone(),
+                Added::Time => times[0].clone(),
+                Added::Times(names) => record_type(names.iter().zip(times.clone())),
+                Added::Elapsed => super::time::elapsed_type(&times[0]),
+            };
+            Ok((None, Arc::new(Field::new(added(index).qualified_name().1, data_type, true))))
+        });
+        passed.chain(added).collect()
+    }
+
+    /// The columns that the marker reads, each with its role.
+    fn inputs(&self, call: &Call) -> Result<Vec<(&'static str, Expr)>> {
+        let (schema, mut inputs) = (call.tables[0].schema(), Vec::new());
+        for (role, columns) in call.arguments[..self.roles].iter().filter(|(role, _)| *role != KEY)
+        {
+            for column in columns {
+                inputs.push((*role, canonical_expr(column.clone(), schema)?));
+            }
+        }
+        for column in self.passed(call) {
+            // A key comes out the same, whichever of its rows gives it.
+            let own = column.get_type(schema)?;
+            inputs.push(match self.job.passes == Passes::Keys && canonical_type(&own) == own {
+                true => (ROW, canonical_expr(column, schema)?),
+                false => (ROW, column),
+            });
+        }
+        Ok(inputs)
+    }
+
+    /// Makes the job's state machine, which checks the constants, once they are all known.
+    fn check(&self, call: &Call, fields: &[QualifiedField]) -> Result<()> {
+        let mut constants = Vec::new();
+        for (name, value) in &call.arguments[self.roles..] {
+            let example = format!("{name} => {}", example_of(name));
+            constants
+                .push((name, constant::logical(self.job.function, name, &value[0], &example)?));
+        }
+        let known = constants.into_iter().map(|(name, value)| Some((name.to_string(), value?)));
+        let Some(constants) = known.collect() else { return Ok(()) };
+        let input = |(place, (role, column)): (_, (&str, Expr))| {
+            let data_type = column.get_type(call.tables[0].schema());
+            data_type.map(|data_type| Input { role: role.to_owned(), place, data_type })
+        };
+        let inputs = self.inputs(call)?.into_iter().enumerate().map(input).try_collect()?;
+        Setup { job: self.job, inputs, constants, output: item_fields(fields) }.start().map(drop)
+    }
+}
+
+fn example_of(constant: &str) -> &'static str {
+    match constant {
+        "strict" | "partial" => "true",
+        "direction" => "'backward'",
+        "period" => "'week'",
+        "periods" => "8",
+        "first" | "last" => "'2024-03-01'",
+        "fill" => "{orders: 0}",
+        _ => "INTERVAL '10 minutes'",
+    }
+}
+
+fn item_fields(fields: &[QualifiedField]) -> Fields {
+    let field = |(qualifier, field): &QualifiedField| {
+        let name = Column::new(qualifier.clone(), field.name()).flat_name();
+        Field::clone(field).with_name(name).with_nullable(true)
+    };
+    fields.iter().map(field).collect()
+}
+
+impl TableOperation for Operation {
+    fn name(&self) -> &'static str {
+        self.job.function
+    }
+
+    fn schema(&self, call: &Call) -> Result<DFSchemaRef> {
+        let fields = self.fields(call)?;
+        self.check(call, &fields)?;
+        DFSchema::new_with_metadata(fields, call.tables[0].schema().metadata().clone())
+            .map(Arc::new)
+    }
+
+    fn needed_columns(&self, call: &Call, read: &[usize]) -> Vec<Vec<usize>> {
+        let width = call.tables[0].schema().fields().len();
+        vec![match self.job.passes {
+            Passes::Nothing | Passes::Keys => Vec::new(),
+            Passes::Read | Passes::ReadOrNull => {
+                read.iter().copied().filter(|at| *at < width).collect()
+            }
+            Passes::All => (0..width).collect(),
+        }]
+    }
+
+    fn lower(&self, call: &Call) -> Result<LogicalPlan> {
+        let (table, fields) = (&call.tables[0], self.fields(call)?);
+        let key = |(index, key): (usize, &Expr)| -> Result<_> {
+            Ok(match canonical_expr(key.clone(), table.schema())? {
+                column @ Expr::Column(_) => column,
+                other => other.alias(format!("__fu_group_{index}")),
+            })
+        };
+        let keys: Vec<_> = call.exprs(KEY).iter().unique().enumerate().map(key).try_collect()?;
+        let constants =
+            call.arguments[self.roles..].iter().map(|(name, own)| (*name, own[0].clone()));
+        let item = lit(ScalarValue::try_from(DataType::Struct(item_fields(&fields)))?);
+        let items = marker::call(self.job, constants, item, self.inputs(call)?);
+        let output = fields.iter().enumerate().map(|(index, (qualifier, field))| {
+            let value = field_at(ident(ITEMS), index, field.is_nullable());
+            value.alias_qualified(qualifier.clone(), field.name())
+        });
+        LogicalPlanBuilder::new(table.clone())
+            .aggregate(keys, [items.alias(ITEMS)])?
+            .project([ident(ITEMS)])?
+            .unnest_column_with_options(ITEMS, UnnestOptions::new().with_preserve_nulls(false))?
+            .project(output)?
+            .build()
+    }
+}
