@@ -13,6 +13,7 @@ TYPES = {
     "Column": "_values.Column",
     "Columns": "_values.Columns",
     "ColumnsPerTable": "Sequence[_values.Columns]",
+    "LabelledColumns": "Mapping[str, _values.Column]",
     "Names": "_values.Names",
     "NamesOrAll": "_values.Names | bool",
     "NamePairs": "Mapping[str, str]",

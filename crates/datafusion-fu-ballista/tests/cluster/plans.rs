@@ -50,10 +50,13 @@ pub async fn assert_same([cluster, local]: &[SessionContext; 2], sql: &str) {
 pub const ENRICH: &str = "SELECT dropped_by, count(*), sum(id) FROM enrich((SELECT e.id FROM events e \
     JOIN users u USING (user_id) WHERE u.active AND e.amount > 20)) GROUP BY dropped_by";
 
-const JOBS: [&str; 11] = [
+const JOBS: [&str; 14] = [
     "SELECT * FROM dedup(events, key => user_id, latest => ts, n => 2)",
     "SELECT id FROM events QUALIFY row_number() OVER (PARTITION BY user_id ORDER BY ts) = 1",
     "SELECT * FROM sessions(events, key => user_id, time => ts, gap => INTERVAL '1 day')",
+    "SELECT * FROM funnel_summary(events, key => user_id, time => ts, steps => {a: amount < 50, b: amount > 20})",
+    "SELECT * FROM change_history(events, key => user_id, sequence => ts, track => page)",
+    "SELECT id, id_2 FROM asof_join(events, events, key => user_id, time => ts, strict => true)",
     "SELECT page, streaming_quantile(id, [0.5, 0.9]) FROM events GROUP BY page",
     "SELECT user_id, count_distinct_up_to(amount, 9) FROM events GROUP BY user_id",
     "SELECT user_id FROM events GROUP BY user_id HAVING count(DISTINCT page) > 9",

@@ -92,6 +92,12 @@ def columns_per_table(place: str, value: object) -> Node:
     return Node("list", items=[columns(place, item) for item in items])
 
 
+def labelled_columns(place: str, value: object) -> Node:
+    if not isinstance(value, Mapping):
+        raise refusal(place, "a dict from labels to columns or expr(...)", value)
+    return Node("struct", items=[Node("field", text_of(place, k), [column(place, v)]) for k, v in value.items()])
+
+
 def name_list(place: str, value: object) -> list[str]:
     return [text_of(place, item) for item in several(place, value, "a column's name or a list of names")]
 

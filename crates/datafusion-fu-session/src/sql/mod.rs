@@ -20,7 +20,9 @@ pub fn parse(state: &SessionState, sql: &str, line: usize) -> Result<Statement> 
         // Again, so that the message counts lines as the script does.
         DataFusionError::SQL(..) => {
             let sql = "\n".repeat(line - 1) + sql;
-            locations::parse(state, &sql)?.map_or_else(|| state.sql_to_statement(&sql, dialect), Ok)
+            let again = || state.sql_to_statement(&sql, dialect);
+            let parsed = locations::parse(state, &sql)?.map_or_else(again, Ok);
+            parsed.map_err(|error| refusals::with_asof_hint(error, &sql))
         }
         _ => Err(error),
     })

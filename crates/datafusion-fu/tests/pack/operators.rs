@@ -93,9 +93,7 @@ async fn no_room_to_spill_is_a_clear_error() {
         );
         let error = context_spilling_to(disk).sql(&sql).await.unwrap().collect().await.unwrap_err();
         assert!(
-            error
-                .to_string()
-                .contains("FuSessionExec ran out of memory and could not spill to disk"),
+            error.to_string().contains("FuKeyedExec ran out of memory and could not spill to disk"),
             "{error}"
         );
     }
@@ -160,8 +158,8 @@ const JOBS: [(&str, &str); 10] = [
         "SELECT k, streaming_median(v), count_distinct_up_to(k, 2) FROM T GROUP BY k",
     ),
     ("FuAggregateExec", "SELECT k, v FROM T GROUP BY k, v HAVING count(DISTINCT id) > 1"),
-    ("FuSessionExec", "SELECT id, session_id FROM sessionize(T, key => k, time => id, gap => 3)"),
-    ("FuSessionExec", "SELECT * FROM sessions(T, key => k, time => id, gap => 3)"),
+    ("FuKeyedExec", "SELECT id, session_id FROM sessionize(T, key => k, time => id, gap => 3)"),
+    ("FuKeyedExec", "SELECT * FROM sessions(T, key => k, time => id, gap => 3)"),
     ("FuDiffExec", "SELECT k, change FROM table_diff(T, (SELECT * FROM T WHERE v > 0), key => k)"),
     ("FuSampleExec", "SELECT id FROM sample_by_keys(T, (SELECT k FROM T WHERE v = 0), key => k)"),
     (
@@ -265,7 +263,7 @@ async fn a_decline_shows_its_reason_and_can_be_an_error() {
     let events = "(SELECT value % 3 AS k, value % 7 AS ts, value AS id FROM range(9))";
     for (note, sql) in [
         (
-            "FuSessionExec is not used, because the window is not ordered by the time",
+            "FuKeyedExec is not used, because the window is not ordered by the time",
             "SELECT sessionize(id, 1) OVER (PARTITION BY k ORDER BY id + 1) FROM T",
         ),
         (

@@ -67,11 +67,7 @@ impl Events {
         // As columns, they are computed once, and what they read need not be carried along.
         let as_column = |expr: &Expr| match expr {
             Expr::Column(_) => expr.clone(),
-            _ => {
-                let name = format!("{COMPUTED}{}", self.computed.len());
-                self.computed.push(expr.clone().alias(&name));
-                ident(name)
-            }
+            _ => self.compute(expr),
         };
         let columns = exprs.iter().map(as_column).collect();
         self.arguments.push((role, columns));
@@ -86,10 +82,19 @@ impl Events {
 
     /// Reads the key of a job that passes it on, and returns its columns in the result.
     pub fn read_named_key(&mut self, key: Vec<Expr>) -> Result<Vec<Expr>> {
-        let key = self.read(KEY, KEY, key)?;
+        let key = row_exprs(self.job.function, KEY, key, &self.table)?;
+        // Even a column, since DataFusion cannot move the read of a field past `k AS k`.
+        let columns = key.iter().map(|part| self.compute(part)).collect_vec();
+        self.arguments.push((KEY, columns.clone()));
         let names =
             named_keys(self.job.function, key)?.into_iter().map(|own| own.qualified_name().1);
-        Ok(self.columns(KEY).into_iter().zip(names).map(|(key, name)| key.alias(name)).collect())
+        Ok(columns.into_iter().zip(names).map(|(column, name)| column.alias(name)).collect())
+    }
+
+    fn compute(&mut self, expr: &Expr) -> Expr {
+        let name = format!("{COMPUTED}{}", self.computed.len());
+        self.computed.push(expr.clone().alias(&name));
+        ident(name)
     }
 
     /// The columns that the job reads in this role.

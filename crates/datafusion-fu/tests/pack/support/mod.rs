@@ -93,14 +93,18 @@ impl Setup {
         if rng.random_bool(0.3) { "(SELECT * FROM t ORDER BY k LIMIT 1000000)" } else { "t" }
     }
 
-    /// Registers `rows` as a table, in slices of the batch size dealt out to the partitions.
-    pub fn register(self, ctx: &SessionContext, name: &str, rows: &RecordBatch) {
+    /// `rows` in slices of the batch size, dealt out to the partitions.
+    pub fn dealt(self, rows: &RecordBatch) -> Vec<Vec<RecordBatch>> {
         let mut partitions = vec![Vec::new(); self.partitions];
         for (index, start) in (0..rows.num_rows()).step_by(self.batch_size).enumerate() {
             let length = self.batch_size.min(rows.num_rows() - start);
             partitions[index % self.partitions].push(rows.slice(start, length));
         }
-        let table = MemTable::try_new(rows.schema(), partitions).unwrap();
+        partitions
+    }
+
+    pub fn register(self, ctx: &SessionContext, name: &str, rows: &RecordBatch) {
+        let table = MemTable::try_new(rows.schema(), self.dealt(rows)).unwrap();
         ctx.register_table(name, Arc::new(table)).unwrap();
     }
 }

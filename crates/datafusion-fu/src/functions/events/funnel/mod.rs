@@ -137,7 +137,7 @@ impl Funnel {
         steps.read(scan::KEYS, scan::KEYS, vec![keys])?;
         let by_step = |call: Expr| call.order_by(vec![step.clone().sort(true, false)]).build();
         let steps = steps.node(vec![count, Added::Time])?.window([
-            by_step(lag(added(0), None, None))?.alias("previous"),
+            by_step(lag(added(0), Some(1), None))?.alias("previous"),
             by_step(first_value(added(0)))?.alias("first"),
         ])?;
         let float = |count| cast(count, DataType::Float64);

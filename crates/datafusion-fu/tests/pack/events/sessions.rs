@@ -10,6 +10,7 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
+use super::{argument, cases, line, numbers};
 use crate::support::pools::{Ranked, with_ids};
 use crate::support::{Setup, sorted_rows};
 
@@ -97,5 +98,64 @@ async fn cut_where_a_naive_model_cuts() {
                 table.schema()
             );
         }
+    }
+}
+
+#[tokio::test]
+async fn a_length_a_change_and_an_end_cut_as_a_naive_model_does() {
+    for mut case in cases() {
+        let span = case.pick(&[6, 30, 150]);
+        let (times, ends) = (case.values(span, 0.1), case.values(9, 0.1));
+        let rows = case.rows();
+        let split = Ranked::random(&mut case.rng, rows);
+        let (max_length, gap) = (case.pick(&[None, Some(0), Some(7)]), case.pick(&[2, 40]));
+        let (has_split, has_end) = (case.pick(&[true, false]), case.pick(&[true, false]));
+        let (time_type, unit) = case.time_type();
+        case.register(&times, &time_type, &[("s", split.values), ("e", numbers(&ends))]);
+
+        let (mut per_event, mut per_session) = (Vec::new(), Vec::new());
+        for rows in case.groups() {
+            let at =
+                |time| rows.iter().copied().filter(|row| times[*row] == time).collect::<Vec<_>>();
+            let value_at = |time| at(Some(time)).iter().map(|row| split.ranks[*row]).max();
+            let mut sessions = Vec::<Vec<i64>>::new();
+            for time in rows.iter().filter_map(|row| times[*row]).collect::<BTreeSet<_>>() {
+                let continues = |session: &&mut Vec<i64>| {
+                    let (start, before) = (session[0], session[session.len() - 1]);
+                    time - before <= gap
+                        && max_length.is_none_or(|most| time - start <= most)
+                        && (!has_split || value_at(before) == value_at(time))
+                        && (!has_end || at(Some(before)).iter().all(|row| ends[*row] != Some(0)))
+                };
+                match sessions.last_mut().filter(continues) {
+                    Some(session) => session.push(time),
+                    None => sessions.push(vec![time]),
+                }
+            }
+            per_event.extend(at(None).iter().map(|row| line([Some(*row), None, None])));
+            for (session, number) in sessions.iter().zip(1..) {
+                let own: Vec<_> = session.iter().flat_map(|time| at(Some(*time))).collect();
+                per_event.extend(
+                    own.iter().map(|row| line([*row as i64, number, session[0]].map(Some))),
+                );
+                per_session.push(line(
+                    [number, session[0], session[session.len() - 1], own.len() as i64].map(Some),
+                ));
+            }
+        }
+        let call = format!(
+            "(t, key => k, time => ts{}{}{}{})",
+            argument("gap", Some(gap), unit),
+            argument("max_length", max_length, unit),
+            if has_split { ", split_on => s" } else { "" },
+            if has_end { ", ends_on => e = 0" } else { "" }
+        );
+        let columns = "session_number, session_start::BIGINT";
+        case.check(&format!("SELECT id, {columns} FROM sessionize{call}"), per_event).await;
+        case.check(
+            &format!("SELECT {columns}, session_end::BIGINT, events FROM sessions{call}"),
+            per_session,
+        )
+        .await;
     }
 }
