@@ -101,3 +101,28 @@ def test_a_frame_gives_what_its_file_gives():
     want = frame.sort("sched_ts", "id").group_by("tailnum").last().select(frame.columns)
     for table in [FLIGHTS, frame, frame.to_pandas(use_pyarrow_extension_array=True)]:
         assert rows(fu.dedup(table, key="tailnum", latest=["sched_ts", "id"])) == sorted(want.rows(), key=repr)
+
+
+def test_funnels_and_retention():
+    days = [dt.date(2026, 1, day) for day in (5, 6, 5, 13)]
+    frame = pl.DataFrame({"user": ["a", "a", "b", "b"], "day": days, "Bought": [False, True, False, True]})
+    steps = {"Came by": fu.expr('NOT "Bought"'), "bought": "Bought"}
+    call = {"key": "user", "time": "day", "steps": steps, "within": dt.timedelta(days=2)}
+    assert rows(fu.funnel(frame, **call), "user", "level", "Came by") == [("a", 2, days[0]), ("b", 1, days[0])]
+    assert rows(fu.funnel_summary(frame, **call), "label", "reached", "median_time") == [
+        ("Came by", 2, None),
+        ("bought", 1, dt.timedelta(days=1)),
+    ]
+    assert rows(fu.retention(frame, key="user", time="day", period="week"), "period_number", "rate") == [(0, 1), (1, 0.5)]
+    with pytest.raises(fu.QueryError, match="steps takes a dict from labels"):
+        fu.funnel(frame, key="user", time="day", steps=["Bought"])
+
+
+def test_change_logs_and_series():
+    log = pl.DataFrame({"id": 1, "At": [1, 2, 4], "Plan": ["free", None, "paid"]})
+    assert rows(fu.apply_changes(log.head(2), key="id", sequence="At", partial=True)) == [(1, 2, "free")]
+    history = fu.change_history(log, key="id", sequence="At", partial=True, track="Plan")
+    assert rows(history, "valid_from", "valid_to") == [(1, 4), (4, None)]
+    assert rows(fu.asof_join(pl.DataFrame({"At": [3]}), log, time="At", direction="forward")) == [(3, 1, 4, "paid")]
+    filled = fu.fill_gaps(log, key="id", time="At", every=1, fill={"Plan": "previous"})
+    assert rows(filled, "At", "Plan") == [(1, "free"), (2, None), (3, "free"), (4, "paid")]

@@ -43,3 +43,15 @@ fn recommendations_are_counted_per_member_and_item() {
         "{output}"
     );
 }
+
+#[test]
+fn the_product_report_has_visits_a_funnel_and_retention() {
+    let output = output_of("examples/product_report.sql");
+    for part in [
+        "2026-03-02,4,7\n2026-03-09,2,3\n2026-03-16,2,2\n",
+        "viewed,4,,\ncarted,3,0.75,PT240S\nbought,1,0.33,PT360S\n",
+        "2026-03-02,0,3,3\n2026-03-02,1,3,1\n2026-03-02,2,3,1\n2026-03-09,0,1,1\n2026-03-09,1,1,1\n",
+    ] {
+        assert!(output.contains(part), "{output}");
+    }
+}

@@ -70,11 +70,12 @@ use datafusion::prelude::{DataFrame, SessionContext};
 pub(crate) use install::add_to;
 pub use install::{are_on, correct_aggregates, prepare, with_corrections};
 
-/// As [`SessionContext::sql`], with every correction. It calls [`register`] first.
+/// As [`SessionContext::sql`], with every correction and `ASOF JOIN`. It calls [`register`] first.
 pub async fn sql(ctx: &SessionContext, text: &str) -> Result<DataFrame> {
     register(ctx)?;
     let mut state = ctx.state();
     let mut statement = state.sql_to_statement(text, &state.config_options().sql_parser.dialect)?;
+    crate::functions::events::asof::nest_joins(&mut statement);
     prepare(&mut state, &mut statement)?;
     ctx.execute_logical_plan(state.statement_to_plan(statement).await.map_err(explain)?).await
 }

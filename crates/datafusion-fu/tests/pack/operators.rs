@@ -102,8 +102,7 @@ async fn no_room_to_spill_is_a_clear_error() {
 #[tokio::test(flavor = "multi_thread")]
 async fn cancelling_frees_memory_and_files() {
     let ctx = context_spilling_to(DiskManagerBuilder::default());
-    let endless =
-        "SELECT * FROM sessionize(range(1000000000000), key => value, time => value, gap => 1)";
+    let endless = "SELECT * FROM sessionize(range(1000000000000), key => value % 1000003, time => value, gap => 1)";
     let query = tokio::spawn(ctx.sql(endless).await.unwrap().collect());
     let runtime = ctx.runtime_env();
     let until = async |done: &dyn Fn() -> bool| {

@@ -75,7 +75,12 @@ pub(super) fn to_instant() -> ScalarUDF {
     Internal::udf(
         "fu_to_instant",
         Some(3),
-        |call| Ok(Field::new("", call.arg_fields[1].data_type().clone(), true)),
+        // As nullable as the cast, since CREATE TABLE has taken its schema from that.
+        |call| {
+            let is_strict = call.scalar_arguments[2] == Some(&false.into());
+            let is_nullable = call.arg_fields[0].is_nullable() || !is_strict;
+            Ok(Field::new("", call.arg_fields[1].data_type().clone(), is_nullable))
+        },
         |call| {
             let is_lenient = call.args[2].to_array(1)?.as_boolean().true_count() > 0;
             instants(&call.args[0].to_array(call.number_rows)?, call.return_type(), is_lenient)
@@ -144,7 +149,10 @@ pub(super) fn add_interval() -> ScalarUDF {
     Internal::udf(
         "fu_add_interval",
         Some(2),
-        |call| Ok(Field::new("", call.arg_fields[0].data_type().clone(), true)),
+        |call| {
+            let is_nullable = call.arg_fields.iter().any(|own| own.is_nullable());
+            Ok(Field::new("", call.arg_fields[0].data_type().clone(), is_nullable))
+        },
         |call| {
             let DataType::Timestamp(_, Some(zone)) = call.return_type() else {
                 return internal_err!("no zone");

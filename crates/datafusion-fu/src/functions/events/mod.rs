@@ -18,12 +18,13 @@ use crate::exec::keyed;
 use crate::planner::registry::Registry;
 
 /// A marker names its job by [`job::Job::name`].
-static JOBS: [&job::Job; 11] = [
+static JOBS: [&job::Job; 12] = [
     &sessions::SESSIONIZE,
     &sessions::SESSIONS,
     &funnel::FUNNEL,
     &funnel::STEP_TIMES,
     &funnel::STEP_MEDIANS,
+    &funnel::STEP_SHARES,
     &retention::COHORTS,
     &retention::CELLS,
     &changes::CURRENT,

@@ -27,7 +27,7 @@ async fn a_small_pool_changes_no_answer_with_many_keys_or_one() {
     for key in ["v % 5000", "v / 100000"] {
         let table = format!(
             "CREATE TABLE t AS SELECT {key} AS k, 3 * v AS ts, v / 10 AS day, nullif(v * 31 % 101, 5) AS x, \
-             CASE WHEN v % 3 > 0 THEN arrow_cast('a note with the number ' || v / 7, 'Utf8View') END AS note \
+             CASE WHEN v % 3 > 0 THEN arrow_cast('a note with the number ' || (v / 7), 'Utf8View') END AS note \
              FROM (SELECT value * 7919 % 40000 AS v FROM range(40000))"
         );
         let (stock, tight) =

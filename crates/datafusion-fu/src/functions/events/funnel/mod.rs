@@ -3,23 +3,22 @@
 mod chain;
 mod matching;
 mod scan;
+mod summary;
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::{Result, ScalarValue, plan_err};
+use datafusion::common::{Result, plan_err};
 use datafusion::functions::core::expr_fn::nullif;
-use datafusion::functions_window::expr_fn::{first_value, lag};
-use datafusion::logical_expr::{
-    Case, Expr, ExprFunctionExt, ExprSchemable, LogicalPlan, LogicalPlanBuilder, cast, ident, lit,
-};
+use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use itertools::Itertools;
 
 use super::flags::{MAX_FLAGS, flags_of};
-use super::job::{FLAGS, Job, KEY, TIME};
+use super::job::{FLAGS, Job, KEY};
 use super::operation::{Added, Events, added, output};
 use crate::planner::registry::Registry;
 use crate::planner::table_function::{ArgumentKind, Arguments, NamedArgument, TableFunction};
 use crate::udf::doc::{FunctionDoc, FunctionKind};
-pub(super) use scan::{FUNNEL, STEP_MEDIANS, STEP_TIMES};
+pub(super) use scan::{FUNNEL, STEP_TIMES};
+pub(super) use summary::{STEP_MEDIANS, STEP_SHARES};
 
 const SUMMARY: &str = "funnel_summary";
 const STEPS: &str = "steps";
@@ -115,45 +114,9 @@ impl Funnel {
     }
 
     pub(crate) fn plan_summary(self, table: LogicalPlan) -> Result<LogicalPlan> {
-        let (step, time, keys, count) =
-            (ident("step"), ident(TIME), ident(scan::KEYS), Added::Of(DataType::Int64));
         let mut events = self.events(&STEP_TIMES, table)?;
         events.read(KEY, KEY, self.key.clone())?;
-        let times = events.node(vec![count.clone(), Added::Elapsed, count.clone()])?;
-        let no_time = lit(ScalarValue::try_from(added(1).get_type(times.schema())?)?);
-        let named = |columns: [Expr; 3]| {
-            columns.into_iter().zip(["step", TIME, scan::KEYS]).map(|(own, name)| own.alias(name))
-        };
-        // Each step has its row, even if the table has none.
-        let numbers = (1..=self.steps.len() as i64).map(lit).collect_vec();
-        let zeros =
-            LogicalPlanBuilder::values(numbers.iter().map(|own| vec![own.clone()]).collect())?;
-        let zeros = zeros.project(named([ident("column1"), no_time, lit(0_i64)]))?.build()?;
-        let times = times.project(named([0, 1, 2].map(added)))?.union(zeros)?.build()?;
-
-        let mut steps = Events::new(&STEP_MEDIANS, times);
-        steps.read(KEY, KEY, vec![step.clone()])?;
-        steps.read(TIME, TIME, vec![time])?;
-        steps.read(scan::KEYS, scan::KEYS, vec![keys])?;
-        let by_step = |call: Expr| call.order_by(vec![step.clone().sort(true, false)]).build();
-        let steps = steps.node(vec![count, Added::Time])?.window([
-            by_step(lag(added(0), Some(1), None))?.alias("previous"),
-            by_step(first_value(added(0)))?.alias("first"),
-        ])?;
-        let float = |count| cast(count, DataType::Float64);
-        let share = |of| float(added(0)) / float(nullif(ident(of), lit(0_i64)));
-        let labels =
-            numbers.into_iter().map(Box::new).zip(self.labels().map(|own| lit(own).into()));
-        let label = Expr::Case(Case::new(Some(step.clone().into()), labels.collect(), None));
-        let columns = [
-            step,
-            label.alias("label"),
-            added(0).alias("reached"),
-            share("previous").alias("of_previous"),
-            share("first").alias("of_first"),
-            added(1).alias("median_time"),
-        ];
-        steps.project(columns)?.build()
+        summary::plan(events, &self.labels().collect_vec())
     }
 }
 

@@ -1,10 +1,9 @@
-//! The state machines of `funnel` and `funnel_summary`.
+//! The state machine of `funnel`, with which `funnel_summary` starts too.
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int64Array};
-use datafusion::arrow::compute::SortOptions;
-use datafusion::arrow::datatypes::{DataType, Int64Type};
+use datafusion::arrow::array::{Array, ArrayRef, Int64Array};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 
 use super::chain::{Chain, Events};
@@ -15,8 +14,6 @@ use crate::functions::events::flags::{MAX_FLAGS, flags_in};
 use crate::functions::events::job::{FLAGS, Job, Passes, ROW, Setup, TIME};
 use crate::functions::events::time::{Tick, elapsed, ticks};
 use crate::udf::constant;
-
-pub(super) const KEYS: &str = "keys";
 
 /// Adds each key's level, and the time of each step.
 pub(in crate::functions::events) static FUNNEL: Job =
@@ -29,13 +26,6 @@ pub(in crate::functions::events) static STEP_TIMES: Job = Job {
     passes: Passes::Nothing,
     required: &[TIME, FLAGS],
     ..Job::new("funnel_times", FunnelScan::start)
-};
-
-/// Reads those by step, and adds the whole count and the median time.
-pub(in crate::functions::events) static STEP_MEDIANS: Job = Job {
-    function: SUMMARY,
-    order: |_| Ok(vec![(TIME, SortOptions { descending: false, nulls_first: true })]),
-    ..Job::new("funnel_medians", MedianScan::start)
 };
 
 struct FunnelScan {
@@ -108,54 +98,6 @@ impl KeyedScan for FunnelScan {
         for rows in &steps {
             columns.extend(piece.take(&[self.time], rows)?);
         }
-        Ok(one_batch(columns))
-    }
-}
-
-/// A step's counts come before its times, so the median's rank is known when those come.
-struct MedianScan {
-    time: usize,
-    counts: usize,
-    step: Vec<usize>,
-    reached: i64,
-    seen: i64,
-    median: u32,
-}
-
-impl MedianScan {
-    fn start(setup: &Setup) -> Result<Box<dyn KeyedScan>> {
-        let (time, counts) = (setup.input(TIME)?.place, setup.input(KEYS)?.place);
-        let step = setup.places(ROW);
-        Ok(Box::new(Self { time, counts, step, reached: 0, seen: 0, median: NO_ROW }))
-    }
-}
-
-impl KeyedScan for MedianScan {
-    fn scan(&mut self, piece: &Piece, held: &mut Held) -> Result<Output> {
-        let (times, counts) = (piece.column(self.time), piece.column(self.counts));
-        let counts = counts.as_primitive::<Int64Type>().values();
-        let (mut steps, mut reached, mut medians) = (Vec::new(), Vec::new(), Vec::new());
-        for (rows, is_last) in piece.keys() {
-            for row in rows.clone() {
-                self.reached += counts[row];
-                if times.is_valid(row) {
-                    self.seen += 1;
-                    if self.seen == (self.reached + 1) / 2 {
-                        self.median = row as u32;
-                    }
-                }
-            }
-            if is_last {
-                steps.push(rows.start as u32);
-                reached.push(self.reached);
-                medians.push(self.median);
-                (self.reached, self.seen, self.median) = (0, 0, NO_ROW);
-            }
-        }
-        held.keep(&mut self.median);
-        let mut columns = piece.take(&self.step, &steps)?;
-        columns.push(Arc::new(Int64Array::from(reached)));
-        columns.extend(piece.take(&[self.time], &medians)?);
         Ok(one_batch(columns))
     }
 }
