@@ -141,5 +141,15 @@ pub(crate) fn common_fields(
             file_error(path, problem)
         })?;
     }
-    Ok(fields)
+    // Each file has a dictionary of its own, and together they may outgrow narrow keys.
+    let roomy = |field: &FieldRef| match field.data_type() {
+        DataType::Dictionary(keys, values)
+            if !others.is_empty() && keys.primitive_width() < Some(4) =>
+        {
+            let wider = DataType::Dictionary(DataType::Int32.into(), values.clone());
+            Arc::new(Field::clone(field).with_data_type(wider))
+        }
+        _ => Arc::clone(field),
+    };
+    Ok(fields.iter().map(roomy).collect())
 }

@@ -97,3 +97,19 @@ fn incremental_runs_equal_the_plain_query_and_publish_a_table() {
     folder.sql(sql).fails("at the end of this link");
     assert!(run().err.contains("at the end of this link"));
 }
+
+#[test]
+fn dictionaries_of_several_files_may_outgrow_their_keys() {
+    let folder = Folder::new();
+    for file in ["a", "b", "c"] {
+        let names = format!("arrow_cast('{file}' || value, 'Dictionary(Int8, Utf8)') AS name");
+        folder
+            .sql(&format!(
+                "COPY (SELECT value AS n, {names} FROM range(100)) TO 't/{file}.parquet'"
+            ))
+            .prints("");
+    }
+    let sql = "SELECT count(DISTINCT name) AS names FROM dedup('t/', key => name, latest => n)";
+    folder.sql(sql).prints("names\n300\n");
+    folder.sql("SELECT name FROM 't/' ORDER BY n, name OFFSET 299").prints("name\nc99\n");
+}

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::{DataType, Schema};
+use datafusion::arrow::util::display::array_value_to_string;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::logical_expr::Expr;
@@ -105,6 +106,11 @@ pub(crate) fn describe(value: &ScalarValue) -> String {
         _ if value.is_null() => "NULL".to_owned(),
         Some(Some(text)) => format!("'{}'", text.escape_debug()),
         _ if value.data_type().is_integer() => value.to_string(),
-        _ => format!("{value} ({})", value.data_type()),
+        _ => {
+            // A scalar shows a timestamp as its count, and an interval as a Rust value.
+            let array = value.to_array().ok().filter(|_| value.data_type().is_temporal());
+            let shown = array.and_then(|array| array_value_to_string(&array, 0).ok());
+            format!("{} ({})", shown.unwrap_or_else(|| value.to_string()), value.data_type())
+        }
     }
 }

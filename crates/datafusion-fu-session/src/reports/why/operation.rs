@@ -55,7 +55,10 @@ pub fn is_row_by_row(node: &LogicalPlan) -> bool {
 pub fn is_source(node: &LogicalPlan) -> bool {
     node.inputs().is_empty()
         || matches!(node, LogicalPlan::RecursiveQuery(_))
-        || function_of(node) == Some("enrich")
+        || matches!(
+            function_of(node),
+            Some("enrich" | "asof_join" | "funnel_summary" | "retention")
+        )
         || unnests(node, "__fu_steps")
 }
 

@@ -98,8 +98,8 @@ impl Keyed {
 
 impl Display for Keyed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (keys, time) = (self.order.keys.iter().join(", "), &self.order.by[0].expr);
-        write!(f, "{}, key=[{keys}], time={time}", self.job)
+        write!(f, "{}, key=[{}]", self.job, self.order.keys.iter().join(", "))?;
+        self.order.by.first().map_or(Ok(()), |time| write!(f, ", time={}", time.expr))
     }
 }
 

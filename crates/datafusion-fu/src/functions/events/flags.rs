@@ -9,6 +9,7 @@ use datafusion::arrow::datatypes::{DataType, Field, UInt32Type};
 use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, ScalarFunctionArgs, ScalarUDF};
 
+use super::text_test::with_text_tests;
 use crate::common::types::decoded;
 use crate::exec::keyed::Piece;
 use crate::planner::table_function::row_exprs;
@@ -29,7 +30,7 @@ pub(super) fn flags_of<'a>(
     let checked = |(argument, condition): (&str, Expr)| {
         let condition = row_exprs(function, argument, vec![condition], table)?.remove(0);
         match decoded(&condition.get_type(table.schema())?) {
-            DataType::Boolean | DataType::Null => Ok(condition),
+            DataType::Boolean | DataType::Null => with_text_tests(condition, table.schema()),
             other => plan_err!(
                 "{function}: {argument} must be a condition, got {} of type {other}; write a test \
                  such as kind = 'view'",

@@ -12,6 +12,7 @@ mod operation;
 mod operator;
 pub mod retention;
 pub mod sessions;
+mod text_test;
 mod time;
 
 use crate::exec::keyed;
@@ -35,7 +36,7 @@ static JOBS: [&job::Job; 12] = [
 
 pub(crate) fn add_to(registry: &mut Registry) {
     registry.add(&marker::KEYED);
-    registry.scalars.push(flags::udf().into());
+    registry.scalars.extend([flags::udf().into(), text_test::udf().into()]);
     registry.table_operators.push((keyed::NAME, operator::recognize));
     for add_to in [
         sessions::add_to,

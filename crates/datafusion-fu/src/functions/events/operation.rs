@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, Fields};
 use datafusion::common::{
-    Column, DFSchema, DFSchemaRef, Result, ScalarValue, TableReference, UnnestOptions, plan_err,
+    Column, DFSchema, DFSchemaRef, DataFusionError, Result, ScalarValue, TableReference,
+    UnnestOptions, plan_datafusion_err,
 };
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ident, lit};
 use itertools::Itertools;
@@ -107,10 +108,9 @@ impl Events {
         self.constants.extend(value.map(|value| (name, vec![value])));
     }
 
-    /// A constant with a field for each of these columns of the table.
-    pub fn mark<'a>(&mut self, name: &'static str, columns: impl IntoIterator<Item = &'a Column>) {
-        let marks =
-            columns.into_iter().unique().map(|own| (own.flat_name(), lit(true))).collect_vec();
+    /// A constant with a field of each of these names.
+    pub fn mark(&mut self, name: &'static str, names: impl IntoIterator<Item = String>) {
+        let marks = names.into_iter().unique().map(|own| (own, lit(true))).collect_vec();
         self.constant(name, (!marks.is_empty()).then(|| struct_of(marks)));
     }
 
@@ -153,17 +153,12 @@ pub(super) fn output<'a>(
         .build()
 }
 
-/// `exprs` as the columns that they must be.
-pub(super) fn plain_columns(function: &str, argument: &str, exprs: &[Expr]) -> Result<Vec<Column>> {
-    let column = |expr: &Expr| match expr {
-        Expr::Column(column) => Ok(column.clone()),
-        other => plan_err!(
-            "{function}: {argument} must name a column, got {}; compute it in a (SELECT ...) and \
-             pass that as the table",
-            other.human_display()
-        ),
-    };
-    exprs.iter().map(column).collect()
+pub(super) fn not_a_column(function: &str, argument: &str, got: &Expr) -> DataFusionError {
+    plan_datafusion_err!(
+        "{function}: {argument} must name a column, got {}; compute it in a (SELECT ...) and pass \
+         that as the table",
+        got.human_display()
+    )
 }
 
 #[derive(Debug)]

@@ -25,8 +25,14 @@ fn period_of(period: &str, day: NaiveDate) -> [NaiveDate; 2] {
 #[tokio::test]
 async fn counts_as_a_naive_model_does() {
     for mut case in cases() {
-        let (period, span) =
-            case.pick(&[("day", 9), ("week", 40), ("month", 150), ("quarter", 500), ("year", 900)]);
+        let (period, span) = case.pick(&[
+            ("day", 9),
+            ("day", 100),
+            ("week", 40),
+            ("month", 150),
+            ("quarter", 500),
+            ("year", 900),
+        ]);
         let zone = case.pick(&[
             "UTC",
             "Europe/Berlin",

@@ -169,6 +169,7 @@ fn plan_sql(mut tables: Vec<LogicalPlan>, given: &mut Arguments<'_>) -> Result<L
 }
 
 pub(super) fn add_to(registry: &mut Registry) {
+    registry.scalars.push(union::finer_udf().into());
     registry.relation_planners.push(Arc::new(syntax::Planner));
     registry.table_functions.push(TableFunction {
         name: NAME,

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use datafusion::arrow::array::Array;
 use datafusion::common::Result;
+use itertools::Itertools;
 
 use super::NAME;
 use crate::common::kernels::NO_ROW;
@@ -90,15 +91,16 @@ impl KeyedScan for AsofScan {
         for (rows, is_last) in piece.keys() {
             for row in rows {
                 let (time, own): (Tick, _) = (ticks[row], row as u32);
+                let is_null = nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
                 if sides[row] == 0 {
-                    match nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+                    match is_null {
                         true => pair([own, NO_ROW]),
                         false if self.is_nearest && time_of(self.latest) != Some(time) => {
                             self.waiting.push_back([own, self.latest]);
                         }
                         false => pair([own, self.latest]),
                     }
-                } else if time_of(self.latest) != Some(time) {
+                } else if !is_null && time_of(self.latest) != Some(time) {
                     self.latest = own;
                     let is_passed = |[left, _]: &mut [u32; 2]| ticks[*left as usize] < time;
                     while let Some([left, before]) = self.waiting.pop_front_if(is_passed) {
@@ -129,10 +131,14 @@ impl KeyedScan for AsofScan {
             *before = moved.1;
         }
 
-        let mut columns = Vec::new();
-        for (place, is_right) in self.passed.iter().chain([&(self.time, true)]) {
-            columns.extend(piece.take(&[*place], if *is_right { &rights } else { &lefts })?);
-        }
+        let sources = self.passed.iter().copied().chain([(self.time, true)]);
+        let of_side =
+            |side: bool| sources.clone().filter(|own| own.1 == side).map(|own| own.0).collect_vec();
+        let mut taken =
+            [piece.take(&of_side(false), &lefts)?, piece.take(&of_side(true), &rights)?]
+                .map(Vec::into_iter);
+        let columns =
+            sources.filter_map(|(_, is_right)| taken[usize::from(is_right)].next()).collect();
         Ok(one_batch(columns))
     }
 }

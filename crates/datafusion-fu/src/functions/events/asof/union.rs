@@ -1,10 +1,15 @@
 //! Puts the rows of both tables in one, in which they share the columns of the key and the time.
 
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::array::Array;
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{DataType, Field};
+use datafusion::arrow::util::display::array_value_to_string;
 use datafusion::common::metadata::FieldMetadata;
-use datafusion::common::{Result, ScalarValue, plan_datafusion_err};
+use datafusion::common::{Result, ScalarValue, exec_err, plan_datafusion_err};
 use datafusion::logical_expr::utils::conjunction;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ident, lit};
+use datafusion::logical_expr::{
+    Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ScalarUDF, ident, lit,
+};
 use itertools::Itertools;
 
 use super::NAME;
@@ -13,6 +18,7 @@ use crate::common::canonical::needs_rewriting;
 use crate::common::types::{common_key_type, decoded};
 use crate::functions::events::operation::added;
 use crate::planner::table_function::all_columns;
+use crate::udf::Internal;
 
 pub(super) struct Union {
     pub plan: LogicalPlan,
@@ -31,12 +37,36 @@ fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {
         (Timestamp(a, zone), Timestamp(b, other)) => {
             (zone.is_some() == other.is_some()).then(|| Timestamp(*a.max(b), zone.clone()))
         }
-        (own @ Timestamp(..), Date32 | Date64) | (Date32 | Date64, own @ Timestamp(..)) => {
-            Some(own.clone())
-        }
+        (own @ Timestamp(_, zone), Date32 | Date64)
+        | (Date32 | Date64, own @ Timestamp(_, zone)) => zone.is_none().then(|| own.clone()),
         (a, b) if a.is_temporal() != b.is_temporal() && !a.is_null() && !b.is_null() => None,
         (a, b) => common_key_type(a, b),
     }
+}
+
+/// `fu_finer(time, like)`: a cast, whose error says what to do.
+pub(super) fn finer_udf() -> ScalarUDF {
+    Internal::udf(
+        "fu_finer",
+        Some(2),
+        |call| Ok(Field::new("", call.arg_fields[1].data_type().clone(), true)),
+        |call| {
+            let (times, wanted) = (call.args[0].to_array(call.number_rows)?, call.return_type());
+            let finer = cast(&times, wanted)?;
+            let known = times.logical_nulls();
+            let is_lost = |row: &usize| {
+                finer.is_null(*row) && known.as_ref().is_none_or(|own| own.is_valid(*row))
+            };
+            match (0..finer.len()).take_while(|_| finer.null_count() > 0).find(is_lost) {
+                None => Ok(finer),
+                Some(row) => exec_err!(
+                    "{NAME}: times are compared in the finer of their units, {wanted}, got {}, which that \
+                     cannot hold; cast the other table's time to TIMESTAMP(6)",
+                    array_value_to_string(&times, row)?
+                ),
+            }
+        },
+    )
 }
 
 impl Union {
@@ -49,18 +79,23 @@ impl Union {
             let common = common_type(&types[0], &types[1]).ok_or_else(|| {
                 plan_datafusion_err!(
                     "{NAME}: the {} must be comparable in both tables, got {} and {}; cast one to the \
-                     other's type, or give a timestamp its zone with AT TIME ZONE",
+                     other's type, or give a date or a timestamp its zone with AT TIME ZONE",
                     if index == last { "time" } else { "key" },
                     types[0],
                     types[1]
                 )
             })?;
-            let cast = |side: usize| pair[side].clone().cast_to(&common, tables[side].schema());
+            let cast = |side: usize| match &common {
+                DataType::Timestamp(..) if types[side] != common => Ok(finer_udf()
+                    .call(vec![pair[side].clone(), lit(ScalarValue::try_from(&common)?)])),
+                _ => pair[side].clone().cast_to(&common, tables[side].schema()),
+            };
             both.push((format!("__fu_compared_{index}"), [cast(0)?, cast(1)?]));
         }
         let mut keys = both.iter().map(|(name, _)| ident(name)).collect_vec();
+        // Without these right rows, a left row with a NULL key finds nothing.
         let is_known =
-            conjunction(keys.iter().cloned().map(Expr::is_not_null)).unwrap_or(lit(true));
+            conjunction(both[..last].iter().map(|(_, pair)| pair[1].clone().is_not_null()));
 
         let mut columns = [Vec::new(), Vec::new()];
         for (side, table) in tables.iter().enumerate() {
@@ -89,12 +124,14 @@ impl Union {
         }
         let side = ident("__fu_side");
         both.push((side.qualified_name().1, [lit(0_u32), lit(1_u32)]));
-        let [left, right] = [0, 1].map(|side| {
-            let columns = both.iter().map(|(name, pair)| pair[side].clone().alias(name));
-            LogicalPlanBuilder::new(tables[side].clone()).project(columns)
-        });
-        // Without these, a left row with a NULL key finds nothing.
-        let plan = left?.union(right?.filter(is_known)?.build()?)?.build()?;
+        let columns_of =
+            |side: usize| both.iter().map(move |(name, pair)| pair[side].clone().alias(name));
+        let [left, mut right] = tables.clone().map(LogicalPlanBuilder::new);
+        if let Some(is_known) = is_known {
+            right = right.filter(is_known)?;
+        }
+        let plan =
+            left.project(columns_of(0))?.union(right.project(columns_of(1))?.build()?)?.build()?;
         Ok(Self { plan, time: keys.remove(last), keys, side, columns })
     }
 }

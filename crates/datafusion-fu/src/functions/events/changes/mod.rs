@@ -1,6 +1,9 @@
 //! `apply_changes` and `change_history`: a table, or its versions, from a log of its changes.
 
 mod scan;
+mod tracked;
+
+use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Column, Result, plan_err};
@@ -9,14 +12,14 @@ use itertools::Itertools;
 
 use super::flags::flags_of;
 use super::job::{FLAGS, Job, KEY, TIME};
-use super::operation::{Added, Events, added, output, plain_columns};
+use super::operation::{Added, Events, added, not_a_column, output};
 use crate::planner::registry::Registry;
 use crate::planner::table_function::{
     ArgumentKind, Arguments, NamedArgument, TableFunction, all_columns, row_exprs,
 };
 use crate::udf::doc::{FunctionDoc, FunctionKind};
 pub(super) use scan::{CURRENT, HISTORY};
-use scan::{IGNORE, TRACK};
+use tracked::{IGNORE, TRACK, path_of, paths_read_by};
 
 /// The arguments of [`DataFrameExt::apply_changes`](crate::DataFrameExt::apply_changes) and
 /// [`DataFrameExt::change_history`](crate::DataFrameExt::change_history).
@@ -92,22 +95,23 @@ impl Changes {
 
     pub(crate) fn plan_history(self, table: LogicalPlan) -> Result<LogicalPlan> {
         let (function, columns) = (HISTORY.function, all_columns(&table));
-        let named = |argument, given: &Option<Vec<Expr>>| -> Result<Vec<Column>> {
+        let schema = &Arc::clone(table.schema());
+        let named = |argument, given: &Option<Vec<Expr>>| -> Result<Vec<String>> {
             let Some(given) = given else { return Ok(Vec::new()) };
-            plain_columns(
-                function,
-                argument,
-                &row_exprs(function, argument, given.clone(), &table)?,
-            )
+            let path = |expr: &Expr| {
+                path_of(expr, schema).ok_or_else(|| not_a_column(function, argument, expr))
+            };
+            row_exprs(function, argument, given.clone(), &table)?.iter().map(path).collect()
         };
         let (tracked, ignored) = (named(TRACK, &self.track)?, named(IGNORE, &self.ignore)?);
         if !tracked.is_empty() && !ignored.is_empty() {
             return plan_err!("{function}: takes track or ignore, got both; leave one out");
         }
         let (mut events, [sequence, others]) = self.events(&HISTORY, table)?;
-        events.mark(TRACK, &tracked);
-        let read = sequence.iter().chain(&others).flat_map(Expr::column_refs);
-        events.mark(IGNORE, read.chain(&ignored).sorted());
+        events.mark(TRACK, tracked);
+        let read = sequence.iter().chain(&others).map(|expr| paths_read_by(expr, schema));
+        let read: Vec<_> = read.flatten_ok().try_collect()?;
+        events.mark(IGNORE, read.into_iter().chain(ignored));
 
         let name = |(index, part): (usize, &Expr)| match part.try_as_col() {
             Some(column)
@@ -190,7 +194,7 @@ pub(super) fn add_to(registry: &mut Registry) {
             first two are structs.\n\n\
             A delete closes the open version and opens none. A change that leaves every tracked \
             column equal extends the version, which takes that change's other values. By default, \
-            all columns are tracked but those that `key`, `sequence` and `delete` read.",
+            all columns and fields are tracked but those that `key`, `sequence` and `delete` read.",
         example: "WITH log(id, lsn, city) AS (VALUES (1, 1, 'Oslo'), (1, 2, 'Oslo'), (1, 5, 'Rome'))\n\
             SELECT city, valid_from, valid_to, is_current FROM change_history(log, key => id, sequence => lsn)\n\
             ORDER BY valid_from",

@@ -8,16 +8,12 @@ use datafusion::arrow::datatypes::{DataType, Fields};
 use datafusion::common::{Result, exec_err};
 use itertools::Itertools;
 
+use super::tracked::Tracked;
 use crate::common::canonical::canonical;
 use crate::common::kernels::{NO_ROW, RowOrder, strict_cast};
 use crate::exec::keyed::{Held, KeyedScan, Output, Piece, one_batch};
 use crate::functions::events::flags::flags_in;
 use crate::functions::events::job::{ASCENDING, DESCENDING, FLAGS, Job, Passes, ROW, Setup, TIME};
-use crate::functions::events::operation::is_computed;
-
-/// Constants that mark the columns which are tracked, or else those which are not.
-pub(super) const TRACK: &str = "track";
-pub(super) const IGNORE: &str = "ignore";
 
 pub(in crate::functions::events) static CURRENT: Job = job("apply_changes");
 /// Adds each version's start and end, and whether it is open.
@@ -49,8 +45,7 @@ struct ChangeScan {
 }
 
 struct History {
-    /// Among the passed columns.
-    tracked: Vec<usize>,
+    tracked: Vec<Tracked>,
     /// Of `valid_from`, if the sequence has several columns.
     fields: Option<Fields>,
 }
@@ -66,14 +61,7 @@ impl ChangeScan {
     fn start(setup: &Setup) -> Result<Box<dyn KeyedScan>> {
         let (passed, sequence, is_partial) =
             (setup.places(ROW), setup.places(TIME), setup.flag("partial")?);
-        let mut tracked = Vec::new();
-        for (column, (name, _)) in setup.passed().enumerate() {
-            let is_tracked = match setup.constant(TRACK) {
-                Some(_) => setup.field(TRACK, name)?.is_some(),
-                None => setup.field(IGNORE, name)?.is_none() && !is_computed(name),
-            };
-            tracked.extend(is_tracked.then_some(column));
-        }
+        let tracked = Tracked::all(setup);
         let history =
             setup.output.get(passed.len()).map(|valid_from| match valid_from.data_type() {
                 DataType::Struct(fields) if sequence.len() > 1 => {
@@ -156,9 +144,9 @@ impl KeyedScan for ChangeScan {
         let is_set =
             |source: usize, row| skipped[source].as_ref().is_none_or(|own| own.is_valid(row));
         let mut tracked = Vec::new();
-        for column in self.history.iter().flat_map(|own| &own.tracked) {
-            let values = canonical(piece.column(self.passed[*column]))?;
-            tracked.push((self.source_of(*column), RowOrder::new([(&values, ASCENDING)])?));
+        for own in self.history.iter().flat_map(|own| &own.tracked) {
+            let values = canonical(&own.values(piece.column(self.passed[own.column])))?;
+            tracked.push((self.source_of(own.column), RowOrder::new([(&values, ASCENDING)])?));
         }
 
         let sources = vec![Vec::new(); self.sources.len()];

@@ -89,7 +89,7 @@ impl Column {
 impl Fill {
     fn new(column: &str, given: &ScalarValue, data_type: &DataType) -> Result<Self> {
         let (plain, got) = (decoded(data_type), constant::describe(given));
-        Ok(match given.try_as_str().flatten() {
+        Ok(match given.try_as_str().flatten().map(str::to_lowercase).as_deref() {
             Some("previous") => Self::Previous,
             Some("next") => Self::Next,
             Some("linear") if plain.is_numeric() => Self::Linear,
@@ -105,7 +105,13 @@ impl Fill {
                     let (meant, kept) = (constant::fraction(given), constant::fraction(own));
                     plain.is_floating() || meant.zip(kept).is_none_or(|(meant, kept)| meant == kept)
                 };
-                match given.cast_to(plain).ok().filter(is_exact) {
+                let kind = |own: &DataType| {
+                    (own.is_numeric(), own.is_temporal(), *own == DataType::Boolean)
+                };
+                let is_alike = given.is_null()
+                    || given.data_type().is_string()
+                    || kind(&given.data_type()) == kind(plain);
+                match given.cast_to(plain).ok().filter(|own| is_alike && is_exact(own)) {
                     Some(value) => Self::Value(value.cast_to(data_type)?),
                     None => {
                         return plan_err!(

@@ -1,14 +1,15 @@
 //! The times at which a series should have a row: an origin, plus a whole number of steps.
 
-use chrono::{Days, Months};
+use chrono::{DateTime, Days, Months, NaiveTime};
 use datafusion::arrow::compute::CastOptions;
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
+use itertools::Itertools;
 
 use super::NAME;
 use crate::common::kernels::longs;
-use crate::common::units::{self, Interval};
-use crate::functions::events::calendar::Calendar;
+use crate::common::units::{self, Interval, nanos_per_tick};
+use crate::functions::events::calendar::{Calendar, NANOS_PER_SECOND};
 use crate::functions::events::job::Setup;
 use crate::udf::constant;
 
@@ -38,11 +39,19 @@ impl Grid {
                 let is_forward = |own: &Interval| {
                     own.months.min(own.days).min(own.nanos) >= 0 && own.length() > 0
                 };
+                if every
+                    .try_as_str()
+                    .flatten()
+                    .is_some_and(|text| text.split(|c: char| !c.is_alphabetic()).contains(&"M"))
+                {
+                    return Err(refuse(
+                        "not have the unit M, which may be minutes or months",
+                        "'1 month'",
+                    ));
+                }
                 let step = units::interval(every).ok().filter(is_forward).ok_or_else(|| {
-                    refuse(
-                        "be an interval above zero, or text with a unit, in whole months if any",
-                        "'1 day'",
-                    )
+                    let rule = "be an interval above zero, or text with a number and a unit from ns to years";
+                    refuse(rule, "'15 minutes', '1 day' or '3 months'")
                 })?;
                 if step.nanos % unit != 0 {
                     return Err(refuse(
@@ -85,13 +94,46 @@ impl Grid {
                 .ok();
         };
         let times = |amount: i128| amount.checked_mul(steps.into());
-        let local = calendar
-            .local(origin)?
-            .checked_add_months(Months::new(times(step.months)?.try_into().ok()?))?;
+        let mut local = calendar.local(origin)?;
+        // A day whose midnight the clocks skip starts later, which the following days do not.
+        let midnight = local.date().and_time(NaiveTime::MIN);
+        if local != midnight && calendar.tick(midnight) == Some(origin) {
+            local = midnight;
+        }
+        let local = local.checked_add_months(Months::new(times(step.months)?.try_into().ok()?))?;
         let local = local.checked_add_days(Days::new(times(step.days)?.try_into().ok()?))?;
         calendar
             .tick(local)?
             .checked_add(times(step.nanos / calendar.nanos_per_tick)?.try_into().ok()?)
+    }
+
+    /// SQL that puts a time `ts` on a grid of this step.
+    pub fn binning(&self, time: &DataType) -> String {
+        let length = self.length;
+        match (self.by_calendar, nanos_per_tick(time)) {
+            (Some((Calendar { zone: Some(_), .. }, step)), _) => {
+                let units = [
+                    (step.months % 12 == 0 && step.months > 0, "year"),
+                    (step.months > 0, "month"),
+                    (step.days % 7 == 0, "week"),
+                ];
+                let unit =
+                    units.into_iter().find(|(fits, _)| *fits).map_or("day", |(_, unit)| unit);
+                format!("date_trunc('{unit}', ts)")
+            }
+            (Some((_, step)), _) => format!("date_bin(INTERVAL '{} months', ts)", step.months),
+            (None, Some(nanos)) => {
+                let nanos = nanos * i128::from(length);
+                let units = [(86_400, "days"), (3600, "hours"), (60, "minutes"), (1, "seconds")];
+                let units = units.map(|(seconds, unit)| (seconds * NANOS_PER_SECOND, unit));
+                let (size, unit) = units
+                    .into_iter()
+                    .find(|(size, _)| nanos % size == 0)
+                    .unwrap_or((1, "nanoseconds"));
+                format!("date_bin(INTERVAL '{} {unit}', ts)", nanos / size)
+            }
+            (None, None) => format!("ts / {length} * {length}"),
+        }
     }
 
     /// Whether the clocks skip so much that this point is the next one too.
@@ -143,13 +185,25 @@ fn end(name: &str, value: &ScalarValue, time: &DataType) -> Result<i64> {
         true => given.is_integer(),
         false => given.is_string() || given.is_temporal(),
     };
-    // A cast would drop the time of day, or a part of a second.
+    // A cast would drop the time of day, or a part of a second, and so move the grid.
     let is_exact = |own: &ScalarValue| {
         let zone = if let DataType::Timestamp(_, zone) = time { zone.clone() } else { None };
         let fine = DataType::Timestamp(TimeUnit::Microsecond, zone);
-        time.is_integer() || strictly(own, &fine) == strictly(value, &fine)
+        time.is_integer() || name == "last" || strictly(own, &fine) == strictly(value, &fine)
     };
-    match strictly(value, time).filter(|own| is_alike && !own.is_null() && is_exact(own)) {
+    // A cast refuses a local time that the clocks skip or repeat.
+    let by_calendar = || {
+        let local = strictly(value, &DataType::Timestamp(TimeUnit::Microsecond, None))
+            .filter(|_| is_alike)?;
+        let ScalarValue::TimestampMicrosecond(Some(micros), _) = local else { return None };
+        let calendar = Calendar::of(time).ok()?.filter(|own| own.zone.is_some())?;
+        calendar.tick(DateTime::from_timestamp_micros(micros)?.naive_utc())
+    };
+    let cast = strictly(value, time);
+    if let Some(tick) = cast.is_none().then(by_calendar).flatten() {
+        return Ok(tick);
+    }
+    match cast.filter(|own| is_alike && !own.is_null() && is_exact(own)) {
         Some(own) => Ok(longs(&own.to_array()?)?.value(0)),
         None => plan_err!(
             "{NAME}: {name} must be a value of the time's type, {time}, got {}; write {name} => {}",

@@ -10,7 +10,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use itertools::Itertools;
 
 use super::job::{KEY, TIME};
-use super::operation::{Added, Events, added, output, plain_columns};
+use super::operation::{Added, Events, added, not_a_column, output};
 use crate::common::suggest::did_you_mean;
 use crate::planner::registry::Registry;
 use crate::planner::table_function::{
@@ -79,13 +79,18 @@ impl FillGaps {
     pub(crate) fn plan(self, table: LogicalPlan) -> Result<LogicalPlan> {
         let is_never_empty = self.key.is_empty() && self.first.is_some() && self.last.is_some();
         let time = row_exprs(NAME, TIME, vec![self.time], &table)?.remove(0);
-        let time_column = plain_columns(NAME, TIME, std::slice::from_ref(&time))?;
+        let time_column = plain_columns(TIME, std::slice::from_ref(&time))?;
         let (columns, mut events) = (all_columns(&table), Events::new(&FILL_GAPS, table));
         let keys = if self.key.is_empty() { self.key } else { events.read(KEY, KEY, self.key)? };
-        let keys = plain_columns(NAME, KEY, &keys)?;
+        let keys = plain_columns(KEY, &keys)?;
+        if keys.contains(&time_column[0]) {
+            return plan_err!(
+                "{NAME}: the time cannot be a part of the key, got {time} in both; take it out of key"
+            );
+        }
         events.read_time(time)?;
-        events.mark(KEY_COLUMNS, &keys);
-        events.mark(TIME_COLUMN, &time_column);
+        events.mark(KEY_COLUMNS, keys.iter().map(Column::flat_name));
+        events.mark(TIME_COLUMN, time_column.iter().map(Column::flat_name));
 
         let (mut taken, mut fills) = ([keys, time_column].concat(), Vec::new());
         for (name, fill) in self.fill {
@@ -110,6 +115,12 @@ impl FillGaps {
         }
         output(NAME, node, columns, &self.prefix, [("filled", added(0))])
     }
+}
+
+fn plain_columns(argument: &str, exprs: &[Expr]) -> Result<Vec<Column>> {
+    let column =
+        |expr: &Expr| expr.try_as_col().cloned().ok_or_else(|| not_a_column(NAME, argument, expr));
+    exprs.iter().map(column).collect()
 }
 
 /// The column that has this name, or else has it in another letter case.

@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, BooleanArray, Int64Array};
 use datafusion::arrow::buffer::BooleanBuffer;
-use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::util::display::array_value_to_string;
-use datafusion::common::{Result, exec_err, plan_err};
+use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_err};
 use itertools::Itertools;
 
 use super::NAME;
@@ -150,12 +149,7 @@ impl GapScan {
             _ if keys.is_empty() => String::new(),
             key => format!(" for the key ({})", key.escape_debug()),
         };
-        let bin = match piece.column(self.time).data_type() {
-            DataType::Timestamp(..) | DataType::Date32 | DataType::Date64 => {
-                "date_bin(INTERVAL '1 day', ts)"
-            }
-            _ => "ts / 10 * 10",
-        };
+        let bin = self.grid.binning(piece.column(self.time).data_type());
         exec_err!(
             "{NAME}: {rule}, got {}{how}{key}; put the rows on the grid first, as in (SELECT k, {bin} AS \
              ts, sum(x) AS x FROM t GROUP BY 1, 2)",
@@ -197,7 +191,12 @@ fn flags(value: bool, count: usize) -> ArrayRef {
 
 impl KeyedScan for GapScan {
     fn scan(&mut self, piece: &Piece, held: &mut Held) -> Result<Output> {
-        let times = longs(piece.column(self.time))?;
+        let times = longs(piece.column(self.time)).map_err(|cause| {
+            exec_datafusion_err!(
+                "{NAME}: a time must fit BIGINT: {}; subtract the least from all",
+                cause.message()
+            )
+        })?;
         let nulls = |own: &Followed| piece.column(self.columns[own.column].place).logical_nulls();
         let nulls = self.followed.iter().map(nulls).collect_vec();
         for (rows, is_last) in piece.keys() {

@@ -1,12 +1,10 @@
 //! Numbers the calendar's periods, so that neighbours differ by one.
 
 use chrono::{DateTime, Datelike, NaiveDate, NaiveTime};
-use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, plan_err};
 
 use super::NAME;
-use crate::common::kernels::longs;
 use crate::functions::events::calendar::{Calendar, NANOS_PER_SECOND, SECONDS_PER_DAY};
 use crate::functions::events::job::Setup;
 
@@ -65,12 +63,16 @@ impl Periods {
         Ok(Self { period, calendar, offsets: vec![(i64::MIN, None); remembered] })
     }
 
-    /// The period of each of `times`, none of which is NULL.
-    pub fn numbers(&mut self, times: &ArrayRef) -> Result<Vec<i64>> {
-        let mut all = longs(times)?.values().to_vec();
+    /// The period of each of `times`.
+    pub fn numbers(&mut self, times: &[i64]) -> Result<Vec<i64>> {
+        let mut all = times.to_vec();
         // Each divisor is a constant, which spares a division for each row.
         fn divide<const BY: i64>(all: &mut [i64], after: i64) {
-            all.iter_mut().for_each(|own| *own = (*own + after).div_euclid(BY));
+            for own in all {
+                // Rounds down, in fewer steps than `div_euclid`.
+                let sign = (*own + after) >> 63;
+                *own = (((*own + after) ^ sign) as u64 / BY as u64) as i64 ^ sign;
+            }
         }
         match self.calendar.nanos_per_tick {
             1 => divide::<1_000_000_000>(&mut all, 0),
