@@ -83,8 +83,10 @@ def retention() -> Job:
             ],
             "clickhouse": [total.format(cells.format(house.format(way))) for way in house_ways],
             "polars": [
-                f"{polars}.group_by('user_id').agg(cohort=c.w.min(), bits=pl.lit(2).pow(c.w).bitwise_or())"
-                f".join(pl.LazyFrame({{'w': range({WEEKS})}}), how='cross').filter(c.bits & pl.lit(2).pow(c.w) > 0){polars_total}",
+                (
+                    f"{polars}.group_by('user_id').agg(cohort=c.w.min(), bits=pl.lit(2).pow(c.w).bitwise_or())"
+                    f".join(pl.LazyFrame({{'w': range({WEEKS})}}), how='cross').filter(c.bits & pl.lit(2).pow(c.w) > 0){polars_total}"
+                ),
                 f"{polars}.unique().with_columns(cohort=c.w.min().over('user_id')){polars_total}",
             ],
         }
@@ -105,8 +107,10 @@ def history() -> Job:
     return Job(
         {
             "dfu": [
-                "SELECT count(*), count(valid_to), sum(CAST(valid_to - valid_from AS BIGINT) / 1e6)"
-                " FROM change_history(actions, key => user_id, sequence => ts, delete => kind = 'leave', track => kind)"
+                (
+                    "SELECT count(*), count(valid_to), sum(CAST(valid_to - valid_from AS BIGINT) / 1e6)"
+                    " FROM change_history(actions, key => user_id, sequence => ts, delete => kind = 'leave', track => kind)"
+                )
             ],
             "duckdb": [windows(f"lag(kind) {OVER}", f"lead(ts) {OVER}", "(epoch_us(ended) - epoch_us(ts))")],
             "clickhouse": [
@@ -114,9 +118,11 @@ def history() -> Job:
                 windows(f"lagInFrame(kind) {frame}", f"leadInFrame(ts) {frame}", "dateDiff('microsecond', ts, ended)"),
             ],
             "polars": [
-                "actions.sort('user_id', 'ts').filter(c.user_id.ne_missing(c.user_id.shift()) | (c.kind != c.kind.shift()))"
-                ".with_columns(ended=pl.when(c.user_id == c.user_id.shift(-1)).then(c.ts.shift(-1))).filter(c.kind != 'leave')"
-                ".select(pl.len(), c.ended.count(), lasted=((c.ended - c.ts).dt.total_microseconds() / 1e6).sum())"
+                (
+                    "actions.sort('user_id', 'ts').filter(c.user_id.ne_missing(c.user_id.shift()) | (c.kind != c.kind.shift()))"
+                    ".with_columns(ended=pl.when(c.user_id == c.user_id.shift(-1)).then(c.ts.shift(-1))).filter(c.kind != 'leave')"
+                    ".select(pl.len(), c.ended.count(), lasted=((c.ended - c.ts).dt.total_microseconds() / 1e6).sum())"
+                )
             ],
         },
         # Peers break a tie of times in any way.
@@ -136,7 +142,8 @@ def asof() -> Job:
             "dfu": [f"{total} asof_join(actions, balances, key => user_id, time => ts)"],
             "duckdb": [join],
             "clickhouse": [
-                f"{join} SETTINGS join_use_nulls = 1, join_algorithm = '{way}'" for way in ("parallel_hash", "full_sorting_merge")
+                f"{join} SETTINGS join_use_nulls = 1, join_algorithm = '{way}'"
+                for way in ("parallel_hash", "full_sorting_merge")
             ],
             "polars": [polars.format(order) for order in ("'ts'", "'user_id', 'ts'")],
         }
@@ -151,7 +158,9 @@ def gaps() -> Job:
         f"(SELECT stock, toInt32(assumeNotNull(day)) AS d, toInt32(leadInFrame(day) {until} ROWS BETWEEN CURRENT ROW AND 1 FOLLOWING)) AS e"
         " FROM stocks) ARRAY JOIN range(d, coalesce(e, d + 1)) AS n"
     )
-    with_fill = "(SELECT item_id, toInt32(day) AS n, stock FROM stocks ORDER BY item_id, n WITH FILL INTERPOLATE (stock))"
+    with_fill = (
+        "(SELECT item_id, toInt32(day) AS n, stock FROM stocks ORDER BY item_id, n WITH FILL INTERPOLATE (stock))"
+    )
     polars_total = ".select(pl.len(), c.stock.sum(), c.day.cast(pl.Int64).sum())"
     filled = "fill_gaps(stocks, key => item_id, time => day, every => '1 day', fill => {stock: 'previous'})"
     return Job(
@@ -160,10 +169,14 @@ def gaps() -> Job:
             "duckdb": [total.format("n", duck)],
             "clickhouse": [total.format("n", rows) for rows in (house, with_fill)],
             "polars": [
-                "stocks.sort('item_id', 'day').with_columns(c.day.cast(pl.Int32)).with_columns(day=pl.int_ranges(c.day,"
-                f" pl.when(c.item_id == c.item_id.shift(-1)).then(c.day.shift(-1)).otherwise(c.day + 1))).explode('day'){polars_total}",
-                "stocks.sort('item_id', 'day').collect().upsample('day', every='1d', group_by='item_id', maintain_order=True)"
-                f".lazy().with_columns(c.stock.forward_fill()){polars_total}",
+                (
+                    "stocks.sort('item_id', 'day').with_columns(c.day.cast(pl.Int32)).with_columns(day=pl.int_ranges(c.day,"
+                    f" pl.when(c.item_id == c.item_id.shift(-1)).then(c.day.shift(-1)).otherwise(c.day + 1))).explode('day'){polars_total}"
+                ),
+                (
+                    "stocks.sort('item_id', 'day').collect().upsample('day', every='1d', group_by='item_id', maintain_order=True)"
+                    f".lazy().with_columns(c.stock.forward_fill()){polars_total}"
+                ),
             ],
         }
     )

@@ -38,7 +38,9 @@ def write_tables(folder: Path) -> None:
     items = rng.permutation(ROWS // 100).astype(np.int64) * 2_654_435_761 % (1 << 45)
     cells = np.sort(rng.choice(DAYS * len(items), ROWS, replace=False))
     days = pa.array((data.START_US // data.DAY_US + cells // len(items)).astype(np.int32), pa.date32())
-    data.write(folder, "stocks", {"item_id": items[cells % len(items)], "day": days, "stock": rng.integers(0, 500, ROWS)})
+    data.write(
+        folder, "stocks", {"item_id": items[cells % len(items)], "day": days, "stock": rng.integers(0, 500, ROWS)}
+    )
 
 
 def main() -> int:

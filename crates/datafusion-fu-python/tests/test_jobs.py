@@ -113,7 +113,10 @@ def test_funnels_and_retention():
         ("Came by", 2, None),
         ("bought", 1, dt.timedelta(days=1)),
     ]
-    assert rows(fu.retention(frame, key="user", time="day", period="week"), "period_number", "rate") == [(0, 1), (1, 0.5)]
+    assert rows(fu.retention(frame, key="user", time="day", period="week"), "period_number", "rate") == [
+        (0, 1),
+        (1, 0.5),
+    ]
     with pytest.raises(fu.QueryError, match="steps takes a dict from labels"):
         fu.funnel(frame, key="user", time="day", steps=["Bought"])
 

@@ -54,6 +54,9 @@ class Jobs(ABC):
         key: _values.Columns,
         time: _values.Column,
         gap: object,
+        max_length: object = None,
+        split_on: _values.Columns | None = None,
+        ends_on: _values.Column | None = None,
         prefix: object = None,
     ) -> Result:
         """Gives every row of `t` with its session.
@@ -61,6 +64,11 @@ class Jobs(ABC):
         It adds `session_number` (1, 2, ... per key), `session_start` and `session_id`, each after `prefix`. A
         session ends where the time to the key's next event is more than `gap`; exactly `gap` continues it. A
         NULL time gives NULL in all three.
+
+        A new session also starts at an event that is more than `max_length` after the start, or whose
+        `split_on` differs from the event before, or that follows one which meets `ends_on`. Events of equal
+        time always share a session: they stand for their greatest `split_on`, and end the session if any of
+        them meets `ends_on`.
 
         `session_id` is a UUID made from the key and the start, so reruns and later events keep it. A late event
         that moves the start, or joins two sessions, changes it.
@@ -75,6 +83,9 @@ class Jobs(ABC):
             key=(_values.columns, key, True),
             time=(_values.column, time, True),
             gap=(_values.constant, gap, True),
+            max_length=(_values.constant, max_length, False),
+            split_on=(_values.columns, split_on, False),
+            ends_on=(_values.column, ends_on, False),
             prefix=(_values.constant, prefix, False),
         )
 
@@ -86,6 +97,9 @@ class Jobs(ABC):
         key: _values.Columns,
         time: _values.Column,
         gap: object,
+        max_length: object = None,
+        split_on: _values.Columns | None = None,
+        ends_on: _values.Column | None = None,
         prefix: object = None,
     ) -> Result:
         """Gives one row per session.
@@ -100,6 +114,236 @@ class Jobs(ABC):
             key=(_values.columns, key, True),
             time=(_values.column, time, True),
             gap=(_values.constant, gap, True),
+            max_length=(_values.constant, max_length, False),
+            split_on=(_values.columns, split_on, False),
+            ends_on=(_values.column, ends_on, False),
+            prefix=(_values.constant, prefix, False),
+        )
+
+    def funnel(
+        self,
+        t: Table,
+        /,
+        *,
+        key: _values.Columns,
+        time: _values.Column,
+        steps: Mapping[str, _values.Column],
+        within: object = None,
+        strict: object = None,
+        prefix: object = None,
+    ) -> Result:
+        """Gives how far each key gets through up to 32 steps, in order.
+
+        There is a row for each key that meets the first step. It has the key, `level` (the number of steps
+        reached), and a column for each step, with its time or NULL.
+
+        Each step takes a different row, no earlier than that of the step before, and at most `within` after
+        that of the first. Rows of equal time may be taken in any order, unless `strict` is true, which needs
+        each step to be later. Of the ways to reach the most steps, the earliest counts, compared step by step.
+        Rows with a NULL time are left out.
+        """
+        return self._call(
+            "funnel",
+            {"t": t},
+            key=(_values.columns, key, True),
+            time=(_values.column, time, True),
+            steps=(_values.labelled_columns, steps, True),
+            within=(_values.constant, within, False),
+            strict=(_values.constant, strict, False),
+            prefix=(_values.constant, prefix, False),
+        )
+
+    def funnel_summary(
+        self,
+        t: Table,
+        /,
+        *,
+        key: _values.Columns,
+        time: _values.Column,
+        steps: Mapping[str, _values.Column],
+        within: object = None,
+        strict: object = None,
+    ) -> Result:
+        """Counts the keys that reach each step of a `funnel`.
+
+        Each step has a row with `step` (from 1), `label`, `reached`, the shares `of_previous` and `of_first`,
+        and `median_time`, which is the exact lower median of the time from the step before. A share of no keys
+        is NULL.
+        """
+        return self._call(
+            "funnel_summary",
+            {"t": t},
+            key=(_values.columns, key, True),
+            time=(_values.column, time, True),
+            steps=(_values.labelled_columns, steps, True),
+            within=(_values.constant, within, False),
+            strict=(_values.constant, strict, False),
+        )
+
+    def retention(
+        self,
+        t: Table,
+        /,
+        *,
+        key: _values.Columns,
+        time: _values.Column,
+        period: object,
+        start: _values.Column | None = None,
+        active: _values.Column | None = None,
+        periods: object = None,
+        zone: object = None,
+    ) -> Result:
+        """Counts the keys of each cohort that are active in each later period.
+
+        A key's cohort is the period of its first row that meets `start`. It is retained in a period that has a
+        row which meets `active` and is no earlier than that first row. Both conditions are true by default.
+
+        The columns are `cohort` (the period's start), `period_number` (from 0), `cohort_size`, `retained` and
+        `rate`. Each cohort has a row for every period up to the last in the data, or for the first `periods` of
+        those. `period` is `'hour'`, `'day'`, `'week'` (from Monday), `'month'`, `'quarter'` or `'year'`, in the
+        time's zone or in `zone`.
+        """
+        return self._call(
+            "retention",
+            {"t": t},
+            key=(_values.columns, key, True),
+            time=(_values.column, time, True),
+            period=(_values.constant, period, True),
+            start=(_values.column, start, False),
+            active=(_values.column, active, False),
+            periods=(_values.constant, periods, False),
+            zone=(_values.constant, zone, False),
+        )
+
+    def apply_changes(
+        self,
+        t: Table,
+        /,
+        *,
+        key: _values.Columns,
+        sequence: _values.Columns,
+        delete: _values.Column | None = None,
+        partial: object = None,
+    ) -> Result:
+        """Gives each key's current row from a log of changes.
+
+        A key whose last change meets `delete` has none. With `partial`, a NULL keeps the value that its column
+        has had since the last delete. The result has the columns of `t`.
+
+        `sequence` orders a key's changes, and may be several columns in parentheses. A NULL in it is an error.
+        Of changes with one key and sequence, only one counts: a delete if there is one, and else the least row,
+        compared column by column with NULLs last.
+        """
+        return self._call(
+            "apply_changes",
+            {"t": t},
+            key=(_values.columns, key, True),
+            sequence=(_values.columns, sequence, True),
+            delete=(_values.column, delete, False),
+            partial=(_values.constant, partial, False),
+        )
+
+    def change_history(
+        self,
+        t: Table,
+        /,
+        *,
+        key: _values.Columns,
+        sequence: _values.Columns,
+        delete: _values.Column | None = None,
+        partial: object = None,
+        track: _values.Columns | None = None,
+        ignore: _values.Columns | None = None,
+        prefix: object = None,
+    ) -> Result:
+        """Gives each key's versions from a log of changes, as a type 2 history.
+
+        It reads the log as `apply_changes` does, and adds `valid_from`, `valid_to` (exclusive, and NULL while
+        the version is open) and `is_current`. With a sequence of several columns, the first two are structs.
+
+        A delete closes the open version and opens none. A change that leaves every tracked column equal extends
+        the version, which takes that change's other values. By default, all columns and fields are tracked but
+        those that `key`, `sequence` and `delete` read.
+        """
+        return self._call(
+            "change_history",
+            {"t": t},
+            key=(_values.columns, key, True),
+            sequence=(_values.columns, sequence, True),
+            delete=(_values.column, delete, False),
+            partial=(_values.constant, partial, False),
+            track=(_values.columns, track, False),
+            ignore=(_values.columns, ignore, False),
+            prefix=(_values.constant, prefix, False),
+        )
+
+    def asof_join(
+        self,
+        a: Table,
+        b: Table,
+        /,
+        *,
+        key: _values.Columns | None = None,
+        time: _values.Column,
+        right_key: _values.Columns | None = None,
+        right_time: _values.Column | None = None,
+        direction: object = None,
+        tolerance: object = None,
+        strict: object = None,
+    ) -> Result:
+        """Gives each row of `a` once, with the columns of the row of `b` that is closest in time, or NULLs.
+
+        `direction` is `'backward'` (no later), `'forward'` (no earlier) or `'nearest'`, which prefers the
+        earlier of two. A match may be at most `tolerance` away, and `strict` rules out equal times. `right_key`
+        and `right_time` name those in `b`, if they differ.
+
+        NULL keys and times match nothing. Of rows of `b` that tie, one is chosen as in `dedup`. A key that has
+        one name in both tables appears once, and any other name that is taken gets `_2`, as `b`'s time often
+        does.
+        """
+        return self._call(
+            "asof_join",
+            {"a": a, "b": b},
+            key=(_values.columns, key, False),
+            time=(_values.column, time, True),
+            right_key=(_values.columns, right_key, False),
+            right_time=(_values.column, right_time, False),
+            direction=(_values.constant, direction, False),
+            tolerance=(_values.constant, tolerance, False),
+            strict=(_values.constant, strict, False),
+        )
+
+    def fill_gaps(
+        self,
+        t: Table,
+        /,
+        *,
+        key: _values.Columns | None = None,
+        time: _values.Column,
+        every: object,
+        first: object = None,
+        last: object = None,
+        fill: object = None,
+        prefix: object = None,
+    ) -> Result:
+        """Gives every row of `t`, and a new one for each step of a key's series that has none.
+
+        It adds `filled`, which is true on the new rows. The steps are `every` apart, from `first` or the key's
+        first time, up to `last` or its last time. Days and months follow the calendar of the time's zone.
+
+        In a new row, a column is NULL unless `fill` gives it a constant, `'previous'`, `'next'` or `'linear'`.
+        Those three pass over NULLs. A time between two steps, or twice under one key, is an error. Rows before
+        `first`, after `last` or with a NULL time are kept. One key may have at most 100 million steps.
+        """
+        return self._call(
+            "fill_gaps",
+            {"t": t},
+            key=(_values.columns, key, False),
+            time=(_values.column, time, True),
+            every=(_values.constant, every, True),
+            first=(_values.constant, first, False),
+            last=(_values.constant, last, False),
+            fill=(_values.constant, fill, False),
             prefix=(_values.constant, prefix, False),
         )
 

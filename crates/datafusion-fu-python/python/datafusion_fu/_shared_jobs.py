@@ -3,12 +3,19 @@
 from ._connection import shared
 
 __all__ = [
+    "apply_changes",
+    "asof_join",
+    "change_history",
     "dedup",
     "diff_summary",
     "enrich",
     "enrich_summary",
+    "fill_gaps",
+    "funnel",
+    "funnel_summary",
     "left_outer_join",
     "pagerank",
+    "retention",
     "sample_by_keys",
     "sample_exact",
     "sessionize",
@@ -17,12 +24,19 @@ __all__ = [
     "tf_idf",
 ]
 
+apply_changes = shared.apply_changes
+asof_join = shared.asof_join
+change_history = shared.change_history
 dedup = shared.dedup
 diff_summary = shared.diff_summary
 enrich = shared.enrich
 enrich_summary = shared.enrich_summary
+fill_gaps = shared.fill_gaps
+funnel = shared.funnel
+funnel_summary = shared.funnel_summary
 left_outer_join = shared.left_outer_join
 pagerank = shared.pagerank
+retention = shared.retention
 sample_by_keys = shared.sample_by_keys
 sample_exact = shared.sample_exact
 sessionize = shared.sessionize
