@@ -37,16 +37,19 @@ pub(super) enum Passes {
     All,
 }
 
+/// Roles, each with its direction.
+type Order = Vec<(&'static str, SortOptions)>;
+
 #[derive(Debug)]
 pub(super) struct Job {
-    pub name: &'static str,
+    pub id: &'static str,
     /// The table function that it serves.
     pub function: &'static str,
     pub passes: Passes,
     /// The roles in which a NULL keeps the row from taking part.
     pub required: &'static [&'static str],
     /// The roles that order a key's rows.
-    pub order: fn(&Setup) -> Result<Vec<(&'static str, SortOptions)>>,
+    pub order: fn(&Setup) -> Result<Order>,
     /// Whether the passed column of this name breaks the ties that are left.
     pub breaks_ties: fn(&str) -> bool,
     /// Whether a key's rows that agree on an added column come one after another.
@@ -58,7 +61,7 @@ impl Job {
     /// One that passes the keys, and orders by the time alone.
     pub const fn new(name: &'static str, start: fn(&Setup) -> Result<Box<dyn KeyedScan>>) -> Self {
         Self {
-            name,
+            id: name,
             function: name,
             passes: Passes::Keys,
             required: &[],

@@ -52,7 +52,7 @@ pub(super) fn call(
     inputs: Vec<(&str, Expr)>,
 ) -> Expr {
     let roles = inputs.iter().map(|(role, _)| *role).filter(|role| *role != ROW).join(",");
-    let settings = [(JOB, lit(job.name)), (ROLES, lit(roles))].into_iter().chain(constants);
+    let settings = [(JOB, lit(job.id)), (ROLES, lit(roles))].into_iter().chain(constants);
     let settings = struct_of(settings.map(|(name, value)| (name.to_owned(), value)));
     KEYED
         .udaf()
@@ -71,7 +71,7 @@ pub(super) fn setup_of(call: &Call, places: impl IntoIterator<Item = usize>) -> 
     let names = settings.fields().iter().map(|field| field.name().clone());
     let constants = names.zip(values.collect::<Result<Vec<_>>>()?).collect_vec();
     let text = |name| constants.iter().find(|(own, _)| own == name)?.1.try_as_str()?;
-    let job = JOBS.into_iter().find(|job| Some(job.name) == text(JOB)).ok_or_else(misuse)?;
+    let job = JOBS.into_iter().find(|job| Some(job.id) == text(JOB)).ok_or_else(misuse)?;
     let roles = text(ROLES).ok_or_else(misuse)?.split(',').chain(std::iter::repeat(ROW));
     let inputs = roles
         .zip(places)

@@ -18,7 +18,7 @@ mod time;
 use crate::exec::keyed;
 use crate::planner::registry::Registry;
 
-/// A marker names its job by [`job::Job::name`].
+/// A marker names its job by [`job::Job::id`].
 static JOBS: [&job::Job; 12] = [
     &sessions::SESSIONIZE,
     &sessions::SESSIONS,

@@ -171,7 +171,7 @@ struct Operation {
 
 impl PartialEq for Operation {
     fn eq(&self, other: &Self) -> bool {
-        (self.job.name, self.roles, &self.added) == (other.job.name, other.roles, &other.added)
+        (self.job.id, self.roles, &self.added) == (other.job.id, other.roles, &other.added)
     }
 }
 
@@ -179,7 +179,7 @@ impl Eq for Operation {}
 
 impl Hash for Operation {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.job.name.hash(state);
+        self.job.id.hash(state);
     }
 }
 

@@ -66,7 +66,7 @@ struct Marked {
 
 impl fmt::Display for Marked {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.setup.job.name)
+        f.write_str(self.setup.job.id)
     }
 }
 
