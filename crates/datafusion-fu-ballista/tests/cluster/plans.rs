@@ -181,7 +181,10 @@ async fn the_stage_that_does_a_jobs_work_runs_on_both_executors() {
     let work = [
         "fu_top_rows",
         "fu_top_rows",
-        "Window",
+        "fu_keyed",
+        "FinalPartitioned",
+        "fu_keyed",
+        "fu_keyed",
         "streaming_quantile",
         "count_distinct_up_to",
         "count_distinct_up_to",

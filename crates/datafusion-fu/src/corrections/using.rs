@@ -21,6 +21,7 @@ use itertools::Itertools;
 
 use super::walk::{Syntax, factors, project};
 use crate::planner::hint::with_hint;
+use crate::planner::nesting::nest_each;
 use crate::planner::rule::Rewritten;
 use datafusion::common::tree_node::Transformed;
 
@@ -39,20 +40,7 @@ fn nest(table: &mut TableWithJoins) {
             nest(table_with_joins);
         }
     }
-    for join in std::mem::take(&mut table.joins) {
-        if by_name(&join).is_none() {
-            table.joins.push(join);
-            continue;
-        }
-        let nested =
-            |table| TableFactor::NestedJoin { table_with_joins: Box::new(table), alias: None };
-        let left =
-            if table.joins.is_empty() { table.relation.clone() } else { nested(table.clone()) };
-        *table = TableWithJoins {
-            relation: nested(TableWithJoins { relation: left, joins: vec![join] }),
-            joins: Vec::new(),
-        };
-    }
+    nest_each(table, |join| by_name(join).is_some());
 }
 
 /// The kind of a join whose columns are paired by name, and its names unless it is natural.

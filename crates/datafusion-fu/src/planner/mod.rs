@@ -1,6 +1,7 @@
 //! How functions and operators get into a plan.
 
 pub mod hint;
+pub mod nesting;
 pub mod operators;
 pub mod options;
 pub mod rebuild;

@@ -41,6 +41,11 @@ pub(crate) trait KeyedJob: Debug + Display + Send + Sync {
         1.0
     }
 
+    /// Whether it is as well off with a sorted input as with buckets.
+    fn streams(&self) -> bool {
+        true
+    }
+
     /// As [`Operator::keeps_together`].
     fn keeps_together(&self, values: &[Arc<dyn PhysicalExpr>]) -> bool;
 }
@@ -126,7 +131,9 @@ impl Operator for Keyed {
     }
 
     fn streamed(&self, input: &Plan, schema: SchemaRef) -> Result<Option<Plan>> {
-        let Some(order) = self.order.met_by(input)? else { return Ok(None) };
+        let Some(order) = self.order.met_by(input)?.filter(|_| self.job.streams()) else {
+            return Ok(None);
+        };
         let input = match input.output_partitioning().partition_count() {
             1 => Arc::clone(input),
             _ => Arc::new(SortPreservingMergeExec::new(order, Arc::clone(input))),

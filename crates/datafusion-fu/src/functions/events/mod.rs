@@ -1,6 +1,7 @@
 //! Jobs over each key's events in time order. Each is a state machine on one operator.
 
 pub mod asof;
+mod builder;
 mod calendar;
 pub mod changes;
 mod flags;

@@ -10,8 +10,9 @@ use datafusion::common::{Column, Result, plan_err};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, lit};
 use itertools::Itertools;
 
+use super::builder::Events;
 use super::job::{FLAGS, KEY, TIME};
-use super::operation::{Added, Events};
+use super::operation::Added;
 use super::time::time_type;
 use crate::planner::registry::Registry;
 use crate::planner::table_function::{

@@ -14,6 +14,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::{AsofJoin, USAGE};
+use crate::planner::nesting::nest_each;
 use crate::planner::table_function::visit_queries;
 
 /// Puts each such join in parentheses, since a relation planner sees no other.
@@ -40,17 +41,7 @@ impl VisitorMut for Nester {
 }
 
 fn nest(table: &mut TableWithJoins) {
-    let nested = |table| TableFactor::NestedJoin { table_with_joins: Box::new(table), alias: None };
-    for join in std::mem::take(&mut table.joins) {
-        if !matches!(join.join_operator, JoinOperator::AsOf { .. }) {
-            table.joins.push(join);
-            continue;
-        }
-        let left =
-            if table.joins.is_empty() { table.relation.clone() } else { nested(table.clone()) };
-        let relation = nested(TableWithJoins { relation: left, joins: vec![join] });
-        *table = TableWithJoins { relation, joins: Vec::new() };
-    }
+    nest_each(table, |join| matches!(join.join_operator, JoinOperator::AsOf { .. }));
 }
 
 #[derive(Debug)]

@@ -10,9 +10,10 @@ use datafusion::common::{Column, Result, plan_err};
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use itertools::Itertools;
 
+use super::builder::{Events, not_a_column, output};
 use super::flags::flags_of;
 use super::job::{FLAGS, Job, KEY, TIME};
-use super::operation::{Added, Events, added, not_a_column, output};
+use super::operation::{Added, added};
 use crate::planner::registry::Registry;
 use crate::planner::table_function::{
     ArgumentKind, Arguments, NamedArgument, TableFunction, all_columns, row_exprs,

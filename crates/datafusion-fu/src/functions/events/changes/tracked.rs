@@ -6,8 +6,8 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::{Expr, ExprSchemable};
 
+use crate::functions::events::builder::is_computed;
 use crate::functions::events::job::Setup;
-use crate::functions::events::operation::is_computed;
 
 /// Constants that mark the paths which are tracked, or else those which are not.
 pub(super) const TRACK: &str = "track";

@@ -11,9 +11,10 @@ use datafusion::functions::core::expr_fn::nullif;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use itertools::Itertools;
 
+use super::builder::{Events, output};
 use super::flags::{MAX_FLAGS, flags_of};
 use super::job::{FLAGS, Job, KEY};
-use super::operation::{Added, Events, added, output};
+use super::operation::{Added, added};
 use crate::planner::registry::Registry;
 use crate::planner::table_function::{ArgumentKind, Arguments, NamedArgument, TableFunction};
 use crate::udf::doc::{FunctionDoc, FunctionKind};

@@ -15,8 +15,9 @@ use itertools::Itertools;
 use super::SUMMARY;
 use crate::common::kernels::{NO_ROW, longs};
 use crate::exec::keyed::{Held, KeyedScan, Output, Piece, one_batch};
+use crate::functions::events::builder::Events;
 use crate::functions::events::job::{Job, KEY, Passes, ROW, Setup, TIME};
-use crate::functions::events::operation::{Added, Events, added};
+use crate::functions::events::operation::{Added, added};
 
 const STEP: &str = "step";
 const KEYS: &str = "reached";

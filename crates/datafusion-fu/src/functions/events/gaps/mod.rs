@@ -9,8 +9,9 @@ use datafusion::common::{Column, DFSchema, Result, plan_datafusion_err, plan_err
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use itertools::Itertools;
 
+use super::builder::{Events, not_a_column, output};
 use super::job::{KEY, TIME};
-use super::operation::{Added, Events, added, not_a_column, output};
+use super::operation::{Added, added};
 use crate::common::suggest::did_you_mean;
 use crate::planner::registry::Registry;
 use crate::planner::table_function::{
@@ -111,7 +112,7 @@ impl FillGaps {
         let mut node = events.node(vec![Added::Of(DataType::Boolean)])?;
         if is_never_empty {
             // DataFusion moves a filter that reads no column below the job, but not below a limit.
-            node = node.limit(0, Some(i64::MAX as usize))?;
+            node = node.limit(0, Some(scan::MAX_ROWS))?;
         }
         output(NAME, node, columns, &self.prefix, [("filled", added(0))])
     }

@@ -17,6 +17,8 @@ use crate::functions::events::job::{Job, Passes, ROW, Setup, TIME};
 use crate::udf::constant;
 
 const BATCH_ROWS: usize = 8192;
+/// Of one key. It is the greatest limit that Ballista can send.
+pub(super) const MAX_ROWS: usize = u32::MAX as usize;
 
 /// Adds whether each row fills a gap.
 pub(in crate::functions::events) static FILL_GAPS: Job =
@@ -34,6 +36,8 @@ struct GapScan {
     origin: Option<i64>,
     latest: Option<i64>,
     next_step: i64,
+    /// The key's rows so far.
+    row_count: usize,
 }
 
 /// A column that is filled from its neighbours.
@@ -83,6 +87,7 @@ impl GapScan {
             origin: grid.first,
             latest: None,
             next_step: 0,
+            row_count: 0,
             grid,
         }))
     }
@@ -200,6 +205,12 @@ impl KeyedScan for GapScan {
         let nulls = |own: &Followed| piece.column(self.columns[own.column].place).logical_nulls();
         let nulls = self.followed.iter().map(nulls).collect_vec();
         for (rows, is_last) in piece.keys() {
+            self.row_count += rows.len();
+            if self.row_count > MAX_ROWS - MAX_STEPS as usize {
+                return exec_err!(
+                    "{NAME}: one key may have at most 4 billion rows, got more; filter some out"
+                );
+            }
             for row in rows.clone().filter(|row| times.is_valid(*row)) {
                 self.add(piece, row, times.value(row))?;
                 for (own, nulls) in self.followed.iter_mut().zip(&nulls) {
@@ -212,7 +223,8 @@ impl KeyedScan for GapScan {
             }
             if is_last {
                 self.skip_to_last(rows.last().map_or(NO_ROW, |row| row as u32))?;
-                (self.origin, self.latest, self.next_step) = (self.grid.first, None, 0);
+                (self.origin, self.latest) = (self.grid.first, None);
+                (self.next_step, self.row_count) = (0, 0);
                 for own in &mut self.followed {
                     (own.latest, own.waiting) = (NO_ROW, self.gaps.len());
                 }

@@ -9,9 +9,10 @@ use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::functions_aggregate::expr_fn::sum;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, cast, ident, lit};
 
+use super::builder::Events;
 use super::flags::flags_of;
 use super::job::{FLAGS, KEY, Setup, TIME};
-use super::operation::{Added, Events, added};
+use super::operation::{Added, added};
 use super::time::time_type;
 use crate::common::zones::zone_named;
 use crate::planner::registry::Registry;

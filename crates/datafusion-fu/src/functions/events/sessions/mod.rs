@@ -15,9 +15,10 @@ use datafusion::common::Result;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use itertools::Itertools;
 
+use super::builder::{Events, output};
 use super::flags::flags_of;
 use super::job::{FLAGS, KEY};
-use super::operation::{Added, Events, added, output};
+use super::operation::{Added, added};
 use crate::exec::keyed;
 use crate::planner::registry::Registry;
 use crate::planner::table_function::{ArgumentKind, Arguments, TableFunction, all_columns};

@@ -129,6 +129,11 @@ impl KeyedJob for Windows {
             .boxed())
     }
 
+    /// The other functions would run on DataFusion's windows, which do not count their memory.
+    fn streams(&self) -> bool {
+        self.others().count() == 0
+    }
+
     fn keeps_together(&self, values: &[Arc<dyn PhysicalExpr>]) -> bool {
         let is_number = |value: &Arc<dyn PhysicalExpr>| {
             let place = value.downcast_ref().map(Column::index);
