@@ -50,13 +50,12 @@ pub async fn assert_same([cluster, local]: &[SessionContext; 2], sql: &str) {
 pub const ENRICH: &str = "SELECT dropped_by, count(*), sum(id) FROM enrich((SELECT e.id FROM events e \
     JOIN users u USING (user_id) WHERE u.active AND e.amount > 20)) GROUP BY dropped_by";
 
-const JOBS: [&str; 14] = [
+const JOBS: [&str; 13] = [
     "SELECT * FROM dedup(events, key => user_id, latest => ts, n => 2)",
     "SELECT id FROM events QUALIFY row_number() OVER (PARTITION BY user_id ORDER BY ts) = 1",
     "SELECT * FROM sessions(events, key => user_id, time => ts, gap => INTERVAL '1 day')",
-    "SELECT * FROM funnel_summary(events, key => user_id, time => ts, steps => {a: amount < 50, b: amount > 20})",
+    "SELECT * FROM funnel(events, key => user_id, time => ts, steps => {a: amount < 50, b: amount > 20})",
     "SELECT * FROM change_history(events, key => user_id, sequence => ts, track => page)",
-    "SELECT id, id_2 FROM asof_join(events, events, key => user_id, time => ts, strict => true)",
     "SELECT page, streaming_quantile(id, [0.5, 0.9]) FROM events GROUP BY page",
     "SELECT user_id, count_distinct_up_to(amount, 9) FROM events GROUP BY user_id",
     "SELECT user_id FROM events GROUP BY user_id HAVING count(DISTINCT page) > 9",
@@ -69,6 +68,7 @@ const JOBS: [&str; 14] = [
 
 /// Plain SQL of the kinds that a cut into stages, or the encoding of a plan, can change.
 const HAZARDS: &[&str] = &[
+    "SELECT id, id_2 FROM asof_join(events, events, key => user_id, time => ts, strict => true)",
     "SELECT u.id, count(e.id) FROM users u LEFT JOIN events e ON e.id + u.id < 9 GROUP BY u.id",
     "SELECT count(*), count(u.id), count(e.id) FROM users u FULL JOIN events e ON e.id < u.id - 110",
     "SELECT u.id, count(e.id) FROM users u LEFT JOIN events e ON e.amount BETWEEN u.id AND u.user_id GROUP BY 1",
@@ -182,7 +182,6 @@ async fn the_stage_that_does_a_jobs_work_runs_on_both_executors() {
         "fu_top_rows",
         "fu_top_rows",
         "fu_keyed",
-        "FinalPartitioned",
         "fu_keyed",
         "fu_keyed",
         "streaming_quantile",
