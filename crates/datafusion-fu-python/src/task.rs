@@ -11,6 +11,7 @@ use datafusion_fu_files::PendingWrites;
 use datafusion_fu_session::Failure;
 use futures::FutureExt;
 use parking_lot::Mutex;
+use pyo3::exceptions::PySystemExit;
 use pyo3::prelude::*;
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, oneshot};
@@ -162,5 +163,9 @@ pub fn wait<T: Send + 'static>(
     };
     let outcome = Task::spawn(engine, runtime::handle(py, engine.threads)?, work)?.next(py)?;
     let outcome = outcome.unwrap_or_else(|| Err(Error::execution("Python is exiting")));
+    if outcome.is_err() && runtime::is_left_behind() {
+        // A thread ends on this one without printing a traceback.
+        return Err(PySystemExit::new_err(()));
+    }
     outcome.map_err(|error| error.raised(&engine.secrets))
 }

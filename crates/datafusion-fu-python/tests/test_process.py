@@ -120,6 +120,20 @@ def test_python_exits_with_queries_half_read_or_running(output, folder):
     assert [path.name for path in folder.iterdir()] == ["examples"]
 
 
+def test_a_daemon_thread_ends_quietly_when_its_query_is_stopped_at_exit(output):
+    assert output(
+        f"""
+        import threading, time
+        thread = threading.Thread(target=fu.sql("{ENDLESS}").fetchall, daemon=True)
+        thread.start()
+        time.sleep(1)
+        fu._native.shut_down()
+        thread.join()
+        print("ended")
+        """
+    ) == ["ended"]
+
+
 def test_a_deep_plan_needs_no_stack_of_pythons(output):
     assert output(
         """
