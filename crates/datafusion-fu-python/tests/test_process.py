@@ -110,7 +110,7 @@ def test_python_exits_with_queries_half_read_or_running(output, folder):
         import os, threading, time, numpy as np, pyarrow as pa
         os.environ["TMPDIR"] = {str(folder)!r}
         table = pa.table({{"n": np.arange(2_000_000)}})
-        spilled = fu.connect(memory_limit="8m").sql("SELECT n FROM t ORDER BY -n", t=table)
+        spilled = fu.connect(memory_limit="8m", threads=1).sql("SELECT n FROM t ORDER BY -n", t=table)
         reader = pa.RecordBatchReader.from_stream(spilled)
         print(reader.read_next_batch()["n"][0], any(name.startswith("dfu-spill") for name in os.listdir()))
         threading.Thread(target=fu.sql("{ENDLESS}").fetchall, daemon=True).start()
