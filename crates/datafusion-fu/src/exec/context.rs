@@ -44,6 +44,12 @@ impl OperatorContext {
         self.context.session_config().batch_size()
     }
 
+    /// How many rows a thread stages at a time, if each of two threads would stage `rows`. Every
+    /// thread holds its own, twice, so with more threads each stages fewer.
+    pub(super) fn rows_per_thread(&self, rows: usize) -> usize {
+        rows / (self.context.session_config().target_partitions() / 2).clamp(1, 4)
+    }
+
     pub fn claim(&self) -> Reservation {
         self.budget.claim()
     }

@@ -1,10 +1,11 @@
-//! All of an operator's buckets in one temporary file.
+//! All of an operator's buckets in a few temporary files.
 //!
 //! Each piece of a bucket is an Arrow IPC stream of its own, found by its offset. A file per
 //! bucket, as DataFusion's spill manager would have it, would run into the limit on open files.
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
@@ -19,38 +20,57 @@ use super::radix::BUCKETS;
 use super::{BucketRange, OperatorContext};
 use crate::common::kernels::gc_views;
 
+/// A thread opens a further file when others are writing to all that there are.
+const MAX_FILES: usize = 8;
+
 #[derive(Clone, Copy)]
 struct Piece {
+    file: usize,
     offset: u64,
     bytes: usize,
     rows: usize,
 }
 
+/// Deleted with its last clone.
+#[derive(Clone)]
+struct OnDisk {
+    path: PathBuf,
+    _file: Arc<dyn SpillFile>,
+}
+
 struct Open {
-    file: Arc<dyn SpillFile>,
+    /// Its place in [`Written::files`].
+    number: usize,
     writer: Box<dyn SpillWriter>,
     length: u64,
+}
+
+struct Written {
+    files: Vec<OnDisk>,
+    /// Each bucket's, in the order of writing.
     pieces: Vec<Vec<Piece>>,
 }
 
 pub(crate) struct Spill {
     env: Arc<OperatorContext>,
-    open: Mutex<Option<Open>>,
+    open: [Mutex<Option<Open>>; MAX_FILES],
+    written: Mutex<Written>,
 }
 
 impl Spill {
     pub fn new(env: Arc<OperatorContext>) -> Self {
-        Self { env, open: Mutex::new(None) }
+        let written = Mutex::new(Written { files: Vec::new(), pieces: vec![vec![]; BUCKETS] });
+        Self { env, open: Default::default(), written }
     }
 
     pub fn is_used(&self) -> bool {
-        self.open.lock().is_some()
+        !self.written.lock().files.is_empty()
     }
 
     /// The rows and bytes written for `part`.
     pub fn size_of(&self, part: &BucketRange) -> (usize, usize) {
-        let open = self.open.lock();
-        let pieces = open.iter().flat_map(|open| &open.pieces[part.clone()]).flatten();
+        let written = self.written.lock();
+        let pieces = written.pieces[part.clone()].iter().flatten();
         pieces.fold((0, 0), |(rows, bytes), piece| (rows + piece.rows, bytes + piece.bytes))
     }
 
@@ -65,14 +85,16 @@ impl Spill {
     }
 
     fn append(&self, bucket: usize, bytes: &[u8], rows: usize) -> Result<()> {
-        let mut open = self.open.lock();
+        let free = self.open.iter().find_map(Mutex::try_lock);
+        let mut open = free.unwrap_or_else(|| self.open[bucket % MAX_FILES].lock());
         let open = match &mut *open {
             Some(open) => open,
             None => open.insert(self.create()?),
         };
         open.writer.write_all(bytes)?;
         open.writer.flush()?;
-        open.pieces[bucket].push(Piece { offset: open.length, bytes: bytes.len(), rows });
+        let piece = Piece { file: open.number, offset: open.length, bytes: bytes.len(), rows };
+        self.written.lock().pieces[bucket].push(piece);
         open.length += bytes.len() as u64;
         self.env.spills.spilled_bytes.add(bytes.len());
         self.env.spills.spilled_rows.add(rows);
@@ -81,11 +103,13 @@ impl Spill {
 
     fn create(&self) -> Result<Open> {
         let file = self.env.context.runtime_env().disk_manager.create_tmp_file(self.env.name)?;
-        if file.path().is_none() {
+        let Some(path) = file.path().map(PathBuf::from) else {
             return not_impl_err!("spill files must be local, or else SET fu.operators = false");
-        }
+        };
         self.env.spills.spill_file_count.add(1);
-        Ok(Open { writer: file.open_writer()?, file, length: 0, pieces: vec![vec![]; BUCKETS] })
+        let (writer, files) = (file.open_writer()?, &mut self.written.lock().files);
+        files.push(OnDisk { path, _file: file });
+        Ok(Open { number: files.len() - 1, writer, length: 0 })
     }
 
     fn failed(&self, cause: DataFusionError) -> DataFusionError {
@@ -102,19 +126,17 @@ impl Spill {
         &self,
         part: &BucketRange,
     ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
-        let open = self.open.lock();
-        let mut reader = None;
-        if let Some(open) = open.as_ref()
-            && let Some(path) = open.file.path()
-        {
-            let (mut file, pieces) = (File::open(path)?, open.pieces[part.clone()].concat());
-            let keep_on_disk = Arc::clone(&open.file);
-            reader = Some(pieces.into_iter().map(move |piece| {
-                let _ = &keep_on_disk;
-                decode(&mut file, piece)
-            }));
-        }
-        Ok(reader.into_iter().flatten())
+        let written = self.written.lock();
+        let (files, pieces) = (written.files.clone(), written.pieces[part.clone()].concat());
+        // One file is open at a time, since a merge has many such readers.
+        let mut last: Option<(usize, File)> = None;
+        Ok(pieces.into_iter().map(move |piece| {
+            let (_, file) = match last.take().filter(|(number, _)| *number == piece.file) {
+                Some(same) => last.insert(same),
+                None => last.insert((piece.file, File::open(&files[piece.file].path)?)),
+            };
+            decode(file, piece)
+        }))
     }
 }
 

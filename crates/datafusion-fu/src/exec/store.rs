@@ -8,7 +8,7 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::common::utils::memory::get_record_batch_memory_size;
 use futures::{StreamExt, stream};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use super::memory::Reservation;
 use super::radix::{BUCKETS, Chunk, RadixPartitioner};
@@ -32,7 +32,10 @@ pub(crate) struct Store {
 struct StoredTable {
     schema: SchemaRef,
     /// Each with its size in bytes.
-    resident: RwLock<Vec<(Chunk, usize)>>,
+    resident: Mutex<Vec<(Chunk, usize)>>,
+    /// Shared by the threads that move chunks to disk. Whoever lists the rows holds it alone, so
+    /// that each chunk is seen exactly once.
+    moving: RwLock<()>,
     spill: Spill,
 }
 
@@ -52,7 +55,8 @@ impl Writer<'_> {
             || (self.store.spill_all()? && self.partitioner.try_reserve());
         drop(timer);
         let is_full = self.partitioner.bytes() > self.store.most_resident / 4;
-        if !fits || is_full || self.partitioner.has_reached(CHUNK_ROWS) {
+        let chunk_rows = self.store.env.rows_per_thread(CHUNK_ROWS);
+        if !fits || is_full || self.partitioner.has_reached(chunk_rows) {
             self.flush()?;
             tokio::task::yield_now().await;
         }
@@ -70,7 +74,7 @@ impl Writer<'_> {
         if is_full || self.store.has_spilled() || !chunk.claim.try_resize(bytes) {
             return self.table.write(&chunk);
         }
-        self.table.resident.write().push((chunk, bytes));
+        self.table.resident.lock().push((chunk, bytes));
         Ok(())
     }
 }
@@ -79,7 +83,8 @@ impl Store {
     pub fn new(env: &Arc<OperatorContext>, schemas: impl IntoIterator<Item = SchemaRef>) -> Self {
         let table = |schema| StoredTable {
             schema,
-            resident: RwLock::default(),
+            resident: Mutex::default(),
+            moving: RwLock::default(),
             spill: Spill::new(Arc::clone(env)),
         };
         Self {
@@ -106,13 +111,19 @@ impl Store {
         }
     }
 
-    /// Whether that freed anything.
+    /// Whether that freed anything. Threads that call it at once share the work.
     pub fn spill_all(&self) -> Result<bool> {
         let mut freed = false;
         for table in &self.tables {
-            let mut resident = table.resident.write();
-            freed |= !resident.is_empty();
-            resident.drain(..).try_for_each(|(chunk, _)| table.write(&chunk))?;
+            loop {
+                let _moving = table.moving.read();
+                let Some((chunk, _)) = table.resident.lock().pop() else { break };
+                table.write(&chunk)?;
+                freed = true;
+            }
+            // Waits for the chunks that others have taken.
+            freed |= table.moving.is_locked();
+            drop(table.moving.write());
         }
         Ok(freed)
     }
@@ -156,7 +167,7 @@ impl StoredTable {
 
     /// The rows and bytes in `part`.
     fn size_of(&self, part: &BucketRange) -> (usize, usize) {
-        let resident = self.resident.read();
+        let (_still, resident) = (self.moving.write(), self.resident.lock());
         resident.iter().fold(self.spill.size_of(part), |(rows, bytes), (chunk, chunk_bytes)| {
             let share = chunk.len_of(part);
             (rows + share, bytes + share * chunk_bytes.div_ceil(chunk.rows.num_rows()))
@@ -167,8 +178,7 @@ impl StoredTable {
         &self,
         part: &BucketRange,
     ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
-        // Held while the file is listed, so that no chunk is seen both before and after it spills.
-        let resident = self.resident.read();
+        let (_still, resident) = (self.moving.write(), self.resident.lock());
         let slices: Vec<_> = resident.iter().filter_map(|(chunk, _)| chunk.slice(part)).collect();
         Ok(slices.into_iter().map(Ok).chain(self.spill.read(part)?))
     }

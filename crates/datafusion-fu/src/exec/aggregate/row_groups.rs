@@ -2,6 +2,7 @@
 //! the other columns are decoded only for the rows that an aggregate's screen lets pass.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
 use datafusion::arrow::buffer::BooleanBuffer;
@@ -14,6 +15,7 @@ use datafusion::physical_expr::expressions::{Column, lit};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion_fu_parquet::{Encoded, Projection, RowGroup, Selection, rows_with};
 use itertools::Itertools;
+use tokio::sync::SetOnce;
 
 use super::entries::{Entries, join_neighbours};
 use super::layout::{Argument, Layout};
@@ -30,6 +32,8 @@ const BYTES_PER_ROW: usize = 28;
 const BYTES_PER_ENTRY: usize = 32;
 /// Rows per entry from which codes pay. With fewer, the longer runs of plain batches are better.
 const GOOD_REPETITION: usize = 2;
+/// A thread whose screen passes more than one row in this many needs a table of its own.
+const GOOD_SCREENING: usize = 8;
 
 /// How an aggregation reads its scan.
 #[derive(Debug)]
@@ -43,6 +47,10 @@ pub(super) struct Reading {
     screen: Option<Screen>,
     /// What gives a row its word.
     order: Option<(Projection, SortOptions)>,
+    /// Whether a thread has taken the first row group, and so is the leader.
+    has_leader: AtomicBool,
+    /// Set once the leader's first rows have raised the shared bars, or it is clear that they won't.
+    has_bars: SetOnce<()>,
 }
 
 impl Reading {
@@ -83,7 +91,18 @@ impl Reading {
             screen,
             order,
             input,
+            has_leader: AtomicBool::new(false),
+            has_bars: SetOnce::new(),
         }))
+    }
+
+    /// True for the first caller only.
+    pub fn take_lead(&self) -> bool {
+        !self.has_leader.swap(true, Relaxed)
+    }
+
+    pub fn release_followers(&self) {
+        self.has_bars.set(()).ok();
     }
 
     /// The column of the scan whose first values are best read first, as they raise the bars most.
@@ -168,19 +187,29 @@ fn values(
 }
 
 impl Worker<'_> {
-    pub async fn read(&mut self, reading: &Reading, group: &mut RowGroup) -> Result<()> {
+    pub async fn read(
+        &mut self,
+        reading: &Reading,
+        group: &mut RowGroup,
+        mut leads: bool,
+    ) -> Result<()> {
         let all = (0..reading.input.fields().len()).collect_vec();
         let order = reading.order.iter().flat_map(|(order, _)| order.columns());
         let early = reading.keys.columns().iter().chain(order).copied().collect_vec();
         // Where the last row group had no row to give, the next may well need only its key read.
-        let first = if self.is_sated { reading.keys.columns() } else { &all };
+        let is_sated = self.is_sated.unwrap_or(reading.screen.is_some() && !leads);
+        let first = if is_sated { reading.keys.columns() } else { &all };
         group.load(first).await?;
         while let Some(rows) = group.next_window(&early) {
             group.expect(first, &rows)?;
-            if self.read_by_code(reading, group, rows.clone()).await? {
+            let is_read = self.read_by_code(reading, group, rows.clone(), leads).await?;
+            if std::mem::take(&mut leads) {
+                reading.release_followers();
+            }
+            if is_read {
                 continue;
             }
-            self.is_sated = false;
+            self.is_sated = Some(false);
             group.load(&all).await?;
             let mut cursor = group.cursor(&all, rows)?;
             while let Some((columns, _)) = group.next_batch(&mut cursor)? {
@@ -197,6 +226,7 @@ impl Worker<'_> {
         reading: &Reading,
         group: &mut RowGroup,
         mut rows: Selection,
+        leads: bool,
     ) -> Result<bool> {
         let (count, mut claim) = (rows.len(), self.state.env.claim());
         if !claim.try_resize(count * BYTES_PER_ROW) {
@@ -212,17 +242,34 @@ impl Worker<'_> {
             return Ok(false);
         }
         let known = self.own.as_ref().map_or(0, |own| own.group_count());
-        if entries.len() > MAX_LOCAL_GROUPS / 2 || known > MAX_LOCAL_GROUPS / 2 {
+        let has_many = entries.len() > MAX_LOCAL_GROUPS / 2 || known > MAX_LOCAL_GROUPS / 2;
+        // With few keys, one window may rule out most rows of all others. Threads that did not wait
+        // for its bars would each decode a row group in full.
+        let shares_bars = reading.screen.is_some() && !has_many;
+        if leads && !shares_bars {
+            reading.release_followers();
+        }
+        let follows = shares_bars && !leads && self.is_sated.is_none();
+        if follows {
+            reading.has_bars.wait().await;
+        }
+        if has_many || follows {
             self.give_up_own().await?;
         }
         if let Some(screen) = reading.screen {
             let bars = self.bars(screen, &mut entries, &codes).await?;
             reading.narrow(group, bars, (&mut rows, &mut codes)).await?;
         }
-        self.is_sated = rows.is_empty();
+        self.is_sated = Some(rows.is_empty());
+        let passed = rows.len();
         if !rows.is_empty() {
             group.load(reading.payload.columns()).await?;
             self.feed(reading, group, rows, (&mut entries, &codes)).await?;
+        }
+        if shares_bars && leads {
+            self.give_up_own().await?;
+        } else if shares_bars && passed * GOOD_SCREENING > count {
+            self.resume_own()?;
         }
         self.review(count).await.map(|()| true)
     }

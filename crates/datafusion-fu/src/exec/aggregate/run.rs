@@ -123,13 +123,17 @@ impl AggregateState {
     async fn read(self: Arc<Self>, reading: Arc<Reading>, groups: Arc<RowGroups>) -> Result<()> {
         let (mut worker, mut pieces) = (Worker::new(&self)?, groups.pieces());
         while let Some(piece) = pieces.try_next().await? {
+            let leads = reading.take_lead();
             match piece {
                 Piece::Decoded(rows) => worker.push(&rows).await?,
                 Piece::Encoded(mut group) => {
-                    if let Err(error) = worker.read(&reading, &mut group).await {
+                    if let Err(error) = worker.read(&reading, &mut group, leads).await {
                         return Err(group.explain(error).await);
                     }
                 }
+            }
+            if leads {
+                reading.release_followers();
             }
         }
         worker.finish().await

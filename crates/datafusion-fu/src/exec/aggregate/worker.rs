@@ -28,14 +28,14 @@ pub(super) struct Worker<'a> {
     seen: usize,
     run: RadixPartitioner,
     pub scratch: Scratch,
-    /// Whether the last window of a row group had no row that mattered.
-    pub is_sated: bool,
+    /// Whether the last window of a row group had no row that mattered, if there was one.
+    pub is_sated: Option<bool>,
 }
 
 impl<'a> Worker<'a> {
     pub fn new(state: &'a AggregateState) -> Result<Self> {
         let (own, run) = (Some(own_table(state)?), RadixPartitioner::new(&state.env.budget));
-        Ok(Self { state, own, seen: 0, run, scratch: Scratch::default(), is_sated: false })
+        Ok(Self { state, own, seen: 0, run, scratch: Scratch::default(), is_sated: None })
     }
 
     /// Takes rows of the operator's input.
@@ -52,6 +52,7 @@ impl<'a> Worker<'a> {
         self.run.push(rows, &keys)?;
         drop(timer);
         let run_rows = state.group_count().clamp(*RUN_ROWS.start(), *RUN_ROWS.end());
+        let run_rows = state.env.rows_per_thread(run_rows);
         if !state.make_room(&mut self.run).await? || self.run.has_reached(run_rows) {
             self.flush().await?;
         }
@@ -90,6 +91,14 @@ impl<'a> Worker<'a> {
             let keys = states.columns()[..state.layout.key_count()].to_vec();
             run.push(states, &keys)?;
             state.distribute(&mut run, |_, table, states| table.merge(states, scratch)).await?;
+        }
+        Ok(())
+    }
+
+    /// Turns back to a table of its own, if the shared ones are few enough to be fought over.
+    pub fn resume_own(&mut self) -> Result<()> {
+        if self.own.is_none() && self.state.group_count() < 4 * BUCKETS {
+            (self.own, self.seen) = (Some(own_table(self.state)?), 0);
         }
         Ok(())
     }

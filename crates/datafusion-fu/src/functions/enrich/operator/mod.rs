@@ -27,7 +27,8 @@ use itertools::Itertools;
 use super::best_match::Keep;
 use crate::common::kernels::KeyIndex;
 use crate::exec::{
-    Batches, BuildSide, Found, Lookup, OperatorContext, Plan, Probe, Reservation, looked_up,
+    Batches, BuildSide, Found, Lookup, OperatorContext, Plan, Probe, Reservation, in_parallel,
+    looked_up,
 };
 use join::{Indexed, Join, Source};
 pub(super) use recognize::recognize;
@@ -87,9 +88,9 @@ impl BuildSide for Enrich {
             Stage::Join(join) => Some(join),
             Stage::Project(..) => None,
         });
-        let loads: Vec<_> =
-            joins.zip(tables).map(|(join, table)| load(join, table, &env)).collect();
-        let (indexed, claims): (Vec<_>, _) = future::try_join_all(loads).await?.into_iter().unzip();
+        let loads = joins.zip(tables).map(|(join, table)| load(join.clone(), table, env.clone()));
+        let loaded = in_parallel(loads.collect_vec()).await?;
+        let (indexed, claims): (Vec<_>, _) = loaded.into_iter().unzip();
         let fans_out = indexed.iter().any(|join| join.fans_out());
         let mut indexed = indexed.into_iter();
         let stages = self.stages.iter().filter_map(|stage| match stage {
@@ -104,9 +105,9 @@ impl BuildSide for Enrich {
 }
 
 async fn load(
-    join: &Arc<Join>,
+    join: Arc<Join>,
     table: Plan,
-    env: &OperatorContext,
+    env: Arc<OperatorContext>,
 ) -> Result<(Arc<Indexed>, Reservation)> {
     const WHAT: &str = "each joined table";
     let (schema, mut claim) = (table.schema(), env.claim());
@@ -125,7 +126,7 @@ async fn load(
     let keys = evaluate_expressions_to_arrays(&join.table_keys, &table)?;
     let index = KeyIndex::new(&keys, table.num_rows())?;
     env.require(&mut claim, bytes + index.size(), WHAT)?;
-    let indexed = Indexed { join: Arc::clone(join), table, index, batch_size: env.batch_size() };
+    let indexed = Indexed { join, table, index, batch_size: env.batch_size() };
     Ok((Arc::new(indexed), claim))
 }
 
