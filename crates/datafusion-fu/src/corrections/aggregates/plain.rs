@@ -3,12 +3,13 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::ArrayRef;
-use datafusion::arrow::datatypes::{DataType, FieldRef, Schema};
-use datafusion::common::{Result, ScalarValue};
+use datafusion::arrow::datatypes::{DataType, FieldRef};
+use datafusion::common::Result;
 use datafusion::functions_aggregate::all_default_aggregate_functions;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Signature};
+
+use crate::udf::accumulators::{OwnedArgs, Sliding};
 
 /// Their states are a few numbers, from which subtracting loses digits, and never loses an infinity.
 /// The last two cannot subtract at all.
@@ -74,92 +75,7 @@ impl AggregateUDFImpl for Plain {
         if !has_moments(&self.inner) {
             return self.inner.create_sliding_accumulator(call);
         }
-        let (inner, result, schema) =
-            (Arc::clone(&self.inner), call.return_field, Schema::clone(call.schema));
-        let (exprs, fields) = (call.exprs.to_vec(), call.expr_fields.to_vec());
-        let fresh = Box::new(move || {
-            inner.accumulator(AccumulatorArgs {
-                return_field: Arc::clone(&result),
-                schema: &schema,
-                ignore_nulls: false,
-                order_bys: &[],
-                is_reversed: false,
-                name: "",
-                is_distinct: false,
-                exprs: &exprs,
-                expr_fields: &fields,
-            })
-        });
-        Ok(Box::new(States { total: fresh()?, fresh, newer: Vec::new(), older: Vec::new() }))
-    }
-}
-
-/// As `Frame`, with states in place of totals.
-struct States {
-    fresh: Box<dyn Fn() -> Result<Box<dyn Accumulator>> + Send + Sync>,
-    newer: Vec<Vec<ArrayRef>>,
-    /// Of the newer rows.
-    total: Box<dyn Accumulator>,
-    older: Vec<Vec<ScalarValue>>,
-}
-
-impl std::fmt::Debug for States {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("States")
-    }
-}
-
-impl Accumulator for States {
-    fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        self.newer.push(values.to_vec());
-        self.total.update_batch(values)
-    }
-
-    fn retract_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        for _ in 0..values[0].len() {
-            if self.older.is_empty() {
-                let mut so_far = (self.fresh)()?;
-                for batch in self.newer.drain(..).rev() {
-                    for row in (0..batch[0].len()).rev() {
-                        so_far.update_batch(
-                            &batch.iter().map(|column| column.slice(row, 1)).collect::<Vec<_>>(),
-                        )?;
-                        self.older.push(so_far.state()?);
-                    }
-                }
-                self.total = (self.fresh)()?;
-            }
-            self.older.pop();
-        }
-        Ok(())
-    }
-
-    fn supports_retract_batch(&self) -> bool {
-        true
-    }
-
-    fn evaluate(&mut self) -> Result<ScalarValue> {
-        let Some(older) = self.older.last() else { return self.total.evaluate() };
-        let mut both = (self.fresh)()?;
-        for state in [older, &self.total.state()?] {
-            both.merge_batch(
-                &state.iter().map(ScalarValue::to_array).collect::<Result<Vec<_>>>()?,
-            )?;
-        }
-        both.evaluate()
-    }
-
-    fn state(&mut self) -> Result<Vec<ScalarValue>> {
-        datafusion::common::internal_err!("a frame has no state")
-    }
-
-    fn merge_batch(&mut self, _: &[ArrayRef]) -> Result<()> {
-        datafusion::common::internal_err!("a frame has no state")
-    }
-
-    fn size(&self) -> usize {
-        size_of_val(self)
-            + self.older.first().map_or(0, ScalarValue::size_of_vec)
-                * (self.older.len() + self.newer.len())
+        let (inner, call) = (Arc::clone(&self.inner), OwnedArgs::new(&call));
+        Sliding::boxed(move || inner.accumulator(call.borrowed()))
     }
 }

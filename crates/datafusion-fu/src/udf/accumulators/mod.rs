@@ -11,6 +11,7 @@ mod counts;
 mod ranking;
 pub mod rules;
 mod screen;
+mod sliding;
 mod top_rows;
 
 use std::ops::Range;
@@ -29,6 +30,7 @@ pub(crate) use bars::Bars;
 pub(crate) use counts::ValueCounts;
 pub(crate) use ranking::{Candidate, gather};
 pub(crate) use screen::{BarRequest, Screen, UNORDERED};
+pub(crate) use sliding::{OwnedArgs, Sliding};
 pub(crate) use top_rows::TopRows;
 
 use crate::common::kernels::{list_of, lists_with, owners, ranges, unpacked};
