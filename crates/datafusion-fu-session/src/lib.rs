@@ -34,5 +34,5 @@ pub use memory::{SpillFolder, Stacks};
 pub use options::{MAX_THREADS, Observer, Remote, SessionOptions, parse_size};
 pub use progress::Progress;
 pub use secrets::Secrets;
-pub use session::Session;
+pub use session::{Session, models};
 pub use sql::{Piece, Splitter};

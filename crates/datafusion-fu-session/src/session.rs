@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use datafusion::common::{TableReference, plan_err};
 use datafusion::error::Result;
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{DiskManager, SessionStateBuilder};
-use datafusion::logical_expr::{DdlStatement, LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{DdlStatement, LogicalPlan, LogicalPlanBuilder, ScalarUDF};
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
-use datafusion_fu::{SessionStateBuilderExt, corrections};
+use datafusion_fu::{Models, SessionStateBuilderExt, corrections};
 use datafusion_fu_files::{
-    FileSchema, NamedTable, Parameters, StandardInput, Stores, Warnings, check_has_files,
+    FileSchema, Location, NamedTable, Parameters, StandardInput, Stores, Warnings, check_has_files,
     looks_like_path,
 };
 
@@ -29,6 +29,13 @@ pub struct Session {
     lasting: SessionContext,
     secrets: Arc<Secrets>,
     shrinkage: usize,
+}
+
+/// The functions that read models, with paths as a session takes them.
+pub fn models(runtime: Arc<RuntimeEnv>) -> [Arc<ScalarUDF>; 3] {
+    Models::new(runtime)
+        .with_paths(|runtime, path| Location::parse(runtime, path)?.url(false))
+        .functions()
 }
 
 impl std::fmt::Debug for Session {
@@ -82,6 +89,9 @@ impl Session {
             .with_analyzer_rule(Arc::new(FlattenCoalesce))
             .with_fu();
         let ctx = SessionContext::new_with_state(corrections::with_corrections(state).build());
+        models(ctx.runtime_env())
+            .into_iter()
+            .for_each(|own| ctx.register_udf(own.as_ref().clone()));
         if let Some(remote) = &options.remote {
             (remote.connect)(&ctx, &remote.address)?;
         }

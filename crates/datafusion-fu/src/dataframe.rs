@@ -8,8 +8,12 @@ use crate::functions::diff::Report;
 use crate::functions::enrich::{outer_join, report};
 use crate::functions::events::sessions::Grain;
 use crate::functions::sample::listed;
+use crate::functions::text::tf_idf;
 use crate::register::install;
-use crate::{AsofJoin, Changes, Dedup, Diff, FillGaps, Funnel, Retention, Sessions};
+use crate::{
+    AsofJoin, Changes, Dedup, Diff, FillGaps, Funnel, PageRank, Retention, SampleExact, Sessions,
+    TfIdf,
+};
 
 mod sealed {
     pub trait Sealed {}
@@ -79,6 +83,15 @@ pub trait DataFrameExt: sealed::Sealed {
         key: Vec<Expr>,
         list_key: Vec<Expr>,
     ) -> Result<DataFrame>;
+
+    /// Keeps an exact share or number of rows, as SQL's `sample_exact` does.
+    fn sample_exact(self, sample: SampleExact) -> Result<DataFrame>;
+
+    /// Ranks the nodes of the graph whose edges are this frame's rows, as SQL's `pagerank` does.
+    fn pagerank(self, pagerank: PageRank) -> Result<DataFrame>;
+
+    /// Weighs each token of each document, as SQL's `tf_idf` does.
+    fn tf_idf(self, documents: TfIdf) -> Result<DataFrame>;
 
     /// Keeps the rows that this frame's joins and filters drop, and adds `kept`, `dropped_by` and
     /// `checks`, as SQL's `enrich` does.
@@ -154,6 +167,18 @@ impl DataFrameExt for DataFrame {
         list_key: Vec<Expr>,
     ) -> Result<DataFrame> {
         with_plan(self, |table| listed::plan([table, list.into_unoptimized_plan()], key, list_key))
+    }
+
+    fn sample_exact(self, sample: SampleExact) -> Result<DataFrame> {
+        with_plan(self, |table| sample.plan(table))
+    }
+
+    fn pagerank(self, pagerank: PageRank) -> Result<DataFrame> {
+        with_plan(self, |edges| pagerank.plan(&edges))
+    }
+
+    fn tf_idf(self, documents: TfIdf) -> Result<DataFrame> {
+        with_plan(self, |table| tf_idf::plan(&table, documents))
     }
 
     fn enrich(self) -> Result<DataFrame> {

@@ -11,6 +11,7 @@ use crate::planner::operators::{NODE_RULE, TABLE_RULE};
 use crate::planner::options::OPERATORS;
 pub use crate::planner::rebuild::rebuild;
 use crate::planner::scan::SCAN_RULE;
+pub use crate::udf::pinned_arguments;
 
 /// The physical rules that put in operators which cannot be sent to another process.
 pub const OPERATOR_RULES: [&str; 4] = [TABLE_RULE, NODE_RULE, "fu_share_inputs", SCAN_RULE];

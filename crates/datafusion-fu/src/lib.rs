@@ -50,7 +50,14 @@ pub use functions::events::funnel::Funnel;
 pub use functions::events::gaps::FillGaps;
 pub use functions::events::retention::Retention;
 pub use functions::events::sessions::Sessions;
+pub use functions::pagerank::PageRank;
+pub use functions::sample::SampleExact;
+#[cfg(feature = "opennlp")]
+pub use functions::text::models::Models;
+pub use functions::text::tf_idf::TfIdf;
 pub use planner::table_function::ordered_by;
+#[cfg(feature = "opennlp")]
+pub use register::allow_models;
 pub use register::{SessionStateBuilderExt, expand_table_arguments, register_all};
 
 /// The parts that `enrich` makes of a query, for reports such as that of `dfu why`.

@@ -80,6 +80,16 @@ pub fn register_all(ctx: &SessionContext) -> Result<()> {
     Ok(())
 }
 
+/// Lets `pos_tags`, `tokenize` and `sentences` read models from the object stores of `ctx`. Whoever
+/// writes its SQL can then learn whether a file exists there, and whether it is a model.
+/// [`Models`](crate::Models) has a way to allow only some paths.
+#[cfg(feature = "opennlp")]
+pub fn allow_models(ctx: &SessionContext) {
+    for function in crate::Models::new(ctx.runtime_env()).functions() {
+        ctx.register_udf(function.as_ref().clone());
+    }
+}
+
 /// Adds the pack while a session is being built.
 pub trait SessionStateBuilderExt {
     /// Does what [`register_all`] does. Call it last: `with_config`, `with_optimizer_rules` and

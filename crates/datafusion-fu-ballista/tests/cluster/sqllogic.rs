@@ -24,6 +24,7 @@ async fn the_suite_passes_on_two_executors() {
         let context = || {
             let ctx = cluster.context(partitions(4).with_batch_size(3));
             datafusion_fu::corrections::register(&ctx).unwrap();
+            datafusion_fu::allow_models(&ctx);
             ctx
         };
         let mut runner = Runner::new(|| async { Ok(Adapter::new(context())) });

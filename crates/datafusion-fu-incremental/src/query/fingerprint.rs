@@ -9,6 +9,7 @@ use datafusion::common::{Result, plan_err};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::{Expr, LogicalPlan, WindowFunctionDefinition};
 use datafusion_fu::SessionStateBuilderExt;
+use datafusion_fu::distributed::pinned_arguments;
 use itertools::Itertools;
 
 use super::rules::each_expr;
@@ -30,11 +31,17 @@ pub(super) fn of_plan(written: &LogicalPlan, optimized: &LogicalPlan) -> Result<
         Ok(TreeNodeRecursion::Continue)
     })?;
     // As text, a plan lacks parentheses, and shortens or blurs literals.
-    let mut literals = Vec::new();
+    let (mut literals, mut files) = (Vec::new(), Vec::new());
     each_expr(written, |expr| {
         key = key.and(expr.variant_name()).and(expr);
         literals.extend(expr.as_literal().cloned());
+        if let Expr::ScalarFunction(call) = expr {
+            files.extend(pinned_arguments(call).transpose());
+        }
     });
+    for file in files {
+        key = key.and(file?);
+    }
     for literal in literals {
         let column = literal.to_array()?;
         let batch = datafusion::arrow::array::RecordBatch::try_from_iter([("", column)])?;

@@ -7,7 +7,7 @@ use datafusion::logical_expr::planner::{
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident, lit};
 use datafusion::sql::sqlparser::ast::{TableFactor, TableSample, TableSampleKind, TableSampleUnit};
 
-use crate::functions::sample::{exact_share, some_values};
+use crate::functions::sample::{SampleExact, some_values};
 use crate::planner::table_function::{all_columns, field_at, struct_of};
 
 const ROWS: &str = "__fu_sample";
@@ -66,7 +66,9 @@ fn sampled(
         let rate: f64 = rate.ok_or_else(misuse)?;
         return match (seed, context.context_provider().get_function_meta("random")) {
             (None, Some(random)) => builder.filter(random.call(Vec::new()).lt(lit(rate)))?.build(),
-            (seed, _) => exact_share(table, lit(rate), seed),
+            (seed, _) => {
+                seed.into_iter().fold(SampleExact::rate(rate), SampleExact::with_seed).plan(table)
+            }
         };
     }
     let count: i64 = amount.parse().ok().filter(|count| *count >= 0).ok_or_else(misuse)?;

@@ -16,9 +16,11 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::udaf::AggregateFunctionExpr;
 use itertools::Itertools;
 
-use super::accumulators::{AggregateSpec, ManyGroups, OneGroup, Screen, state_type};
+use super::accumulators::{
+    AggregateSpec, ManyGroups, OneGroup, OwnedArgs, Screen, Sliding, state_type,
+};
 use super::doc::FunctionKind;
-use super::{Call, FunctionSpec, any_arguments, constant, identified_by_name};
+use super::{Call, FunctionSpec, any_arguments, constant, distinct, identified_by_name};
 use crate::common::types::decoded;
 
 #[derive(Debug)]
@@ -31,6 +33,7 @@ pub(crate) struct Types {
 /// Gets the types of the kept columns too.
 type Start = fn(Call, Vec<DataType>) -> Result<AggregateSpec>;
 type MakeScreen = fn(&Call) -> Result<Option<Screen>>;
+type MakeSliding = fn(&Call) -> Result<Box<dyn Accumulator>>;
 type Make<A> = fn(&Call, AccumulatorArgs) -> Result<Box<A>>;
 
 /// An aggregate's own accumulators, which get their arguments as they are encoded.
@@ -58,6 +61,7 @@ pub(crate) struct Aggregate {
     starts_empty: bool,
     ignores_duplicates: bool,
     screen: Option<MakeScreen>,
+    sliding: Option<MakeSliding>,
 }
 
 impl Aggregate {
@@ -78,10 +82,11 @@ impl Aggregate {
             starts_empty: false,
             ignores_duplicates: false,
             screen: None,
+            sliding: None,
         }
     }
 
-    /// A repeated value changes nothing, so `DISTINCT` is allowed.
+    /// A repeated value changes nothing, so `DISTINCT` needs no work.
     pub const fn ignoring_duplicates(self) -> Self {
         Self { ignores_duplicates: true, ..self }
     }
@@ -99,6 +104,11 @@ impl Aggregate {
     /// It can tell which rows no longer matter to a group.
     pub const fn screened(self, screen: MakeScreen) -> Self {
         Self { screen: Some(screen), ..self }
+    }
+
+    /// It has a better way with a frame that slides than to merge states.
+    pub const fn sliding(self, make: MakeSliding) -> Self {
+        Self { sliding: Some(make), ..self }
     }
 
     pub fn screen_of(call: &AggregateFunctionExpr, input: &Schema) -> Result<Option<Screen>> {
@@ -155,12 +165,6 @@ impl Aggregate {
     }
 
     fn call(&'static self, arguments: &AccumulatorArgs) -> Result<Call> {
-        if arguments.is_distinct && !self.ignores_duplicates {
-            return plan_err!(
-                "{}: DISTINCT is not supported; aggregate over (SELECT DISTINCT ...)",
-                self.spec.name
-            );
-        }
         let types = arguments.expr_fields.iter().map(|f| f.data_type().clone()).collect_vec();
         let mut call = self.physical_call(arguments.exprs, &types)?;
         call.fields = arguments.expr_fields.to_vec();
@@ -169,6 +173,43 @@ impl Aggregate {
                 .push((decoded(&sort.expr.data_type(arguments.schema)?).clone(), sort.options));
         }
         Ok(call)
+    }
+
+    fn drops_duplicates(&self, is_distinct: bool) -> bool {
+        is_distinct && !self.ignores_duplicates
+    }
+
+    fn one_group(
+        &'static self,
+        call: Call,
+        given: AccumulatorArgs,
+    ) -> Result<Box<dyn Accumulator>> {
+        let groups = match &self.body {
+            _ if self.drops_duplicates(given.is_distinct) => self.distinct_groups(call, &given)?,
+            Body::Rows(types, start) => keeping_rows(call.clone(), types(&call)?, *start)?,
+            Body::Own(Accumulators { one_group: Some(make), .. }) => return make(&call, given),
+            Body::Own(_) => return plan_err!("{} needs a GROUP BY", self.spec.name),
+        };
+        Ok(Box::new(OneGroup::new(groups)))
+    }
+
+    fn many_groups(
+        &'static self,
+        call: Call,
+        given: AccumulatorArgs,
+    ) -> Result<Box<dyn GroupsAccumulator>> {
+        Ok(Box::new(match &self.body {
+            _ if self.drops_duplicates(given.is_distinct) => self.distinct_groups(call, &given)?,
+            Body::Rows(types, start) => keeping_rows(call.clone(), types(&call)?, *start)?,
+            Body::Own(Accumulators { many_groups: Some(make), .. }) => return make(&call, given),
+            Body::Own(_) => return plan_err!("{} takes no GROUP BY", self.spec.name),
+        }))
+    }
+
+    fn distinct_groups(&'static self, call: Call, given: &AccumulatorArgs) -> Result<ManyGroups> {
+        let (plain, mut owned) = (call.clone(), OwnedArgs::new(given));
+        owned.is_distinct = false;
+        distinct::groups(call, given, move || self.many_groups(plain.clone(), owned.borrowed()))
     }
 
     fn call_on(&'static self, fields: &[FieldRef]) -> Result<Call> {
@@ -223,6 +264,9 @@ impl AggregateUDFImpl for Udaf {
         let order = arguments.ordering_fields.iter().map(|f| decoded(f.data_type()).clone());
         call.order = order.map(|data_type| (data_type, SortOptions::default())).collect();
         let state = match &self.function.body {
+            _ if self.function.drops_duplicates(arguments.is_distinct) => {
+                state_type(&distinct::kept_types(&call))
+            }
             Body::Rows(types, _) => state_type(&types(&call)?.kept),
             Body::Own(own) => (own.state)(&call),
         };
@@ -252,22 +296,16 @@ impl AggregateUDFImpl for Udaf {
     }
 
     fn accumulator(&self, arguments: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        let call = self.function.call(&arguments)?;
-        match &self.function.body {
-            Body::Rows(types, start) => {
-                Ok(Box::new(OneGroup::new(keeping_rows(call.clone(), types(&call)?, *start)?)))
-            }
-            Body::Own(Accumulators { one_group: Some(make), .. }) => make(&call, arguments),
-            Body::Own(_) => plan_err!("{} needs a GROUP BY", self.name),
-        }
+        self.function.one_group(self.function.call(&arguments)?, arguments)
     }
 
-    fn create_sliding_accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        plan_err!(
-            "{}: a window frame must start at UNBOUNDED PRECEDING, got a sliding one; \
-             write ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW, or use GROUP BY",
-            self.name
-        )
+    fn create_sliding_accumulator(&self, given: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        let (function, call) = (self.function, self.function.call(&given)?);
+        if let Some(make) = function.sliding.filter(|_| !given.is_distinct) {
+            return make(&call);
+        }
+        let given = OwnedArgs::new(&given);
+        Sliding::boxed(move || function.one_group(call.clone(), given.borrowed()))
     }
 
     fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
@@ -278,13 +316,6 @@ impl AggregateUDFImpl for Udaf {
         &self,
         arguments: AccumulatorArgs,
     ) -> Result<Box<dyn GroupsAccumulator>> {
-        let call = self.function.call(&arguments)?;
-        match &self.function.body {
-            Body::Rows(types, start) => {
-                Ok(Box::new(keeping_rows(call.clone(), types(&call)?, *start)?))
-            }
-            Body::Own(Accumulators { many_groups: Some(make), .. }) => make(&call, arguments),
-            Body::Own(_) => plan_err!("{} takes no GROUP BY", self.name),
-        }
+        self.function.many_groups(self.function.call(&arguments)?, arguments)
     }
 }

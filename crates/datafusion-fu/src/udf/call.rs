@@ -1,6 +1,8 @@
 //! What is known of a call's arguments, and the errors about them.
 
+use std::any::Any;
 use std::fmt::Display;
+use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, new_empty_array};
 use datafusion::arrow::compute::SortOptions;
@@ -31,7 +33,11 @@ pub(crate) struct Call {
     pub fields: Vec<FieldRef>,
     /// An aggregate's own `ORDER BY`.
     pub order: Vec<(DataType, SortOptions)>,
+    pub(super) resource: Option<Resource>,
 }
+
+/// What a session has given one of its functions to work with.
+pub(super) type Resource = Arc<dyn Any + Send + Sync>;
 
 impl Call {
     pub(super) fn new<'a>(
@@ -54,6 +60,7 @@ impl Call {
             types,
             fields: Vec::new(),
             order: Vec::new(),
+            resource: None,
         })
     }
 
@@ -82,6 +89,15 @@ impl Call {
     /// The arguments' types, with dictionaries unpacked.
     pub fn types(&self) -> &[DataType] {
         &self.types
+    }
+
+    pub(super) fn is_constant(&self, index: usize) -> bool {
+        self.spec.constant_at(index, self.types.len()).is_some()
+    }
+
+    #[cfg(feature = "opennlp")]
+    pub fn resource<T: Any>(&self) -> Option<&T> {
+        self.resource.as_deref()?.downcast_ref()
     }
 
     pub fn value(&self, index: usize) -> Option<&ScalarValue> {

@@ -29,7 +29,7 @@ pub(super) fn groups(
     // Checks the constants before any row comes.
     plain()?;
     let sorted = given.order_bys.iter().map(|sort| {
-        given.exprs.iter().position(|argument| *argument == sort.expr).ok_or(&sort.expr)
+        given.exprs.iter().position(|argument| argument == &sort.expr).ok_or(&sort.expr)
     });
     let sorted: Vec<_> = sorted.try_collect().or_else(|other| {
         let name = call.name();

@@ -6,6 +6,7 @@ mod aggregate;
 mod call;
 pub mod canonical;
 pub mod constant;
+mod distinct;
 pub mod doc;
 mod identity;
 mod internal;
@@ -21,6 +22,7 @@ pub(crate) use call::Call;
 pub(crate) use identity::Identity;
 pub(crate) use internal::Internal;
 pub(crate) use scalar::Scalar;
+pub use scalar::pinned_arguments;
 
 use crate::udf::doc::{FunctionDoc, FunctionKind};
 

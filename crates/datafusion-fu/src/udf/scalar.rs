@@ -3,19 +3,23 @@
 use datafusion::arrow::array::{Array, ArrayRef, new_empty_array};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{DataFusionError, Result, ScalarValue, exec_datafusion_err};
+use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
     ColumnarValue, Documentation, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
-    ScalarUDFImpl, Signature, Volatility,
+    ScalarUDFImpl, Signature, Volatility, lit,
 };
 use itertools::{Either, Itertools};
 
+use super::call::Resource;
 use super::doc::FunctionKind;
 use super::{Call, Constant, FunctionSpec, identified_by_name};
 
 type Returns = fn(&Call) -> Result<DataType>;
 /// Gets an array for each argument. Those of constants are empty: the call has their values.
 type Run = fn(&Call, &[ArrayRef]) -> Result<ArrayRef>;
+/// The position of a constant that names a file, and a text for it that also fixes the file's content.
+type Pin = fn(&Call) -> Result<Option<(usize, String)>>;
 
 #[derive(Debug)]
 pub(crate) struct Scalar {
@@ -24,11 +28,12 @@ pub(crate) struct Scalar {
     run: Run,
     volatility: Volatility,
     nullable: bool,
+    pin: Option<Pin>,
 }
 
 impl Scalar {
     pub const fn new(spec: FunctionSpec, returns: Returns, run: Run) -> Self {
-        Self { spec, returns, run, volatility: Volatility::Immutable, nullable: true }
+        Self { spec, returns, run, volatility: Volatility::Immutable, nullable: true, pin: None }
     }
 
     pub const fn volatile(self) -> Self {
@@ -39,25 +44,61 @@ impl Scalar {
         Self { nullable: false, ..self }
     }
 
+    /// It reads a file. Planning puts what `pin` gives in the place of the file's name.
+    pub const fn pinning(self, pin: Pin) -> Self {
+        Self { pin: Some(pin), ..self }
+    }
+
     pub fn udf(&'static self) -> ScalarUDF {
+        self.instance(None).into()
+    }
+
+    /// One whose calls get at `resource`.
+    #[cfg(feature = "opennlp")]
+    pub fn udf_with(&'static self, resource: Resource) -> ScalarUDF {
+        self.instance(Some(resource)).into()
+    }
+
+    fn instance(&'static self, resource: Option<Resource>) -> Udf {
         let signature = Signature::one_of(super::any_arguments(), self.volatility);
         let documentation = self.spec.entry(FunctionKind::Scalar).map(|doc| doc.documentation());
-        Udf { name: self.spec.registered_name(), signature, documentation, function: self }.into()
+        Udf {
+            name: self.spec.registered_name(),
+            signature,
+            documentation,
+            function: self,
+            resource,
+        }
     }
 }
 
-#[derive(Debug)]
+/// For a call of one of the pack's functions that reads a file, such as a model: a text that changes
+/// whenever that file's content does.
+pub fn pinned_arguments(call: &ScalarFunction) -> Result<Option<String>> {
+    let ours = call.func.inner().downcast_ref::<Udf>();
+    let Some((udf, pin)) = ours.and_then(|udf| Some((udf, udf.function.pin?))) else {
+        return Ok(None);
+    };
+    let mut own = udf.call(call.args.iter().map(|_| &DataType::Null))?;
+    own.read_constants(&call.args)?;
+    Ok(pin(&own)?.map(|(_, pinned)| pinned))
+}
+
+#[derive(Debug, Clone)]
 struct Udf {
     name: String,
     signature: Signature,
     documentation: Option<Documentation>,
     function: &'static Scalar,
+    resource: Option<Resource>,
 }
 identified_by_name!(Udf);
 
 impl Udf {
     fn call<'a>(&self, types: impl IntoIterator<Item = &'a DataType>) -> Result<Call> {
-        Call::new(&self.function.spec, types)
+        let mut call = Call::new(&self.function.spec, types)?;
+        call.resource = self.resource.clone();
+        Ok(call)
     }
 
     fn run(&self, call: &Call, arguments: &[ArrayRef]) -> Result<ArrayRef> {
@@ -97,12 +138,24 @@ impl ScalarUDFImpl for Udf {
     }
 
     // A run on no rows checks the constants at planning.
-    fn simplify(&self, arguments: Vec<Expr>, info: &SimplifyContext) -> Result<ExprSimplifyResult> {
+    fn simplify(
+        &self,
+        mut arguments: Vec<Expr>,
+        info: &SimplifyContext,
+    ) -> Result<ExprSimplifyResult> {
         let types = arguments.iter().map(|argument| info.get_data_type(argument));
         if let Ok(types) = types.collect::<Result<Vec<_>>>() {
             let mut call = self.call(&types)?;
             if call.read_constants(&arguments)? {
                 self.run(&call, &types.iter().map(new_empty_array).collect_vec())?;
+                if let Some((index, pinned)) =
+                    self.function.pin.map_or(Ok(None), |pin| pin(&call))?
+                    && call.text(index)? != Some(&pinned)
+                {
+                    arguments[index] = lit(pinned);
+                    let function = ScalarUDF::from(self.clone());
+                    return Ok(ExprSimplifyResult::Simplified(function.call(arguments)));
+                }
             }
         }
         Ok(ExprSimplifyResult::Original(arguments))

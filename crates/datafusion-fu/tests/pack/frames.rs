@@ -43,7 +43,11 @@ const MODELS: [Model; 8] = [
     }),
 ];
 
-fn answers(values: impl Iterator<Item = Option<i64>>, is_distinct: bool, used: &[&Model]) -> String {
+fn answers(
+    values: impl Iterator<Item = Option<i64>>,
+    is_distinct: bool,
+    used: &[&Model],
+) -> String {
     let mut values = values.flatten().sorted().collect_vec();
     if is_distinct {
         values.dedup();
@@ -67,7 +71,9 @@ async fn distinct_values_and_sliding_frames_match_a_model() {
         let setup = Setup::random(&mut rng);
         let ctx = setup.context();
         setup.register(&ctx, "t", &RecordBatch::try_from_iter(columns).unwrap());
-        let x = *["x", "x::SMALLINT", "arrow_cast(x, 'Dictionary(Int16, Int64)')"].choose(&mut rng).unwrap();
+        let x = *["x", "x::SMALLINT", "arrow_cast(x, 'Dictionary(Int16, Int64)')"]
+            .choose(&mut rng)
+            .unwrap();
         let used = MODELS.choose_multiple(&mut rng, 3).collect_vec();
         let calls = |distinct: &str, rest: &str| {
             let call = |(name, more, _): &&Model| format!("{name}({distinct} {x}{more}) {rest}");
@@ -86,15 +92,20 @@ async fn distinct_values_and_sliding_frames_match_a_model() {
 
         let (from, to): (i64, i64) =
             *[(-2, 0), (-1, 3), (2, 4), (-9, -3), (-150, 10), (0, 1000)].choose(&mut rng).unwrap();
-        let bound = |n: i64| format!("{} {}", n.abs(), if n < 0 { "PRECEDING" } else { "FOLLOWING" });
-        let over =
-            format!("OVER (PARTITION BY k ORDER BY i ROWS BETWEEN {} AND {})", bound(from), bound(to));
+        let bound =
+            |n: i64| format!("{} {}", n.abs(), if n < 0 { "PRECEDING" } else { "FOLLOWING" });
+        let over = format!(
+            "OVER (PARTITION BY k ORDER BY i ROWS BETWEEN {} AND {})",
+            bound(from),
+            bound(to)
+        );
         let is_distinct = rng.random_bool(0.3);
         let calls = calls(if is_distinct { "DISTINCT" } else { "" }, &over);
         let sql = format!("SELECT {calls} FROM t ORDER BY k, i");
         let expected = groups.values().flat_map(|own| {
             (0..own.len() as i64).map(|row| {
-                let frame = (row + from..=row + to).filter_map(|at| own.get(at.try_into().ok()?..)?.first());
+                let frame = (row + from..=row + to)
+                    .filter_map(|at| own.get(at.try_into().ok()?..)?.first());
                 answers(frame.copied(), is_distinct, &used)
             })
         });

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use datafusion_fu::reference::functions;
 
-use crate::support::{Setup, lines, query, repository};
+use crate::support::{Setup, lines, query, repository, with_whole_paths};
 
 /// A row of its tables: a name, `SQL`, `result`, and perhaps a remark.
 fn recipe(line: &str) -> Option<(&str, &str)> {
@@ -17,13 +17,14 @@ fn recipe(line: &str) -> Option<(&str, &str)> {
 async fn recipes_give_their_results() {
     let page = std::fs::read_to_string(repository().join("docs/from-datafu.md")).unwrap();
     let ctx = Setup { partitions: 2, ..Setup::default() }.context();
+    datafusion_fu::allow_models(&ctx);
     let blocks = page.split("```sql\n").skip(1).map(|block| block.split("```").next().unwrap());
     for statement in blocks.flat_map(|block| block.split_terminator(";\n")) {
         query(&ctx, statement).await;
     }
     let (mut wrong, mut called) = (Vec::new(), BTreeSet::new());
     for (sql, expected) in page.lines().filter_map(recipe) {
-        let sql = format!("SELECT {sql}");
+        let sql = with_whole_paths(&format!("SELECT {sql}"));
         let result = async { ctx.sql(&sql).await?.collect().await }.await;
         let got = result.map_or_else(
             |error| error.to_string(),

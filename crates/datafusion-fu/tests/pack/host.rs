@@ -15,7 +15,10 @@ use datafusion::logical_expr::{
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::*;
-use datafusion_fu::{DataFrameExt, Dedup, SessionStateBuilderExt, Sessions, expr_fn, register_all};
+use datafusion_fu::{
+    DataFrameExt, Dedup, PageRank, SampleExact, SessionStateBuilderExt, Sessions, TfIdf, expr_fn,
+    register_all,
+};
 
 use crate::support::{Setup, explain, lines, query, sorted_rows};
 
@@ -218,6 +221,20 @@ async fn frames_and_exprs_need_no_registration() -> Result<()> {
     assert_eq!(
         rows(t.clone().select(vec![diff])?).await,
         ["NULL", "{change: changed, fields: [ts]}"]
+    );
+
+    let drawn = |sample| t.clone().sample_exact(sample).unwrap().count();
+    assert_eq!(drawn(SampleExact::rows(1)).await?, 1);
+    assert_eq!(drawn(SampleExact::rate(0.6).with_seed(lit(7))).await?, 2);
+    // Two edges from one node: it has (1 - d) / 3, and each end that and half of d times it.
+    let graph = PageRank::new(col("k") - lit(1), col("ts")).with_damping(0.5).with_dangling(false);
+    let ranks =
+        t.clone().pagerank(graph)?.select([round(vec![col("rank") * lit(24)]).alias("r")])?;
+    assert_eq!(rows(ranks.sort_by(vec![col("r")])?).await, ["4.0", "5.0", "5.0"]);
+    let heaviest = t.clone().tf_idf(TfIdf::new([col("ts")], col("v")).with_n(1))?;
+    assert_eq!(
+        rows(heaviest.sort_by(vec![col("ts")])?.select_columns(&["token"])?).await,
+        ["a", "b"]
     );
 
     let error = t.dedup(Dedup::latest([], [col("ts")])).unwrap_err().to_string();

@@ -7,12 +7,14 @@ use datafusion::execution::SessionState;
 use datafusion::prelude::SessionContext;
 use datafusion_fu::reference::{FunctionKind, functions};
 
-use crate::support::{Setup, lines, query, repository};
+use crate::support::{Setup, lines, query, repository, with_whole_paths};
 
 #[tokio::test]
 async fn examples_give_their_results() {
     for function in functions() {
-        let batches = query(&Setup::default().context(), function.example).await;
+        let ctx = Setup::default().context();
+        datafusion_fu::allow_models(&ctx);
+        let batches = query(&ctx, &with_whole_paths(function.example)).await;
         let names: Vec<_> = batches[0].schema().fields().iter().map(|f| f.name().clone()).collect();
         let result = [vec![names.join(" | ")], lines(&batches)].concat();
         assert_eq!(result.join("\n"), function.result, "{}", function.example);

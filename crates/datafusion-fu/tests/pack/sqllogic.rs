@@ -28,6 +28,7 @@ fn is_of_a_correction(file: &Path) -> bool {
 async fn run(file: &Path, setup: Setup, is_corrected: bool) -> Result<(), String> {
     let mut runner = Runner::new(|| async {
         let ctx = setup.context();
+        datafusion_fu::allow_models(&ctx);
         if is_corrected {
             corrections::register(&ctx).unwrap();
         }

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use ballista_core::registry::BallistaFunctionRegistry;
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
 use ballista_executor::executor_server::TERMINATING;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion_fu_files::Stores;
-use datafusion_fu_session::parse_size;
+use datafusion_fu_session::{models, parse_size};
 
 use crate::network::{self, LOOPBACK, listen, warn_if_exposed};
 use crate::{Outcome, SCHEDULER, restart};
@@ -97,7 +98,11 @@ pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> Outcome<Ending
         // Ballista must be told its ports, so they are found first, and let go.
         let listeners = [listen(flags.bind, flags.port)?, listen(flags.bind, flags.task_port)?];
         let defaults = ExecutorProcessConfig::default();
+        let mut functions = BallistaFunctionRegistry::default();
+        let readers = models(Arc::clone(&runtime)).map(|own| (own.name().to_owned(), own));
+        functions.scalar_functions.extend(readers);
         let mut config = ExecutorProcessConfig {
+            override_function_registry: Some(Arc::new(functions)),
             bind_host: network::in_url(flags.bind),
             external_host,
             port: listeners[0].local_addr()?.port(),

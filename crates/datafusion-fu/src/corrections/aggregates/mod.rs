@@ -70,10 +70,9 @@ pub(super) fn replace(node: LogicalPlan) -> Rewritten {
             (Expr::WindowFunction(call), Some(result)) => match &mut call.fun {
                 WindowFunctionDefinition::AggregateUDF(function) => {
                     let params = &mut call.params;
-                    // Our quantiles cannot give values back, as a frame that slides needs.
                     let only_grows =
                         params.window_frame.start_bound.is_unbounded() && !params.distinct;
-                    let ranked = only_grows
+                    let ranked = (!params.distinct)
                         .then(|| percentile(function, &mut params.args, &mut Vec::new(), &result))
                         .flatten();
                     let ours = ranked.or_else(|| {

@@ -7,7 +7,7 @@ mod operator;
 mod spilled;
 
 use datafusion::common::{DataFusionError, Result, ScalarValue, UnnestOptions};
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, ident, lit};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident, lit};
 use itertools::Itertools;
 
 use crate::planner::registry::Registry;
@@ -21,30 +21,114 @@ const NAME: &str = "pagerank";
 const USAGE: &str = "pagerank(edges, source => a, target => b, damping => 0.85)";
 const ROWS: &str = "__fu_ranks";
 
-fn plan_sql(tables: Vec<LogicalPlan>, given: &mut Arguments<'_>) -> Result<LogicalPlan> {
-    let (table, schema) = (&tables[0], tables[0].schema());
-    let mut arguments = Vec::new();
-    for (name, is_required) in
-        [("source", true), ("target", true), ("weight", false), ("bias", false)]
-    {
-        let absent = (!is_required).then(|| lit(ScalarValue::Null));
-        let expr = given.expr(name, schema)?.or(absent);
-        arguments.extend(row_exprs(NAME, name, vec![given.required(name, expr)?], table)?);
-    }
-    let defaults = [
-        ("damping", lit(0.85)),
-        ("tolerance", lit(1e-10)),
-        ("max_iterations", lit(1000)),
-        ("dangling", lit(true)),
-    ];
-    for (name, default) in defaults {
-        arguments.push(given.expr(name, schema)?.unwrap_or(default));
-    }
-    RANKS.check(&arguments, schema)?;
+/// The arguments of [`DataFrameExt::pagerank`](crate::DataFrameExt::pagerank).
+#[derive(Debug, Clone)]
+pub struct PageRank {
+    source: Expr,
+    target: Expr,
+    weight: Expr,
+    bias: Expr,
+    graph: Vec<Expr>,
+    damping: Expr,
+    tolerance: Expr,
+    max_iterations: Expr,
+    dangling: Expr,
+}
 
-    let graph = given.exprs("graph", schema)?.map(|graph| row_exprs(NAME, "graph", graph, table));
-    let graph = graph.transpose()?.unwrap_or_default();
-    let names = keys_beside(NAME, &graph, &["node", "rank"])?;
+impl PageRank {
+    /// Each row is an edge from `source` to `target`.
+    pub fn new(source: Expr, target: Expr) -> Self {
+        Self {
+            source,
+            target,
+            weight: lit(ScalarValue::Null),
+            bias: lit(ScalarValue::Null),
+            graph: Vec::new(),
+            damping: lit(0.85),
+            tolerance: lit(1e-10),
+            max_iterations: lit(1000),
+            dangling: lit(true),
+        }
+    }
+
+    /// Each edge's weight, in place of 1.
+    #[must_use]
+    pub fn with_weight(self, weight: Expr) -> Self {
+        Self { weight, ..self }
+    }
+
+    /// The source's share of the random jumps.
+    #[must_use]
+    pub fn with_bias(self, bias: Expr) -> Self {
+        Self { bias, ..self }
+    }
+
+    /// Ranks the edges of each value of this key as a graph of their own.
+    #[must_use]
+    pub fn with_graph(self, graph: impl IntoIterator<Item = Expr>) -> Self {
+        Self { graph: graph.into_iter().collect(), ..self }
+    }
+
+    /// The chance of following an edge, in place of 0.85.
+    #[must_use]
+    pub fn with_damping(self, damping: f64) -> Self {
+        Self { damping: lit(damping), ..self }
+    }
+
+    /// Stops when the ranks change by this much in sum, in place of 1e-10.
+    #[must_use]
+    pub fn with_tolerance(self, tolerance: f64) -> Self {
+        Self { tolerance: lit(tolerance), ..self }
+    }
+
+    /// Stops after this many steps, in place of 1,000.
+    #[must_use]
+    pub fn with_max_iterations(self, steps: u64) -> Self {
+        Self { max_iterations: lit(steps), ..self }
+    }
+
+    /// Whether the rank of a node with no way out is spread over all nodes, as it is by default.
+    #[must_use]
+    pub fn with_dangling(self, dangling: bool) -> Self {
+        Self { dangling: lit(dangling), ..self }
+    }
+
+    pub(crate) fn plan(self, table: &LogicalPlan) -> Result<LogicalPlan> {
+        let of_rows = [self.source, self.target, self.weight, self.bias];
+        let mut arguments = Vec::new();
+        for (name, expr) in ["source", "target", "weight", "bias"].into_iter().zip(of_rows) {
+            arguments.extend(row_exprs(NAME, name, vec![expr], table)?);
+        }
+        arguments.extend([self.damping, self.tolerance, self.max_iterations, self.dangling]);
+        RANKS.check(&arguments, table.schema())?;
+        let graph = match self.graph.is_empty() {
+            true => self.graph,
+            false => row_exprs(NAME, "graph", self.graph, table)?,
+        };
+        lowered(table, &graph, arguments)
+    }
+}
+
+fn plan_sql(tables: Vec<LogicalPlan>, given: &mut Arguments<'_>) -> Result<LogicalPlan> {
+    let schema = tables[0].schema();
+    let source = given.required_expr("source", schema)?;
+    let mut job = PageRank::new(source, given.required_expr("target", schema)?);
+    for (name, place) in [
+        ("weight", &mut job.weight),
+        ("bias", &mut job.bias),
+        ("damping", &mut job.damping),
+        ("tolerance", &mut job.tolerance),
+        ("max_iterations", &mut job.max_iterations),
+        ("dangling", &mut job.dangling),
+    ] {
+        *place = given.expr(name, schema)?.unwrap_or_else(|| place.clone());
+    }
+    job.with_graph(given.exprs("graph", schema)?.unwrap_or_default()).plan(&tables[0])
+}
+
+fn lowered(table: &LogicalPlan, graph: &[Expr], arguments: Vec<Expr>) -> Result<LogicalPlan> {
+    let schema = table.schema();
+    let names = keys_beside(NAME, graph, &["node", "rank"])?;
     let keys = graph.iter().enumerate().map(|(index, key)| {
         let name = format!("__fu_key_{index}");
         let grouped = GroupedKey::new(key, &name, schema)?;

@@ -1,5 +1,6 @@
 //! The sketch as DataFusion's accumulators. A group's state is one binary value.
 
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
@@ -13,7 +14,9 @@ use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 use super::answer::{Answers, Question};
 use super::column::Column;
 use super::groups::{Groups, MAX_GROUPS};
+use super::histogram::Estimate;
 use super::key::Key;
+use super::rolling::Rolling;
 use super::sketch::{Ordered, Part, Sketch};
 use super::stored::format;
 use crate::udf::accumulators::rules::selected_rows;
@@ -117,6 +120,27 @@ impl<S: Column> Accumulator for OneGroup<S> {
             + size_of_val(self.question.ps.as_slice())
             + self.filling.heap_size()
             + self.ordered.as_ref().map_or(0, Ordered::heap_size)
+    }
+}
+
+/// For a frame that slides, whose answers are exact.
+pub(super) struct Frame<S>(PhantomData<S>);
+
+impl<S: Column> Frame<S> {
+    pub fn boxed(question: Question) -> Box<dyn Accumulator> {
+        let (question, reading) = (question.clone(), question);
+        let read = move |values: &ArrayRef| {
+            let (keys, selected) = read_rows::<S>(&reading, values, None)?;
+            Ok(selected.map_or_else(|| keys.to_vec(), |selected| pick(&keys, &selected)))
+        };
+        Rolling::boxed(read, move |keys| {
+            let (mut answers, count) = (Answers::<S>::new(&question, 1), keys.len() as u64);
+            for p in question.ps.iter().filter(|_| count > 0) {
+                answers.push(Estimate::exact(keys.at(p.rank(count) as usize - 1)));
+            }
+            answers.end_group(count > 0);
+            answers.finish()
+        })
     }
 }
 

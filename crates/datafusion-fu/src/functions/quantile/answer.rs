@@ -40,7 +40,7 @@ impl ResultShape {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Question {
     pub shape: ResultShape,
     pub ps: Vec<Probability>,

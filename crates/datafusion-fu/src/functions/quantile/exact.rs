@@ -5,10 +5,12 @@ use std::sync::Arc;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, Float64Array};
 use datafusion::arrow::datatypes::{DataType, Int64Type};
 use datafusion::common::Result;
+use datafusion::logical_expr::Accumulator;
 use itertools::Itertools;
 
 use super::key::Floats;
 use super::ps;
+use super::rolling::Rolling;
 use crate::common::kernels::{doubles, list_type, lists_with};
 use crate::common::probability::Probability;
 use crate::udf::accumulators::{AggregateSpec, AllRows, Kept, Rows};
@@ -37,11 +39,31 @@ pub(super) static QUANTILES: Aggregate = Aggregate::new(
         call.expect_number(0)?;
         Ok(Types { result: list_type(DataType::Float64), kept: vec![DataType::Int64] })
     },
-    start,
-);
+    |call, kept| {
+        let ps = probabilities(&call)?;
+        Ok(all_keys(kept, move |kept| answer(&call, kept, &ps)))
+    },
+)
+.sliding(frame);
 
-fn start(call: Call, kept: Vec<DataType>) -> Result<AggregateSpec> {
-    let ps = match call.count(1) {
+fn frame(call: &Call) -> Result<Box<dyn Accumulator>> {
+    let ps = probabilities(call)?;
+    Ok(Rolling::boxed(present_keys, move |keys| {
+        let count = keys.len() as u64;
+        let value = |rank: u64| Floats::value(keys.at(rank as usize - 1));
+        let quantile = |p: &Probability| value(p.rank(count)).midpoint(value(p.rank_above(count)));
+        let all = Float64Array::from_iter_values(ps.iter().filter(|_| count > 0).map(quantile));
+        lists_with([all.len()], Arc::new(all), Some(vec![count > 0].into()))
+    }))
+}
+
+/// The keys of the values that are not NULL.
+pub(super) fn present_keys(values: &ArrayRef) -> Result<Vec<i64>> {
+    Ok(doubles(values)?.iter().flatten().map(Floats::key).collect())
+}
+
+fn probabilities(call: &Call) -> Result<Vec<Probability>> {
+    Ok(match call.count(1) {
         Ok(Some(points @ 2..=MAX_POINTS)) => {
             (0..points as u64).map(|point| Probability::ratio(point, points as u64 - 1)).collect()
         }
@@ -53,9 +75,8 @@ fn start(call: Call, kept: Vec<DataType>) -> Result<AggregateSpec> {
                 "",
             ));
         }
-        _ => ps::of(&call)?,
-    };
-    Ok(all_keys(kept, move |kept| answer(&call, kept, &ps)))
+        _ => ps::of(call)?,
+    })
 }
 
 /// Keeps each value that is not NULL, as a key that sorts as it does.

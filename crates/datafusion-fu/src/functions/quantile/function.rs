@@ -2,8 +2,9 @@
 
 use datafusion::arrow::datatypes::{DataType, i256};
 use datafusion::common::Result;
+use datafusion::logical_expr::Accumulator;
 
-use super::accumulator::{ManyGroups, OneGroup};
+use super::accumulator::{Frame, ManyGroups, OneGroup};
 use super::answer::{Question, ResultShape};
 use super::column::for_value_type;
 use super::key::{Floats, Integers};
@@ -26,14 +27,16 @@ pub(crate) static QUANTILE: Aggregate = Aggregate::with_accumulators(
                 number, decimal, date, time, timestamp or duration. NULLs are skipped, and no values \
                 give NULL. `p` is a constant from 0 to 1, and counts as its shortest decimal form.\n\n\
                 The answer is exact up to 2,048 distinct values, and for `p` = 0 and 1. Past that it is \
-                close, need not occur in the data, and is still the same on every run.",
+                close, need not occur in the data, and is still the same on every run. Over a window \
+                frame that slides, it is always exact.",
             example: "SELECT streaming_quantile(x, [0, 0.75, 1]) AS q\n\
                 FROM (VALUES (10), (20), (30), (1000)) v(x)",
             result: "q\n[10, 30, 1000]",
         }),
     },
     ACCUMULATORS,
-);
+)
+.sliding(frame);
 
 pub(super) static MEDIAN: Aggregate = Aggregate::with_accumulators(
     FunctionSpec {
@@ -49,7 +52,8 @@ pub(super) static MEDIAN: Aggregate = Aggregate::with_accumulators(
         }),
     },
     ACCUMULATORS,
-);
+)
+.sliding(frame);
 
 pub(super) static BOUNDS: Aggregate = Aggregate::with_accumulators(
     FunctionSpec {
@@ -66,7 +70,8 @@ pub(super) static BOUNDS: Aggregate = Aggregate::with_accumulators(
         }),
     },
     ACCUMULATORS,
-);
+)
+.sliding(frame);
 
 pub(super) static SKETCH: Aggregate = Aggregate::with_accumulators(
     FunctionSpec {
@@ -98,6 +103,11 @@ const ACCUMULATORS: Accumulators = Accumulators {
         Ok(for_value_type!(ManyGroups, &question.shape.value_type, question))
     }),
 };
+
+fn frame(call: &Call) -> Result<Box<dyn Accumulator>> {
+    let question = question(call)?;
+    Ok(for_value_type!(Frame, &question.shape.value_type, question))
+}
 
 fn shape(call: &Call) -> Result<ResultShape> {
     let value_type = match &call.types()[0] {

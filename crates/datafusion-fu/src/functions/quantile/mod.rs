@@ -11,6 +11,7 @@ mod histogram;
 mod interpolated;
 mod key;
 mod ps;
+mod rolling;
 mod sketch;
 mod stored;
 

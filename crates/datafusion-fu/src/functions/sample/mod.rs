@@ -12,7 +12,7 @@ use datafusion::prelude::Expr;
 
 use crate::planner::registry::Registry;
 pub(crate) use drawn::some_values;
-pub(crate) use exact::exact_share;
+pub use exact::SampleExact;
 
 /// Whether `key` is in the sample that keeps the share `rate` of all keys.
 ///

@@ -1,6 +1,8 @@
 //! Words, sentences and web addresses.
 
-mod tf_idf;
+#[cfg(feature = "opennlp")]
+pub(crate) mod models;
+pub(crate) mod tf_idf;
 mod tokens;
 #[cfg(feature = "web")]
 mod url;
@@ -11,6 +13,8 @@ use crate::planner::registry::Registry;
 
 pub(crate) fn add_to(registry: &mut Registry) {
     tokens::add_to(registry);
+    #[cfg(feature = "opennlp")]
+    registry.add(&models::POS_TAGS);
     tf_idf::add_to(registry);
     #[cfg(feature = "web")]
     [&url::URL_INFO, &user_agent::CLASS].into_iter().for_each(|function| registry.add(function));

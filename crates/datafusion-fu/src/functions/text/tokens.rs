@@ -8,9 +8,11 @@ use datafusion::common::Result;
 use itertools::Itertools;
 use unicode_segmentation::UnicodeSegmentation;
 
+#[cfg(feature = "opennlp")]
+use super::models;
 use crate::common::kernels::{list_type, lists_with, texts};
 use crate::planner::registry::Registry;
-use crate::udf::{Call, Doc, FunctionSpec, Row, Scalar};
+use crate::udf::{Call, Constant, Doc, FunctionSpec, Row, Scalar};
 
 static SIMPLE: Scalar = Scalar::new(
     FunctionSpec {
@@ -30,41 +32,66 @@ static SIMPLE: Scalar = Scalar::new(
     |_, text| simple_tokens(&text[0]),
 );
 
-static WORDS: Scalar = Scalar::new(
+pub(super) static WORDS: Scalar = Scalar::new(
     FunctionSpec {
         name: "tokenize",
         usage: "tokenize(text)",
-        parameters: &[Row("s")],
-        counts: 1..=1,
+        parameters: &[Row("s"), Constant("model")],
+        counts: 1..=2,
         doc: Some(Doc {
-            syntax: "tokenize(s)",
+            syntax: "tokenize(s [, model])",
             description: "Cuts text at Unicode's word boundaries, into words, numbers and \
-                punctuation. White space is dropped.",
+                punctuation. White space is dropped. With `model`, the path or URL of an \
+                [OpenNLP model](text.md), it cuts as that model does.",
             example: "SELECT tokenize('It isn''t 3.5 km!') AS tokens",
             result: "tokens\n[It, isn't, 3.5, km, !]",
         }),
     },
     returns,
-    |_, text| pieces(&text[0], |text, out| out.extend(visible(text.split_word_bounds()))),
-);
+    |call, arguments| match arguments {
+        [text] => pieces(text, |text, out| out.extend(visible(text.split_word_bounds()))),
+        _ => models::tokens(call, &arguments[0]),
+    },
+)
+.pinning(models::pinned);
 
-static SENTENCES: Scalar = Scalar::new(
+pub(super) static SENTENCES: Scalar = Scalar::new(
     FunctionSpec {
         name: "sentences",
         usage: "sentences(text)",
-        parameters: &[Row("s")],
-        counts: 1..=1,
+        parameters: &[Row("s"), Constant("model")],
+        counts: 1..=2,
         doc: Some(Doc {
-            syntax: "sentences(s)",
-            description: "Cuts text at Unicode's sentence boundaries, and trims each sentence. It \
-                knows no abbreviations: `Mr. Smith` is cut, and so is each line.",
+            syntax: "sentences(s [, model])",
+            description: "Cuts text at Unicode's sentence boundaries, and trims each sentence. By \
+                those, `Mr. Smith` is cut, and so is each line. With `model`, the path or URL of an \
+                [OpenNLP model](text.md), it cuts as that model does.",
             example: "SELECT sentences('It costs 3.5 euros. Too much?') AS sentences",
             result: "sentences\n[It costs 3.5 euros., Too much?]",
         }),
     },
     returns,
-    |_, text| pieces(&text[0], |text, out| out.extend(visible(text.split_sentence_bounds()))),
-);
+    |call, arguments| match arguments {
+        [text] => pieces(text, |text, out| out.extend(visible(text.split_sentence_bounds()))),
+        _ => models::sentences(call, &arguments[0]),
+    },
+)
+.pinning(models::pinned);
+
+#[cfg(not(feature = "opennlp"))]
+mod models {
+    use super::{ArrayRef, Call, Result};
+    pub use tokens as sentences;
+
+    pub fn tokens(call: &Call, _: &ArrayRef) -> Result<ArrayRef> {
+        let way_out = "build datafusion-fu with its feature opennlp";
+        Err(call.misuse(1, "be left out of this build's calls", "one", way_out))
+    }
+
+    pub fn pinned(_: &Call) -> Result<Option<(usize, String)>> {
+        Ok(None)
+    }
+}
 
 pub(super) fn add_to(registry: &mut Registry) {
     [&SIMPLE, &WORDS, &SENTENCES].into_iter().for_each(|function| registry.add(function));
@@ -79,7 +106,10 @@ fn visible<'a>(pieces: impl Iterator<Item = &'a str>) -> impl Iterator<Item = Op
     pieces.map(str::trim).filter(|piece| !piece.is_empty()).map(Some)
 }
 
-fn pieces(text: &ArrayRef, cut: impl Fn(&str, &mut StringViewBuilder)) -> Result<ArrayRef> {
+pub(super) fn pieces(
+    text: &ArrayRef,
+    cut: impl Fn(&str, &mut StringViewBuilder),
+) -> Result<ArrayRef> {
     let (text, mut pieces) = (texts(text)?, StringViewBuilder::new());
     let count = |text: Option<&str>| {
         let before = pieces.len();

@@ -20,6 +20,11 @@ pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
 }
 
+/// The manual's paths start at the repository's root.
+pub fn with_whole_paths(sql: &str) -> String {
+    sql.replace("'examples/", &format!("'{}/examples/", repository().display()))
+}
+
 /// The settings that must never change an answer.
 #[derive(Debug, Clone, Copy)]
 pub struct Setup {

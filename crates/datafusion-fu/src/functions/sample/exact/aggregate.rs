@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use datafusion::arrow::array::{
     ArrayRef, AsArray, BinaryViewArray, Float64Array, Int64Array, UInt32Array,
 };
+use datafusion::arrow::compute::SortOptions;
 use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type};
 use datafusion::common::Result;
 use itertools::Itertools;
@@ -16,8 +17,8 @@ use crate::common::kernels::{list_type, lists_with, longs, picked};
 use crate::common::key_encoding::encoder;
 use crate::common::probability::Probability;
 use crate::common::random::{SeededRng, mixed, seeds};
-use crate::udf::accumulators::{AggregateSpec, AllRows, Kept, Rows};
-use crate::udf::{Aggregate, Call, Constant, FunctionSpec, Row, Scalar, Types};
+use crate::udf::accumulators::{AggregateSpec, AllRows, Kept, Rows, TopRows};
+use crate::udf::{Aggregate, Call, Constant, FunctionSpec, Row, Scalar, Types, constant};
 
 /// Equal rows share a fingerprint, and are told apart by a number from 1.
 pub(super) static SAMPLE: Aggregate = Aggregate::new(
@@ -43,6 +44,31 @@ pub(super) static SAMPLE: Aggregate = Aggregate::new(
         })
     },
     start,
+);
+
+/// As [`SAMPLE`], for a number of rows. With one seed, both draw rows in the same order.
+pub(super) static SAMPLE_N: Aggregate = Aggregate::new(
+    FunctionSpec {
+        name: "sample_exact_n",
+        usage: USAGE,
+        parameters: &[Row("row"), Constant("n"), Constant("seed"), Row("fingerprint"), Row("copy")],
+        counts: 2..=5,
+        doc: None,
+    },
+    |call| {
+        let row = &call.types()[0];
+        Ok(Types { result: list_type(row.clone()), kept: vec![DataType::Float64, row.clone()] })
+    },
+    |call, kept| {
+        let n = constant::at_least_one(NAME, "n", call.required(1)?)?;
+        let (n, seed) = (n.try_into().unwrap_or(usize::MAX), call.seed(2)?);
+        let prepare = move |arguments: &[ArrayRef]| {
+            let tickets = Float64Array::from(tickets(arguments, seed)?);
+            Ok(Rows::all(vec![Arc::new(tickets), Arc::clone(&arguments[0])]))
+        };
+        let lowest = TopRows::new(n, vec![SortOptions::default()], kept);
+        Ok(AggregateSpec::new(prepare, lowest, |kept| kept.lists(Arc::clone(&kept.columns[1]))))
+    },
 );
 
 pub(super) static FINGERPRINT: Scalar = Scalar::new(

@@ -10,8 +10,8 @@ use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::ScalarUDF;
 use datafusion_fu_opennlp::Model;
 use itertools::Itertools;
-pub use store::Models;
 use store::Loaded;
+pub use store::Models;
 
 use super::tokens::{SENTENCES, WORDS, pieces};
 use crate::common::kernels::{Lists, list_type, record_of, record_type, texts};
@@ -29,9 +29,9 @@ pub(super) static POS_TAGS: Scalar = Scalar::new(
                 token of one sentence. `model` is the path or URL of an [OpenNLP model](text.md), whose \
                 tags these are. A NULL token gives a NULL item, and its neighbours are tagged as if it \
                 were not there.",
-            example: "SELECT t.token, t.tag\n\
-                FROM (SELECT unnest(pos_tags(['The', 'dog', 'runs'], 'examples/data/pos.bin')) AS t)",
-            result: "t[token] | t[tag]\nThe | DET\ndog | NOUN\nruns | VERB",
+            example: "SELECT t.token AS token, t.tag AS tag\n\
+                FROM (SELECT unnest(pos_tags(['The', 'old', 'dog', '.'], 'examples/data/tagger.bin')) AS t)",
+            result: "token | tag\nThe | DT\nold | JJ\ndog | NN\n. | .",
         }),
     },
     |call| {

@@ -107,7 +107,9 @@ impl Models {
         let file = store.get(url.prefix()).await.map_err(failed)?;
         if file.meta.size > MAX_MODEL_BYTES as u64 {
             let size = file.meta.size;
-            return Err(format!("a model has at most {MAX_MODEL_BYTES} bytes, got {size}; check the path"));
+            return Err(format!(
+                "a model has at most {MAX_MODEL_BYTES} bytes, got {size}; check the path"
+            ));
         }
         let memory = MemoryConsumer::new("model").register(&self.runtime.memory_pool);
         let reserve = |bytes: usize| {
@@ -124,9 +126,7 @@ impl Models {
 }
 
 /// Runs `work` where it may block. DataFusion neither plans nor calls a function asynchronously.
-fn blocking<T: Send>(
-    work: impl FnOnce(&Handle) -> Result<T, String> + Send,
-) -> Result<T, String> {
+fn blocking<T: Send>(work: impl FnOnce(&Handle) -> Result<T, String> + Send) -> Result<T, String> {
     let current = Handle::try_current().ok();
     if let Some(handle) = current.filter(|own| own.runtime_flavor() == RuntimeFlavor::MultiThread) {
         return tokio::task::block_in_place(|| work(&handle));

@@ -6,7 +6,7 @@ mod terms;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
 use datafusion::arrow::datatypes::{DataType, Int64Type};
 use datafusion::common::{Result, UnnestOptions};
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident, lit};
 use itertools::Itertools;
 
 use super::tokens::simple_tokens;
@@ -77,15 +77,40 @@ fn weights(columns: &[ArrayRef], n: usize) -> Result<ArrayRef> {
     terms.weights(&terms.spread().0, terms.keys.len(), n)
 }
 
+/// The arguments of [`DataFrameExt::tf_idf`](crate::DataFrameExt::tf_idf).
+#[derive(Debug, Clone)]
+pub struct TfIdf {
+    key: Vec<Expr>,
+    text: Expr,
+    n: Option<Expr>,
+}
+
+impl TfIdf {
+    /// The `text` of all rows with one `key` is one document.
+    pub fn new(key: impl IntoIterator<Item = Expr>, text: Expr) -> Self {
+        Self { key: key.into_iter().collect(), text, n: None }
+    }
+
+    /// Keeps only the `n` heaviest tokens of each document.
+    #[must_use]
+    pub fn with_n(self, n: u64) -> Self {
+        Self { n: Some(lit(n)), ..self }
+    }
+}
+
 fn plan_sql(tables: Vec<LogicalPlan>, given: &mut Arguments<'_>) -> Result<LogicalPlan> {
-    let (table, schema) = (&tables[0], tables[0].schema());
-    let (key, text) = (given.exprs("key", schema)?, given.expr("text", schema)?);
-    let key = row_exprs(NAME, "key", given.required("key", key)?, table)?;
-    let text = row_exprs(NAME, "text", vec![given.required("text", text)?], table)?;
+    let schema = tables[0].schema();
+    let (key, text) = (given.required_exprs("key", schema)?, given.required_expr("text", schema)?);
+    plan(&tables[0], TfIdf { key, text, n: given.expr("n", schema)? })
+}
+
+pub(crate) fn plan(table: &LogicalPlan, TfIdf { key, text, n }: TfIdf) -> Result<LogicalPlan> {
+    let key = row_exprs(NAME, "key", key, table)?;
+    let text = row_exprs(NAME, "text", vec![text], table)?;
     let names = keys_beside(NAME, &key, &["token", "weight"])?;
     let key = struct_of(names.iter().cloned().zip(key));
-    let arguments = [key].into_iter().chain(text).chain(given.expr("n", schema)?).collect_vec();
-    WEIGHTS.check(&arguments, schema)?;
+    let arguments = [key].into_iter().chain(text).chain(n).collect_vec();
+    WEIGHTS.check(&arguments, table.schema())?;
     let part = |index| field_at(ident(ROWS), index, index == 0);
     let keys =
         names.iter().enumerate().map(|(index, name)| field_at(part(0), index, true).alias(name));
