@@ -1,0 +1,5 @@
+mod answers;
+mod common;
+mod damaged;
+mod extremes;
+mod refusals;
