@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import dataclass
+from itertools import pairwise
 
 from oracle import Rows
 
@@ -45,7 +46,17 @@ WORDS = {
     "SYM": "😀 👍🏽 a😀b &amp; § Ⅷ + 𝟙𝟚",
     "LS": "i ii b",
 }
-ENDINGS = {"NN": "ion", "NNS": "s", "NNP": "", "VB": "ize", "VBZ": "s", "VBD": "ed", "VBN": "ed", "JJ": "al", "RB": "ly"}
+ENDINGS = {
+    "NN": "ion",
+    "NNS": "s",
+    "NNP": "",
+    "VB": "ize",
+    "VBZ": "s",
+    "VBD": "ed",
+    "VBN": "ed",
+    "JJ": "al",
+    "RB": "ly",
+}
 PHRASES = {
     "NP": "DT NN|DT NN|DT JJ NN|NNS|JJ NNS|PRP|NNP|TITLE NNP|PRP$ NN|CD NNS|NNP 's/POS NN|DT NN NN|DT JJS NNS|"
     "DT NN IN NP|PDT DT NNPS|DT RBS JJ FW|$/$ CD|DT NN #/# CD|NNP Inc./NNP|DT NN WDT VBZ",
@@ -58,7 +69,14 @@ PHRASES = {
 ABBREVIATIONS = "Mr. Dr. Mrs. Prof. St. Inc. etc. p.m. m."
 JOINS_LEFT = {".", ",", "?", "!", ":", ";", ")", "”", "...", "'s", "n't"}
 JOINS_RIGHT = {"(", "“", "$", "#"}
-ODD = [*"\t\n\r\x0b\x1c\x1f\x85\xa0\u2003\u2028\u202f\u3000\u200b\ufeff\0\x07.!?\"'[}`。😀𐐀", "  ", "\r\n", " . ", ". ", "A.\n"]
+ODD = [
+    *"\t\n\r\x0b\x1c\x1f\x85\xa0\u2003\u2028\u202f\u3000\u200b\ufeff\0\x07.!?\"'[}`。😀𐐀",
+    "  ",
+    "\r\n",
+    " . ",
+    ". ",
+    "A.\n",
+]
 
 
 @dataclass
@@ -92,7 +110,7 @@ class Corpus:
     def text(self, joint: str = "") -> str:
         """A sentence, with `joint` between the tokens that no space parts."""
         words = [word for word, _ in self.sentence()]
-        gaps = (joint if a in JOINS_RIGHT or b in JOINS_LEFT else " " for a, b in zip(words, words[1:]))
+        gaps = (joint if a in JOINS_RIGHT or b in JOINS_LEFT else " " for a, b in pairwise(words))
         return words[0] + "".join(gap + word for gap, word in zip(gaps, words[1:]))
 
     def training(self, kind: str, sentences: int) -> Rows:

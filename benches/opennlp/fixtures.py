@@ -18,7 +18,9 @@ CLASSIC = """<generators><cache><generators>
 
 
 def generator(name: str, *inside: str) -> str:
-    return f'<generator class="opennlp.tools.util.featuregen.{name}FeatureGeneratorFactory">{"".join(inside)}</generator>'
+    return (
+        f'<generator class="opennlp.tools.util.featuregen.{name}FeatureGeneratorFactory">{"".join(inside)}</generator>'
+    )
 
 
 def window(before: int, after: int, *inside: str) -> str:
@@ -34,7 +36,12 @@ CLASSES = [
 # A name starts with the model's kind. `old` makes a file as OpenNLP 1.5.0 wrote it, and `without` drops an entry.
 MODELS: dict[str, dict[str, str]] = {
     "tagger": {},
-    "tagger-perceptron": {"algorithm": "PERCEPTRON", "tags": TAGS, "ignore_case": "", "without": "generator.featuregen"},
+    "tagger-perceptron": {
+        "algorithm": "PERCEPTRON",
+        "tags": TAGS,
+        "ignore_case": "",
+        "without": "generator.featuregen",
+    },
     "tagger-qn": {"algorithm": "MAXENT_QN", "cutoff": "25"},
     "tagger-bayes": {"algorithm": "NAIVEBAYES"},
     "tagger-old": {"old": "", "tags": TAGS, "words": "the light Smith runs well-known 42"},
