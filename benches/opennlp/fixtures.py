@@ -102,7 +102,12 @@ def make(name: str, folder: Path, seed: int, scale: int) -> None:
     rows = corpus.inputs(kind, scale * (2200 if not variant else 100 if kind == "tagger" else 300))
     if options.get("language") == "jpn":
         training, rows = ([[text.translate(JAPANESE) for text in row] for row in part] for part in (training, rows))
+    if options.get("language") == "th":
+        rows = [[re.sub(" ", lambda _: corpus.rng.choice([" ", "  ", " \n "]), text)] for [text] in rows]
     rows = [[corpus.roughen(field) for field in row] if index % 3 == 0 else row for index, row in enumerate(rows)]
+    if options.get("language") == "th":
+        # OpenNLP throws if the first sentence is only whitespace.
+        rows = [[text.lstrip()] for [text] in rows]
     oracle.train(kind, model, training, options)
     repack(model, options)
     both = [row for pair in zip(rows, oracle.run(kind, model, rows), strict=True) for row in pair]

@@ -1,4 +1,4 @@
-//! Input on which OpenNLP fails or takes quadratic time.
+//! Input at the edges, much of which makes OpenNLP fail or take quadratic time.
 
 use std::time::{Duration, Instant};
 
@@ -64,4 +64,12 @@ fn the_size_counts_weights_and_dictionaries() {
     let word = "a".repeat(10_000);
     let dictionary = format!("<dictionary><entry><token>{word}</token></entry></dictionary>");
     assert!(entries.with("tags.tagdict", dictionary).model().size() > size + word.len());
+}
+
+#[test]
+fn the_last_unit_of_a_text_is_not_part_of_a_suffix() {
+    let if_no_suffix = classifier(["n", "s"], &[("s=", [0.0, 1.0])]);
+    let model = Entries::of("sentences-pt").with("sent.model", if_no_suffix).model();
+    assert_eq!(apply(&model, "Go.x"), ["Go.", "x"]);
+    assert_eq!(apply(&model, "Go.😀"), ["Go.😀"]);
 }
