@@ -1,5 +1,6 @@
 """Random expressions of a given type. They keep clear of the differences of dialect in docs/sql.md."""
 
+import re
 from collections.abc import Callable
 from random import Random
 from typing import NamedTuple
@@ -15,6 +16,7 @@ class Column(NamedTuple):
 Scope = list[Column]
 INT, BIGINT, DOUBLE, DECIMAL, TEXT, BOOLEAN, DATE, TIMESTAMP, INSTANT = TYPES
 COMPARISONS = ["=", "<>", "<", "<=", ">", ">="]
+DISTANCES = [("week", DATE), ("month", DATE), ("day", TIMESTAMP), ("hour", TIMESTAMP), ("year", INSTANT)]
 ZONES = ["UTC", "America/New_York", "Asia/Kolkata"]
 
 # Each <TYPE> stands for an expression of that type, and <op> for a comparison.
@@ -25,23 +27,33 @@ FORMS: dict[str, list[str]] = {
         "CAST(<INT> AS BIGINT)", "TRY_CAST(<VARCHAR> AS BIGINT)", "CAST(length(<VARCHAR>) AS BIGINT)",
         "CAST(extract(hour FROM <TIMESTAMP>) AS BIGINT)", "CAST(extract(day FROM <DATE>) AS BIGINT)",
         "CAST(floor(<DECIMAL>) AS BIGINT)", "CAST(extract(hour FROM <TIMESTAMPTZ>) AS BIGINT)",
+        "year(<DATE>)", "month(<TIMESTAMP>)", "day(<TIMESTAMPTZ>)", "hour(<TIMESTAMP>)", "dayofweek(<DATE>)",
+        "epoch_ms(<TIMESTAMP>)", "len(<VARCHAR>)", "len(string_split(<VARCHAR>, <VARCHAR>))",
+        *(f"date_diff('{part}', <{kind}>, <{kind}>)" for part, kind in DISTANCES),
     ],
     DOUBLE: [
         "(<DOUBLE> + <DOUBLE>)", "(<DOUBLE> * <INT>)", "(- <DOUBLE>)", "abs(<DOUBLE>)", "floor(<DOUBLE>)",
-        "CAST(<BIGINT> AS DOUBLE)", "CAST(<DECIMAL> AS DOUBLE)",
+        "CAST(<BIGINT> AS DOUBLE)", "CAST(<DECIMAL> AS DOUBLE)", "epoch(<TIMESTAMP>)",
+        "CAST(list_transform([<BIGINT>, <BIGINT>], lambda x: x + <INT>)[2] AS DOUBLE)",
     ],
     DECIMAL: ["(<DECIMAL> + <DECIMAL>)", "(<DECIMAL> - <INT>)", "(- <DECIMAL>)", "CAST(<INT> AS DECIMAL(9, 2))"],
-    TEXT: ["lower(<VARCHAR>)", "(<VARCHAR> || <VARCHAR>)", "substr(<VARCHAR>, 2)", "CAST(<BIGINT> AS VARCHAR)"],
+    TEXT: [
+        "lower(<VARCHAR>)", "(<VARCHAR> || <VARCHAR>)", "substr(<VARCHAR>, 2)", "CAST(<BIGINT> AS VARCHAR)",
+        "strftime(<TIMESTAMP>, '%d/%m/%Y %-I:%M:%S.%f %p')", "regexp_extract(<VARCHAR>, '(a)|[0-9]+', 1)",
+        "(to_json({a: <BIGINT>, b: [<VARCHAR>]}) ->> '$.b[0]')", "CAST(to_json({a: [<INT>]}) -> 'a' AS VARCHAR)",
+    ],
     BOOLEAN: [
         "(<BOOLEAN> AND <BOOLEAN>)", "(<BOOLEAN> OR <BOOLEAN>)", "(NOT <BOOLEAN>)", "(<BOOLEAN> IS NOT TRUE)",
         "(<VARCHAR> LIKE 'a%')", "(<VARCHAR> NOT ILIKE '_')", "(<INT> <op> <BIGINT>)", "(<DECIMAL> <op> <INT>)",
         "(<DOUBLE> <op> <INT>)", "(<DATE> <op> <TIMESTAMP>)", "(<TIMESTAMP> <op> <TIMESTAMPTZ>)",
         "(<TIMESTAMP> - <TIMESTAMP> <op> INTERVAL '30 hours')", "(<DECIMAL> <op> 1.25)", "(<DOUBLE> <op> 0)",
     ],
-    DATE: ["CAST(<TIMESTAMP> AS DATE)"],
+    DATE: ["CAST(<TIMESTAMP> AS DATE)", "last_day(<DATE>)", "time_bucket(INTERVAL '2 weeks', <DATE>)"],
     TIMESTAMP: [
         "(<TIMESTAMP> + INTERVAL '1 month')", "(<DATE> + INTERVAL '6 hours')", "CAST(<DATE> AS TIMESTAMP)",
         "CAST(date_trunc('hour', <TIMESTAMP>) AS TIMESTAMP)", *(f"(<TIMESTAMPTZ> AT TIME ZONE '{z}')" for z in ZONES),
+        "date_add(<TIMESTAMP>, <INT> * INTERVAL '1 day 2 hours')", "time_bucket(INTERVAL '7 hours', <TIMESTAMP>)",
+        "time_bucket(INTERVAL '5 months', <TIMESTAMP>)", "strptime(strftime(<TIMESTAMP>, '%y %j %H'), '%y %j %H')",
     ],
     INSTANT: ["(<TIMESTAMPTZ> + INTERVAL '90 minutes')", "CAST(<TIMESTAMP> AS TIMESTAMPTZ)"],
 }  # fmt: skip
@@ -49,18 +61,19 @@ FORMS: dict[str, list[str]] = {
 OF_ANY_TYPE = [
     "CASE WHEN <BOOLEAN> THEN <T> ELSE <T> END", "CASE WHEN <BOOLEAN> THEN <T> END",
     "CASE <X> WHEN <X> THEN <T> ELSE <T> END", "coalesce(<T>, <T>)", "nullif(<T>, <T>)", "greatest(<T>, <T>)",
+    "if(<BOOLEAN>, <T>, <T>)",
 ]  # fmt: skip
 TESTS = [
     "(<X> <op> <X>)", "(<X> <op> <X>)", "(<X> = <X>)", "(<X> IS NULL)", "(<X> IS NOT NULL)",
     "(<X> IS DISTINCT FROM <X>)", "(<X> IS NOT DISTINCT FROM <X> AND <BOOLEAN>)", "(<X> BETWEEN <X> AND <X>)",
     "(<X> IN (<L>, <L>))", "(<X> NOT IN (<L>, <L>, <L>, <L>))", "(<X> IN (<X>, <L>))",
+    "((<INT> + 1, <X>) <op> (<INT>, <X>))",
 ]  # fmt: skip
 
 
 def fill(form: str, part: Callable[[str], str]) -> str:
     """`form`, with what `part` gives for each <name> in it."""
-    first, *rest = form.split("<")
-    return first + "".join(part(name) + after for name, after in (piece.split(">", 1) for piece in rest))
+    return re.sub("<([A-Za-z]+)>", lambda found: part(found[1]), form)
 
 
 def any_type(rng: Random, scope: Scope) -> str:
@@ -95,6 +108,10 @@ def aggregate(rng: Random, scope: Scope, is_window: bool) -> Column:
         (f"count({distinct}{value})", BIGINT),
         (f"min({value})", kind),
         (f"max({value})", kind),
+        (f"quantile_disc({value}, 0.4)", kind),
+        # Ties would be open, so the order is by the value itself.
+        (f"{rng.choice(['max_by', 'min_by'])}({value}, {value})", kind),
+        (f"count_if({expression(rng, scope, BOOLEAN, 1)})", BIGINT),
     ]
     if kind in (INT, BIGINT, DOUBLE, DECIMAL):
         calls += [(f"sum({distinct}{value})", BIGINT if kind == INT else kind)] * 2

@@ -1,4 +1,4 @@
-"""Random queries whose rows SQL fixes: joins, subqueries, set operations, windows, grouping sets and limits."""
+"""Random queries whose rows SQL fixes: joins, subqueries, set operations, windows, grouping sets, pivots and limits."""
 
 from itertools import count
 from random import Random
@@ -8,6 +8,7 @@ from expressions import (
     BIGINT,
     BOOLEAN,
     COMPARISONS,
+    DOUBLE,
     TEXT,
     Column,
     Scope,
@@ -43,18 +44,49 @@ class Generator:
             made = Query(f"{made.sql} {operator} {other.sql}", made.columns)
         if rng.random() < 0.3:
             keys = order(rng, [str(at + 1) for at in rng.sample(range(len(made.columns)), len(made.columns))])
-            limit = rng.choice(["", " LIMIT 1", " LIMIT 3", " LIMIT 4 OFFSET 1", " OFFSET 2"])
+            keys = order(rng, ["ALL"]) if rng.random() < 0.2 else keys
+            limit = rng.choice(["", " LIMIT 1", " FETCH FIRST 3 ROWS ONLY", " LIMIT 4 OFFSET 1", " OFFSET 2"])
             made = Query(f"{made.sql} ORDER BY {keys}{limit}", made.columns, True)
         return made
 
     def table(self, depth: int) -> tuple[str, Scope]:
         alias = next(self.aliases)
+        if depth > 0 and self.rng.random() < 0.15:
+            sql, columns = self.reshaped(depth - 1)
+            return f"({sql}) {alias}", [Column(f"{alias}.{name}", kind) for name, kind in columns]
         if depth > 0 and self.rng.random() < 0.5:
             inner = self.query(depth - 1, [])
             return f"({inner.sql}) {alias}", [Column(f"{alias}.{name}", kind) for name, kind in inner.columns]
-        columns = [*COLUMNS.items(), ("id", BIGINT), ("r['b']", BIGINT), ("r['s']", TEXT)]
-        scope = [Column(f"{alias}.{name}", kind) for name, kind in self.rng.sample(columns, 5)]
+        stored = [*COLUMNS.items(), ("id", BIGINT), ("r['b']", BIGINT), ("r['s']", TEXT)]
+        scope = [Column(f"{alias}.{name}", kind) for name, kind in self.rng.sample(stored, 5)]
         return f"{self.rng.choice(NAMES)} {alias}", scope
+
+    def reshaped(self, depth: int) -> tuple[str, Scope]:
+        """A query with a lateral unnest, a pivot, DISTINCT ON, repeated columns or a materialized step."""
+        rng = self.rng
+        key, kind = rng.choice(TYPES), rng.choice(TYPES)
+        inner = self.query(depth, [], [key, kind, kind])
+        rows, (k, x, y) = (
+            f"(SELECT * FROM ({inner.sql}) r(k, x, y))",
+            (Column(*own) for own in zip("kxy", [key, kind, kind], strict=True)),
+        )
+        lists = f"(SELECT k, if(x IS NULL, NULL, list_filter([x, y], lambda v: v IS NOT NULL)) AS l FROM {rows}) a"
+        unnest = rng.choice(
+            [", unnest(a.l) u(x)", " CROSS JOIN LATERAL unnest(l) u(x)", " LEFT JOIN LATERAL unnest(a.l) u(x) ON true"]
+        )
+        first, second = (literal(rng, kind, 0) for _ in range(2))
+        nulls = rng.choice(["", " INCLUDE NULLS"])
+        forms: list[tuple[str, Scope]] = [
+            (f"SELECT k, x FROM {lists}{unnest}", [k, x]),
+            (f"SELECT k, x, n FROM {lists}, unnest(l) WITH ORDINALITY u(x, n)", [k, x, Column("n", BIGINT)]),
+            (f"SELECT * FROM {rows} UNPIVOT{nulls} (v FOR n IN (x, y))", [k, Column("n", TEXT), Column("v", kind)]),
+            (f"SELECT DISTINCT ON (k) k, x, y FROM {rows} ORDER BY {order(rng, ['x', 'y'])}", [k, x, y]),
+            (f"WITH w AS MATERIALIZED {rows} SELECT x, x, x::{kind} AS y FROM w", [x, Column("x_1", kind), y]),
+        ]
+        if first != second and kind != DOUBLE:
+            pivot = f"PIVOT (min(y) FOR x IN ({first} AS a, {second} AS b))"
+            forms.append((f"SELECT * FROM {rows} {pivot}", [k, Column("a", kind), Column("b", kind)]))
+        return rng.choice(forms)
 
     def source(self, depth: int) -> tuple[str, Scope]:
         rng = self.rng
@@ -89,6 +121,10 @@ class Generator:
             inner = self.select(depth - 1, outer, [kind])
             return f"({inner.sql} ORDER BY {order(rng, ['1'])} LIMIT 1)"
         compared = any_type(rng, scope)
+        if rng.random() < 0.15:
+            kinds = [compared, any_type(rng, scope)]
+            row = ", ".join(expression(rng, scope, kind, 1) for kind in kinds)
+            return f"(({row}) {rng.choice(['IN', 'NOT IN'])} ({self.query(depth - 1, [], kinds).sql}))"
         operand, inner = expression(rng, scope, compared, 1), self.query(depth - 1, outer, [compared])
         quantified = f"{operand} {rng.choice(COMPARISONS)} {rng.choice(['ANY', 'ALL'])}"
         test = rng.choice(["EXISTS", "NOT EXISTS", f"{operand} IN", f"{operand} NOT IN", quantified])

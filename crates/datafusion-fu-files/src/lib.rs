@@ -48,7 +48,7 @@ pub use conform::with_nulls_shown;
 pub use error::{FileError, Warnings};
 pub use listing::{FolderListing, StandardInput, check_has_files, published, would_change};
 pub use location::{KEYS_GO_IN_VARIABLES, Location, Remote, local_path};
-pub use lossless::{fits, functions, read_as, with_leaves};
+pub use lossless::{fits, read_as, with_leaves};
 pub use names::has_format;
 pub use partitions::{PartitionFolder, partition_values};
 pub use portable::{scan_for_sending, scan_on_arrival};
@@ -65,3 +65,8 @@ pub use text::without_doubts;
 pub use write::{PendingWrites, Upload, recover, write_file};
 
 pub use self::parquet::{OnRead, ParquetFile};
+
+/// The internal functions that plans on files may call, for a session or a process that is sent them.
+pub fn functions() -> impl Iterator<Item = std::sync::Arc<datafusion::logical_expr::ScalarUDF>> {
+    lossless::functions().into_iter().chain(encode::functions::functions())
+}

@@ -34,8 +34,8 @@ pub fn fits(value: Expr, wanted: &DataType) -> Result<Expr> {
     Ok(Lossless::udf(true).call(vec![value, lit(ScalarValue::try_from(wanted)?)]))
 }
 
-/// Those behind [`read_as`] and [`fits`], for a process that is sent their plans.
-pub fn functions() -> [Arc<ScalarUDF>; 2] {
+/// Those behind [`read_as`] and [`fits`].
+pub(crate) fn functions() -> [Arc<ScalarUDF>; 2] {
     [false, true].map(|is_test| Arc::new(Lossless::udf(is_test)))
 }
 

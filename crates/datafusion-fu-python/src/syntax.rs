@@ -80,6 +80,5 @@ fn parse(sql: &str, session: &Session) -> Result<Expr> {
     if let Some(name) = tokens.iter().find(|token| matches!(token, Token::Placeholder(_))) {
         return Err(Error::query(format!("expr takes no parameter, got {name}; use it in sql()")));
     }
-    let state = session.context().state();
-    Ok(state.sql_to_expr(sql, &state.config_options().sql_parser.dialect)?)
+    Ok(datafusion_fu::dialect::parse_expr(&session.context().state(), sql)?)
 }

@@ -63,11 +63,10 @@ impl From<DataFusionError> for Failure {
                     flatten it with WITH, or raise datafusion.sql_parser.recursion_limit with SET"
                     .to_owned(),
             },
-            DataFusionError::Plan(message) | DataFusionError::Execution(message) => message.clone(),
             DataFusionError::ResourcesExhausted(message) => {
                 format!("out of memory; raise --memory-limit or lower --threads\n{message}")
             }
-            root => root.strip_backtrace(),
+            root => crate::errors::tidy(root).unwrap_or_else(|| root.strip_backtrace()),
         })
     }
 }

@@ -16,6 +16,7 @@
 
 #![warn(missing_docs, clippy::print_stdout, clippy::print_stderr)]
 
+mod errors;
 mod execution;
 mod failure;
 mod memory;
@@ -28,6 +29,7 @@ mod session;
 mod sql;
 mod tables;
 
+pub use errors::{function_hint, function_names};
 pub use execution::{collect, start};
 pub use failure::Failure;
 pub use memory::{SpillFolder, Stacks};

@@ -9,7 +9,7 @@ use datafusion::execution::{DiskManager, SessionStateBuilder};
 use datafusion::logical_expr::{DdlStatement, LogicalPlan, LogicalPlanBuilder, ScalarUDF};
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
-use datafusion_fu::{Models, SessionStateBuilderExt, corrections};
+use datafusion_fu::{Models, SessionStateBuilderExt, corrections, dialect};
 use datafusion_fu_files::{
     FileSchema, Location, NamedTable, Parameters, StandardInput, Stores, Warnings, check_has_files,
     looks_like_path,
@@ -88,9 +88,8 @@ impl Session {
             .with_default_features()
             .with_analyzer_rule(Arc::new(FlattenCoalesce))
             .with_fu();
-        let ctx = SessionContext::new_with_state(corrections::with_corrections(state).build());
-        models(ctx.runtime_env())
-            .into_iter()
+        let ctx = SessionContext::new_with_state(dialect::with_dialect(state).build());
+        (models(ctx.runtime_env()).into_iter().chain(datafusion_fu_files::functions()))
             .for_each(|own| ctx.register_udf(own.as_ref().clone()));
         if let Some(remote) = &options.remote {
             (remote.connect)(&ctx, &remote.address)?;
@@ -140,7 +139,9 @@ impl Session {
     pub async fn plan(&self, sql: &str, line: usize) -> Result<LogicalPlan> {
         self.secrets.remember_those_in(sql);
         self.check_length(sql)?;
-        self.plan_parsed(crate::sql::parse(&self.ctx.state(), sql, line)?).await
+        let state = self.ctx.state();
+        let plan = async { self.plan_parsed(crate::sql::parse(&state, sql)?).await }.await;
+        plan.map_err(|error| crate::errors::explain(error, sql, line, &state))
     }
 
     /// As [`plan`](Self::plan), for a statement that a program has built.
@@ -164,7 +165,7 @@ impl Session {
         let is_table =
             |name: &str| self.ctx.table_exist(TableReference::bare(name)).unwrap_or(false);
         refusals::check_names(&statement, &is_table)?;
-        corrections::prepare(&mut state, &mut statement)?;
+        dialect::prepare(&mut state, &mut statement)?;
         datafusion_fu_files::statement_to_plan(&state, statement)
             .await
             .map_err(corrections::explain)
@@ -193,6 +194,9 @@ impl Session {
             LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) => {
                 tables::create(&self.lasting, table).await?;
                 LogicalPlanBuilder::empty(false).build()?
+            }
+            LogicalPlan::DescribeTable(table) => {
+                return self.ctx.read_batch(crate::sql::describe::rows(&table)?);
             }
             plan => plan,
         };

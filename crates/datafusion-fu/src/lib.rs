@@ -22,15 +22,16 @@
 //! ```
 //!
 //! [`DataFrameExt`] and [`expr_fn`] offer the same jobs without SQL text. [`corrections`] has
-//! DataFusion itself give right answers to plain SQL.
+//! DataFusion itself give right answers to plain SQL, and [`dialect`] adds the everyday SQL of other engines.
 
 #![warn(missing_docs)]
 
-// The layers are `common` < `udf` < `exec` < `planner` < `functions` < `corrections`: each imports
-// only from below.
+// The layers are `common` < `udf` < `exec` < `planner` < `functions` < `corrections` < `dialect`:
+// each imports only from below.
 mod common;
 pub mod corrections;
 mod dataframe;
+pub mod dialect;
 pub mod distributed;
 mod exec;
 mod functions;

@@ -40,6 +40,7 @@ pub(crate) static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     let mut registry = registry.with_operator_rules();
     // Afterwards, so that a corrected aggregate is no reason to choose our operator.
     crate::corrections::add_to(&mut registry);
+    crate::dialect::add_to(&mut registry);
     registry
 });
 

@@ -39,10 +39,9 @@ impl Adapter {
             let ctx = ctx.clone();
             async move {
                 let mut state = ctx.state();
-                let dialect = &state.config_options().sql_parser.dialect;
-                let mut statement = state.sql_to_statement(&sql, dialect)?;
+                let mut statement = crate::dialect::parse(&state, &sql)?;
                 crate::register::expand_table_arguments(&mut statement);
-                crate::corrections::prepare(&mut state, &mut statement)?;
+                crate::dialect::prepare(&mut state, &mut statement)?;
                 let plan = state.statement_to_plan(statement).await;
                 let plan = if crate::corrections::are_on(&state) {
                     plan.map_err(crate::corrections::explain)

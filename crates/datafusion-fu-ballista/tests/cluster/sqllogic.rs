@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use datafusion_fu::distributed::rebuild;
 use datafusion_fu::sqllogictest::{Adapter, Runner};
 
 use crate::support::{Cluster, partitions, repository};
@@ -23,7 +24,8 @@ async fn the_suite_passes_on_two_executors() {
     for file in files() {
         let context = || {
             let ctx = cluster.context(partitions(4).with_batch_size(3));
-            datafusion_fu::corrections::register(&ctx).unwrap();
+            let state = rebuild(&ctx.state(), datafusion_fu::dialect::with_dialect);
+            *ctx.state_ref().write() = state;
             datafusion_fu::allow_models(&ctx);
             ctx
         };

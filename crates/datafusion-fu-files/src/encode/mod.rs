@@ -2,6 +2,7 @@
 
 mod cell;
 mod csv;
+pub(crate) mod functions;
 mod json;
 
 use datafusion::arrow::array::RecordBatch;

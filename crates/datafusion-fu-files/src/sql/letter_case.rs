@@ -405,6 +405,16 @@ impl Binder<'_> {
         cte.map(|cte| cte.columns.clone()).or_else(|| Some(self.tables.get(&name)?.to_vec()))
     }
 
+    /// Calls `visit` with only the columns of `table` in the innermost scope, and gives those.
+    fn within(&mut self, table: &mut TableFactor, visit: impl FnOnce(&mut Self)) -> Vec<FieldRef> {
+        self.scopes.push(Vec::new());
+        self.factor(table);
+        visit(self);
+        let columns = self.all_columns();
+        self.scopes.pop();
+        columns
+    }
+
     fn factor(&mut self, factor: &mut TableFactor) {
         let relation = match factor {
             TableFactor::Table { name, alias, args: None, .. } => {
@@ -428,6 +438,43 @@ impl Binder<'_> {
             }
             TableFactor::NestedJoin { table_with_joins, .. } => {
                 return self.joined(table_with_joins);
+            }
+            TableFactor::Pivot {
+                table,
+                aggregate_functions,
+                value_column,
+                value_source,
+                default_on_null,
+                alias,
+            } => {
+                let mut columns = self.within(table, |own| {
+                    own.walk(aggregate_functions, true, true);
+                    own.walk(value_column, true, true);
+                    own.walk(default_on_null, true, true);
+                });
+                if let ast::PivotValueSource::List(values) = value_source {
+                    let label = |own: &ast::ExprWithAlias| match (&own.alias, &own.expr) {
+                        (Some(name), _) | (None, Expr::Identifier(name)) => {
+                            Some(name.value.clone())
+                        }
+                        (None, Expr::Value(text)) => text.clone().into_string(),
+                        _ => None,
+                    };
+                    let labels = values.iter().filter_map(label);
+                    columns.extend(labels.map(|label| named(&Ident::with_quote('"', label), None)));
+                }
+                aliased(columns, alias.as_ref())
+            }
+            TableFactor::Unpivot { table, columns, alias, .. } => aliased(
+                self.within(table, |own| drop(own.walk(columns, true, true))),
+                alias.as_ref(),
+            ),
+            TableFactor::UNNEST { array_exprs, alias, .. } => {
+                self.walk(array_exprs, true, true);
+                let lists: Vec<_> = array_exprs.iter_mut().map(|list| self.expr(list)).collect();
+                let names = alias.iter().flat_map(|alias| &alias.columns).zip(lists);
+                let columns = names.map(|(own, list)| named(&own.name, list.as_ref())).collect();
+                Relation { columns, ..Relation::default() }
             }
             other => Relation { columns: self.walk(other, true, true), ..Relation::default() },
         };

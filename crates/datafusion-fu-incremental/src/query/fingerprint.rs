@@ -105,6 +105,7 @@ static KNOWN: LazyLock<HashSet<TypeId>> = LazyLock::new(|| {
     let state = SessionStateBuilder::new_with_default_features().with_fu().build();
     let id = |code: &dyn Any| code.type_id();
     (state.scalar_functions().values().map(|f| id(f.inner().as_ref())))
+        .chain(datafusion_fu_files::functions().map(|f| id(f.inner().as_ref())))
         .chain(state.higher_order_functions().values().map(|f| id(f.inner().as_ref())))
         .chain(state.aggregate_functions().values().map(|f| id(f.inner().as_ref())))
         .chain(state.window_functions().values().map(|f| id(f.inner().as_ref())))

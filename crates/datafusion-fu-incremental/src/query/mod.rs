@@ -29,8 +29,7 @@ pub(crate) use rules::is_same;
 use crate::source::{Source, SourceTable};
 
 fn parse(sql: &str, state: &SessionState) -> Result<Statement> {
-    let dialect = &state.config_options().sql_parser.dialect;
-    let statement = state.sql_to_statement(sql.trim_start_matches('\u{feff}'), dialect)?;
+    let statement = datafusion_fu::dialect::parse(state, sql.trim_start_matches('\u{feff}'))?;
     if !matches!(&statement, Statement::Statement(s) if matches!(**s, ast::Statement::Query(_))) {
         return plan_err!("incremental: takes a query, got another statement; pass its SELECT");
     }
@@ -101,7 +100,7 @@ async fn plan_statement(
 ) -> Result<LogicalPlan> {
     let mut state = state.clone();
     name_tables(&mut statement, &state);
-    datafusion_fu::corrections::prepare(&mut state, &mut statement)?;
+    datafusion_fu::dialect::prepare(&mut state, &mut statement)?;
     for (source, table) in sources.iter().zip(tables) {
         overlay::put(&mut state, &source.name, Arc::new(table.clone()))?;
     }

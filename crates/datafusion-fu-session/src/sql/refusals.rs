@@ -1,14 +1,10 @@
 //! Statements that DataFusion would accept, and then do nothing that was meant, or abort.
 
 use datafusion::common::plan_err;
-use datafusion::error::{DataFusionError, Result};
+use datafusion::error::Result;
 use datafusion::logical_expr::{self, LogicalPlan, SetVariable};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, ObjectName};
-use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::keywords::Keyword;
-use datafusion::sql::sqlparser::parser::ParserError;
-use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use datafusion_fu_files::looks_like_path;
 
 /// Settings by which memory is allocated up front, outside the pool.
@@ -97,22 +93,4 @@ fn check_new_name(name: &ObjectName) -> Result<()> {
         ),
         None => Ok(()),
     }
-}
-
-/// Other engines spell an as-of join in ways that do not parse, and some of those drop rows.
-pub(super) fn with_asof_hint(error: DataFusionError, sql: &str) -> DataFusionError {
-    let tokens = Tokenizer::new(&GenericDialect, sql).tokenize().unwrap_or_default();
-    let is_asof =
-        |token: &Token| matches!(token, Token::Word(word) if word.keyword == Keyword::ASOF);
-    if let DataFusionError::SQL(cause, _) = error.find_root()
-        && let ParserError::ParserError(message) = cause.as_ref()
-        && tokens.iter().any(is_asof)
-    {
-        return ParserError::ParserError(format!(
-            "{message}; an as-of join keeps every left row, and is written asof_join(a, b, key => k, \
-             time => ts), or a ASOF JOIN b MATCH_CONDITION (a.ts >= b.ts) ON a.k = b.k"
-        ))
-        .into();
-    }
-    error
 }

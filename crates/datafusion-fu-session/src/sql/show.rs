@@ -7,7 +7,8 @@ use datafusion::functions::expr_fn::starts_with;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, col, lit};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, ShowStatementFilter};
-use datafusion_fu::reference::{FunctionDoc, functions};
+use datafusion_fu::dialect::aliases;
+use datafusion_fu::reference::functions;
 
 /// `None` for any other statement.
 pub async fn functions_plan(
@@ -25,20 +26,16 @@ pub async fn functions_plan(
     };
     let all = Statement::Statement(Box::new(ast::Statement::ShowFunctions { filter: None }));
     let built_in = state.statement_to_plan(all).await?;
-    let row = |doc: &FunctionDoc| {
-        let kind = format!("{:?}", doc.kind).to_uppercase();
+    let row = |name: &str, kind: &str, description: &str, syntax: &str| {
         let unknown = || lit(ScalarValue::Null);
-        vec![
-            lit(doc.name),
-            unknown(),
-            unknown(),
-            unknown(),
-            lit(kind),
-            lit(doc.description),
-            lit(doc.syntax),
-        ]
+        vec![lit(name), unknown(), unknown(), unknown(), lit(kind), lit(description), lit(syntax)]
     };
-    let ours = LogicalPlanBuilder::values(functions().iter().map(row).collect())?.build()?;
+    let of_pack = functions().iter().map(|doc| {
+        row(doc.name, &format!("{:?}", doc.kind).to_uppercase(), doc.description, doc.syntax)
+    });
+    let of_dialect =
+        aliases().iter().map(|own| row(own.name(), "ALIAS", own.description, own.syntax));
+    let ours = LogicalPlanBuilder::values(of_pack.chain(of_dialect).collect())?.build()?;
     let both = LogicalPlanBuilder::new(built_in).union(ours)?;
     both.filter(is_wanted.and(!starts_with(name(), lit("fu_"))))?
         .sort_by([name()])?

@@ -28,6 +28,10 @@ impl Probability {
         Self { numerator, denominator: denominator.into() }
     }
 
+    pub fn as_double(self) -> f64 {
+        self.numerator as f64 / self.denominator as f64
+    }
+
     /// `max(1, ceil(count * p))`.
     #[inline]
     pub fn rank(self, count: u64) -> u64 {

@@ -35,7 +35,8 @@ const SYNTAX: [Syntax; 15] = [
     zones::SYNTAX,
 ];
 /// Before DataFusion gives each operand the type of the other.
-const AS_WRITTEN: [ExprRule; 8] = [
+const AS_WRITTEN: [ExprRule; 9] = [
+    list_length::in_items,
     zones::named,
     ignored_syntax::distinct_pairs,
     shortcuts::avoided,

@@ -42,6 +42,7 @@ mod join_filters;
 mod join_keys;
 mod joined_keys;
 mod leaf_pushdown;
+mod list_length;
 mod lossy_casts;
 mod named_windows;
 mod null_structs;
@@ -61,7 +62,7 @@ mod using;
 mod using_names;
 mod volatile_calls;
 mod volatile_ctes;
-mod walk;
+pub(crate) mod walk;
 mod zones;
 
 pub use argument_errors::explain;

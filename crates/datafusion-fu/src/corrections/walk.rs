@@ -37,7 +37,7 @@ struct Visitor<'a>(&'a [Syntax]);
 
 impl Visitor<'_> {
     fn each(&self, apply: impl FnMut(&Syntax) -> Result<()>) -> ControlFlow<DataFusionError> {
-        self.0.iter().try_for_each(apply).map_or_else(ControlFlow::Break, ControlFlow::Continue)
+        flow(self.0.iter().try_for_each(apply))
     }
 }
 
@@ -57,26 +57,38 @@ impl VisitorMut for Visitor<'_> {
     }
 }
 
+pub(crate) fn flow(outcome: Result<()>) -> ControlFlow<DataFusionError> {
+    outcome.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+}
+
 pub(super) fn syntax(statement: &mut Statement, rules: &[Syntax]) -> Result<()> {
+    visit(statement, &mut Visitor(rules))
+}
+
+/// Has `visitor` change the SQL in `statement`, whichever kind of statement holds it.
+pub(crate) fn visit(
+    statement: &mut Statement,
+    visitor: &mut impl VisitorMut<Break = DataFusionError>,
+) -> Result<()> {
     let outcome = match statement {
-        Statement::Statement(statement) => statement.visit(&mut Visitor(rules)),
+        Statement::Statement(statement) => statement.visit(visitor),
         Statement::CopyTo(copy) => match &mut copy.source {
-            CopyToSource::Query(query) => query.visit(&mut Visitor(rules)),
+            CopyToSource::Query(query) => query.visit(visitor),
             CopyToSource::Relation(_) => return Ok(()),
         },
-        Statement::Explain(explain) => return syntax(&mut explain.statement, rules),
+        Statement::Explain(explain) => return visit(&mut explain.statement, visitor),
         Statement::CreateExternalTable(_) | Statement::Reset(_) => return Ok(()),
     };
     outcome.break_value().map_or(Ok(()), Err)
 }
 
 /// SQL of our own, into which parts of the user's go as nodes.
-pub(super) fn template(sql: &'static str) -> Result<Parser<'static>> {
+pub(crate) fn template(sql: &'static str) -> Result<Parser<'static>> {
     Ok(Parser::new(&GenericDialect).try_with_sql(sql)?)
 }
 
 /// The tables that one item of `FROM` joins.
-pub(super) fn factors(
+pub(crate) fn factors(
     table: &mut ast::TableWithJoins,
 ) -> impl Iterator<Item = &mut ast::TableFactor> {
     std::iter::once(&mut table.relation)
@@ -84,7 +96,7 @@ pub(super) fn factors(
 }
 
 /// A name as the planner reads it.
-pub(super) fn plain(name: &ast::Ident) -> String {
+pub(crate) fn plain(name: &ast::Ident) -> String {
     IdentNormalizer::new(true).normalize(name.clone())
 }
 
@@ -98,7 +110,7 @@ pub(super) fn aliases(select: &ast::Select, test: fn(&ast::Expr) -> bool) -> Vec
 }
 
 /// Takes `expr` out of its place in the syntax tree.
-pub(super) fn taken(expr: &mut ast::Expr) -> ast::Expr {
+pub(crate) fn taken(expr: &mut ast::Expr) -> ast::Expr {
     std::mem::replace(expr, ast::Expr::value(ast::Value::Null))
 }
 
@@ -116,7 +128,7 @@ impl Context<'_> {
 
 /// The type of `expr` while it is being planned, when the bare name of a `USING` column is not
 /// yet known to mean the first column of that name.
-pub(super) fn type_as_written(expr: &Expr, schema: &DFSchema) -> Result<DataType> {
+pub(crate) fn type_as_written(expr: &Expr, schema: &DFSchema) -> Result<DataType> {
     let resolved = |part: Expr| {
         let bare = part.try_as_col().filter(|column| column.relation.is_none());
         let first =
@@ -217,7 +229,7 @@ pub(super) fn project(plan: LogicalPlan, columns: Vec<Expr>) -> Result<LogicalPl
 }
 
 /// A name that no other column has.
-pub(super) fn fresh_name() -> String {
+pub(crate) fn fresh_name() -> String {
     static NEXT: AtomicUsize = AtomicUsize::new(0);
     format!("__fu_{}", NEXT.fetch_add(1, Ordering::Relaxed))
 }

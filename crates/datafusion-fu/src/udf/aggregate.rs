@@ -21,6 +21,7 @@ use super::accumulators::{
 };
 use super::doc::FunctionKind;
 use super::{Call, FunctionSpec, any_arguments, constant, distinct, identified_by_name};
+use crate::common::canonical::needs_rewriting;
 use crate::common::types::decoded;
 
 #[derive(Debug)]
@@ -118,7 +119,13 @@ impl Aggregate {
         };
         let arguments = call.expressions();
         let types: Vec<_> = arguments.iter().map(|own| own.data_type(input)).try_collect()?;
-        screen(&ours.physical_call(&arguments, &types)?)
+        let screen = screen(&ours.physical_call(&arguments, &types)?)?;
+        // Kept rows hold the order in its canonical form, whose words are not those of the argument.
+        let has_same_words = |own: &Screen| {
+            matches!(ours.body, Body::Own(_))
+                || own.order.is_none_or(|(at, _)| !needs_rewriting(&types[at]))
+        };
+        Ok(screen.filter(has_same_words))
     }
 
     pub fn udaf(&'static self) -> AggregateUDF {

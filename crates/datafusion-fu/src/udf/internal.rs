@@ -19,8 +19,17 @@ pub(crate) struct Internal {
     signature: Signature,
     returns: Returns,
     run: fn(ScalarFunctionArgs) -> Result<ArrayRef>,
-    /// Whether its column is called as that of its first argument, as a cast's is.
-    is_unnamed: bool,
+    naming: Naming,
+}
+
+/// What its column is called.
+#[derive(Debug)]
+enum Naming {
+    AsCall,
+    /// As that of its first argument, as a cast's is.
+    AsArgument,
+    /// By the text that is its last argument.
+    ByText,
 }
 
 identified_by_name!(Internal);
@@ -43,7 +52,14 @@ impl Internal {
         returns: Returns,
         run: fn(ScalarFunctionArgs) -> Result<ArrayRef>,
     ) -> ScalarUDF {
-        Self { is_unnamed: true, ..Self::new(name, count, returns, run) }.into()
+        Self { naming: Naming::AsArgument, ..Self::new(name, count, returns, run) }.into()
+    }
+
+    /// `name(x, 'text')` is `x` in a column of that name.
+    pub fn renaming(name: &'static str) -> ScalarUDF {
+        let returns: Returns = |call| Ok(Field::clone(&call.arg_fields[0]));
+        let own = Self::new(name, Some(2), returns, |call| call.args[0].to_array(call.number_rows));
+        Self { naming: Naming::ByText, ..own }.into()
     }
 
     fn new(
@@ -58,7 +74,7 @@ impl Internal {
             Some(count) => Signature::any(count, Volatility::Immutable),
             None => Signature::variadic_any(Volatility::Immutable),
         };
-        Self { name, signature, returns, run, is_unnamed: false }
+        Self { name, signature, returns, run, naming: Naming::AsCall }
     }
 }
 
@@ -69,10 +85,10 @@ impl ScalarUDFImpl for Internal {
 
     fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
         let mut names = arguments.iter().map(|argument| argument.schema_name().to_string());
-        Ok(if self.is_unnamed {
-            names.next().unwrap_or_default()
-        } else {
-            format!("{}({})", self.name, names.join(","))
+        Ok(match self.naming {
+            Naming::AsCall => format!("{}({})", self.name, names.join(",")),
+            Naming::AsArgument => names.next().unwrap_or_default(),
+            Naming::ByText => arguments.last().and_then(Expr::as_literal).iter().join(""),
         })
     }
 

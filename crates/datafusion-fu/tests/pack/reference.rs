@@ -64,6 +64,12 @@ fn page() -> String {
         writeln!(page, "| {header} |\n|{}", "---|".repeat(header.split(" | ").count())).unwrap();
         rows.for_each(|row| writeln!(page, "| {row} |").unwrap());
     }
+    page += "\n## The dialect's functions\n\n\
+        These are part of [the SQL of `dfu`](sql.md#everyday-sql), and `register_all` does not add them.\n\n\
+        | Function | Gives |\n|---|---|\n";
+    for alias in datafusion_fu::dialect::aliases() {
+        writeln!(page, "| `{}` | {} |", alias.syntax, alias.description).unwrap();
+    }
     page
 }
 

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use datafusion_fu::corrections;
+use datafusion_fu::distributed::rebuild;
 use datafusion_fu::sqllogictest::{Adapter, Runner};
+use datafusion_fu::{corrections, dialect};
 
 use crate::support::{Setup, repository};
 
@@ -21,15 +22,21 @@ fn files() -> Vec<PathBuf> {
     files
 }
 
-fn is_of_a_correction(file: &Path) -> bool {
-    file.parent().is_some_and(|folder| folder.ends_with("corrections"))
+fn is_in(file: &Path, folder: &str) -> bool {
+    file.parent().is_some_and(|own| own.ends_with(folder))
 }
 
-async fn run(file: &Path, setup: Setup, is_corrected: bool) -> Result<(), String> {
+/// `is_as_dfu` turns the corrections and the dialect on for a file that does not need them.
+async fn run(file: &Path, setup: Setup, is_corrected: bool, is_as_dfu: bool) -> Result<(), String> {
+    let has_dialect = is_as_dfu || is_in(file, "dialect");
+    let is_corrected = is_corrected || has_dialect;
     let mut runner = Runner::new(|| async {
         let ctx = setup.context();
         datafusion_fu::allow_models(&ctx);
-        if is_corrected {
+        if has_dialect {
+            let state = rebuild(&ctx.state(), dialect::with_dialect);
+            *ctx.state_ref().write() = state;
+        } else if is_corrected {
             corrections::register(&ctx).unwrap();
         }
         // A file that expects an operator to decline turns this back on.
@@ -42,10 +49,10 @@ async fn run(file: &Path, setup: Setup, is_corrected: bool) -> Result<(), String
 }
 
 /// The pack's own functions must be right with or without the corrections.
-async fn run_all(setup: Setup, is_corrected: bool) {
+async fn run_all(setup: Setup, is_as_dfu: bool) {
     let mut failures = Vec::new();
     for file in files() {
-        failures.extend(run(&file, setup, is_corrected || is_of_a_correction(&file)).await.err());
+        failures.extend(run(&file, setup, is_in(&file, "corrections"), is_as_dfu).await.err());
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
@@ -53,8 +60,8 @@ async fn run_all(setup: Setup, is_corrected: bool) {
 #[tokio::test]
 async fn every_correction_is_still_needed() {
     let mut needless = Vec::new();
-    for file in files().into_iter().filter(|file| is_of_a_correction(file)) {
-        if run(&file, Setup { partitions: 2, ..Setup::default() }, false).await.is_ok() {
+    for file in files().into_iter().filter(|file| is_in(file, "corrections")) {
+        if run(&file, Setup { partitions: 2, ..Setup::default() }, false, false).await.is_ok() {
             needless.push(file);
         }
     }

@@ -24,7 +24,8 @@ use super::walk::{Changed, Context, Syntax, compared, replace, taken, template};
 use crate::common::zones::{UTC, is_utc};
 
 /// They take an instant apart in its own zone.
-const BY_CALENDAR: [&str; 4] = ["date_part", "date_trunc", "to_char", "to_date"];
+const BY_CALENDAR: [&str; 6] =
+    ["date_part", "date_trunc", "to_char", "to_date", "fu_date_diff", "fu_strftime"];
 
 pub(super) const SYNTAX: Syntax = Syntax::Expr(|expr| {
     let ast::Expr::AtTimeZone { timestamp, time_zone } = expr else { return Ok(()) };

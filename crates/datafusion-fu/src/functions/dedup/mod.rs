@@ -5,6 +5,7 @@ mod bound;
 mod columns;
 mod first_row;
 mod job;
+mod max_by;
 mod operator;
 mod peers;
 mod rewrite;
@@ -118,4 +119,6 @@ pub(crate) fn add_to(registry: &mut Registry) {
             key => k, latest => ts)\nORDER BY k",
         result: "k | ts | note\na | 2 | new\nb | NULL | only",
     });
+    registry.add(&max_by::MAX_BY);
+    registry.add(&max_by::MIN_BY);
 }

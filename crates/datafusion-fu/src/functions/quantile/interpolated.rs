@@ -40,7 +40,11 @@ fn probability(call: &Call) -> Result<f64> {
 }
 
 /// Of `count` keys. `keys_at` gives those at two places in their order.
-fn interpolated(count: usize, p: f64, keys_at: impl FnOnce([usize; 2]) -> [i64; 2]) -> Option<f64> {
+pub(super) fn interpolated(
+    count: usize,
+    p: f64,
+    keys_at: impl FnOnce([usize; 2]) -> [i64; 2],
+) -> Option<f64> {
     let place = p * count.checked_sub(1)? as f64;
     let [low, high] = keys_at([place.floor() as usize, place.ceil() as usize]).map(Floats::value);
     let weight = place.fract();

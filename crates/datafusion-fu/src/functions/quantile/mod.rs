@@ -10,6 +10,7 @@ mod groups;
 mod histogram;
 mod interpolated;
 mod key;
+mod ordered_set;
 mod ps;
 mod rolling;
 mod sketch;
@@ -40,6 +41,8 @@ pub fn streaming_quantile_bounds(x: Expr, p: Expr) -> Expr {
 pub(crate) fn add_to(registry: &mut Registry) {
     registry.add(&exact::QUANTILES);
     registry.add(&INTERPOLATED);
+    registry.add(&ordered_set::DISCRETE);
+    registry.add(&ordered_set::CONTINUOUS);
     stored::add_to(registry);
     for function in [&QUANTILE, &SKETCH, &MEDIAN, &BOUNDS] {
         registry.add(function);

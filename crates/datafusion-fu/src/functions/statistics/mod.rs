@@ -3,12 +3,14 @@
 mod counts;
 mod entropy;
 mod extremes;
+mod mode;
 mod set_merge;
 mod wilson;
 
 use crate::planner::registry::Registry;
 
 pub(crate) fn add_to(registry: &mut Registry) {
+    registry.add(&mode::MODE);
     let aggregates = [
         &counts::COUNT_EACH,
         &counts::COUNT_EACH_ELEMENT,
