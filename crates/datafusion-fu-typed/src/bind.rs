@@ -9,7 +9,7 @@ use datafusion::common::{
 };
 use datafusion::prelude::Expr;
 
-use crate::shape::{Scalar, Shape};
+use crate::shape::{Scalar, Shape, map_parts};
 
 const NAMES_SHOWN: usize = 12;
 
@@ -114,6 +114,10 @@ impl Fit {
             }
             (_, Null) => {}
             (Shape::Optional(inner), _) => return self.value(inner, found, path),
+            // Parquet's ENUM arrives as binary. As text, it can join the files that have text.
+            (Shape::Scalar(_, Scalar::Enum(_)), Binary | LargeBinary | BinaryView) => {
+                return Utf8View;
+            }
             (Shape::Scalar(_, scalar), _) if holds(*scalar, found) => {}
             (Shape::List(item), _) if item.is_byte() && found.is_binary() => {}
             (Shape::List(item), List(field)) => return List(self.field(item, field, &items)),
@@ -123,6 +127,7 @@ impl Fit {
             (Shape::List(item), FixedSizeList(field, length)) => {
                 return FixedSizeList(self.field(item, field, &items), *length);
             }
+            (Shape::Map { key, value, .. }, Map(..)) => self.entries([key, value], found, path),
             (Shape::Record(_, members), Struct(fields)) => {
                 let wanted: Vec<_> = members.iter().map(|m| (m.column, m.shape)).collect();
                 let kept = self.members(&wanted, fields, path);
@@ -141,6 +146,16 @@ impl Fit {
         found.clone()
     }
 
+    /// The scan can neither leave out a field inside a map nor add one, so its type is kept whole.
+    fn entries(&mut self, shapes: [&Shape; 2], found: &DataType, path: &str) {
+        let before = self.mismatches.len();
+        let fields = map_parts(found).into_iter().flatten();
+        for ((shape, field), part) in shapes.into_iter().zip(fields).zip(["key", "value"]) {
+            self.field(shape, field, &format!("{path}[{part}]"));
+        }
+        self.mismatches[before..].iter_mut().for_each(|misfit| misfit.is_absent_option = false);
+    }
+
     pub fn refuse(&mut self, problem: String, way_out: &str) {
         self.mismatches.push(Mismatch {
             problem,
@@ -150,7 +165,8 @@ impl Fit {
     }
 }
 
-/// Whether `scalar` holds every value of `found` exactly.
+/// Whether `scalar` holds every value of `found` exactly. For a decimal or an enum only the values
+/// can tell, so they are checked as they are decoded.
 fn holds(scalar: Scalar, found: &DataType) -> bool {
     let found_bits = found.primitive_width().unwrap_or(0) * 8;
     match (scalar, found) {
@@ -158,7 +174,9 @@ fn holds(scalar: Scalar, found: &DataType) -> bool {
         (Scalar::Bool, DataType::Boolean) | (Scalar::Date, DataType::Date32 | DataType::Date64) => {
             true
         }
-        (Scalar::Text, _) => found.is_string(),
+        (Scalar::Enum(_), DataType::Binary | DataType::LargeBinary | DataType::BinaryView) => true,
+        (Scalar::Text | Scalar::Enum(_), _) => found.is_string(),
+        (Scalar::Decimal, _) => found.is_decimal() || found.is_integer(),
         (Scalar::Timestamp { zoned }, DataType::Timestamp(_, zone)) => zoned == zone.is_some(),
         (Scalar::Integer { bits, signed }, _) if found.is_signed_integer() => {
             signed && found_bits <= bits
@@ -179,6 +197,9 @@ fn way_out(shape: &Shape, found: &DataType) -> &'static str {
         }
         (Some(Scalar::Timestamp { .. }), DataType::Timestamp(..)) => {
             "a timestamp with a zone is a DateTime<Utc>"
+        }
+        (Some(Scalar::Integer { .. } | Scalar::Float { .. }), _) if found.is_decimal() => {
+            "that could lose values, so read it as a Decimal, or CAST the column in SQL"
         }
         (Some(Scalar::Integer { .. } | Scalar::Float { .. }), _) if found.is_numeric() => {
             "that could lose values, so widen the field, or CAST the column in SQL"

@@ -86,6 +86,7 @@ impl<T: Row> TypedFrame<T> {
     pub fn select<U: Row>(self, proj: Proj<T, U>) -> Result<TypedFrame<U>> {
         let schema = self.frame.schema();
         let column = |(expr, (name, _)): (Expr, (&str, _))| {
+            let expr = lower::widen_branches(expr, schema)?;
             let expr = if self.hides_nulls { lower::null_under_null(expr, schema)? } else { expr };
             Ok(expr.alias(name))
         };

@@ -34,6 +34,7 @@
 
 mod bind;
 mod closure;
+mod decimal;
 mod decode;
 mod frame;
 #[expect(missing_docs, reason = "public only for the macros")]
@@ -45,8 +46,9 @@ mod shape;
 
 pub use closure::{Pred, Proj};
 pub use datafusion_fu::Dedup;
-/// Derives [`Row`](trait@Row) for a struct with named fields. It follows serde's `rename` and
-/// `rename_all`, and refuses the attributes with which a field could differ from its column.
+/// Derives [`Row`](trait@Row) for a struct with named fields, or an enum whose variants hold no
+/// data. It follows serde's `rename` and `rename_all`, and a variant's `alias` and `other`. It
+/// refuses the attributes with which a value could differ from its column.
 pub use datafusion_fu_macros::Row;
 /// Makes a [`Pred`] of a closure, as in `pred!(|p: &Play| p.ms > min && !p.skipped)`.
 ///
@@ -58,7 +60,7 @@ pub use datafusion_fu_macros::pred;
 pub use datafusion_fu_macros::proj;
 pub use frame::{IntoTyped, ReadTyped, TypedFrame};
 pub use shape::Row;
-pub use {chrono, datafusion, serde};
+pub use {chrono, datafusion, rust_decimal, serde};
 
 /// What the macros expand to. Not part of the public interface.
 #[doc(hidden)]
@@ -66,5 +68,5 @@ pub mod __private {
     pub use datafusion::logical_expr::Operator;
 
     pub use crate::lower::*;
-    pub use crate::shape::{Member, Shape};
+    pub use crate::shape::{Member, Scalar, Shape, Variant};
 }

@@ -1,47 +1,81 @@
 //! What a Rust type needs of its columns.
 
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
+use std::hash::{BuildHasher, Hash};
 
 use chrono::{DateTime, NaiveDate, NaiveDateTime, Utc};
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{DataType, FieldRef};
+use rust_decimal::Decimal;
 use serde::de::DeserializeOwned;
 
-/// A type that a row, or a field of one, is read as. Derive it for a struct, beside `Deserialize`.
+/// A type that a row, or a field of one, is read as. Derive it for a struct or an enum, beside
+/// `Deserialize`.
 ///
-/// It comes with `bool`, integers, floats, `String`, chrono's `NaiveDate`, `NaiveDateTime` and
-/// `DateTime<Utc>`, and with `Option`, `Vec` and tuples of such types.
+/// It comes with `bool`, integers, floats, `Decimal`, `String`, chrono's `NaiveDate`,
+/// `NaiveDateTime` and `DateTime<Utc>`, and with `Option`, `Vec`, `HashMap`, `BTreeMap` and tuples
+/// of such types.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be read from a column",
-    note = "add #[derive(Row, Deserialize)] to a struct, or use bool, a number, String, NaiveDate, \
-            NaiveDateTime, DateTime<Utc>, or an Option, Vec or tuple of those"
+    note = "add #[derive(Row, Deserialize)] to a struct or an enum, or use bool, a number, Decimal, \
+            String, NaiveDate, NaiveDateTime, DateTime<Utc>, or an Option, Vec, HashMap, BTreeMap \
+            or tuple of those"
 )]
 pub trait Row: DeserializeOwned + Send + 'static {
     #[doc(hidden)]
     const SHAPE: &'static Shape;
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub enum Shape {
     Scalar(&'static str, Scalar),
     Optional(&'static Shape),
     List(&'static Shape),
+    Map {
+        name: &'static str,
+        key: &'static Shape,
+        value: &'static Shape,
+    },
     /// A struct under its name, or a tuple under none.
     Record(&'static str, &'static [Member]),
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Member {
     pub field: &'static str,
     pub column: &'static str,
     pub shape: &'static Shape,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Variant {
+    pub name: &'static str,
+    pub aliases: &'static [&'static str],
+    /// Whether it also stands for every name that no variant has.
+    pub is_other: bool,
+}
+
+impl Variant {
+    pub(crate) fn names(&self) -> impl Iterator<Item = &'static str> {
+        std::iter::once(self.name).chain(self.aliases.iter().copied())
+    }
+}
+
+/// The key and the value of a map type.
+pub(crate) fn map_parts(of: &DataType) -> Option<&[FieldRef; 2]> {
+    let DataType::Map(entries, _) = of else { return None };
+    let DataType::Struct(parts) = entries.data_type() else { return None };
+    parts[..].try_into().ok()
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Scalar {
     Bool,
     Integer { bits: usize, signed: bool },
     Float { bits: usize },
+    Decimal,
     Text,
+    Enum(&'static [Variant]),
     Date,
     Timestamp { zoned: bool },
 }
@@ -74,6 +108,7 @@ impl fmt::Display for Shape {
         match self {
             Self::Optional(inner) => write!(f, "Option<{inner}>"),
             Self::List(item) => write!(f, "Vec<{item}>"),
+            Self::Map { name, key, value } => write!(f, "{name}<{key}, {value}>"),
             Self::Record("", members) => {
                 let items: Vec<_> = members.iter().map(|member| member.shape.to_string()).collect();
                 write!(f, "({})", items.join(", "))
@@ -96,7 +131,7 @@ impl Scalar {
             Self::Float { bits: 32 } => Float32,
             Self::Float { .. } => Float64,
             Self::Date => Date32,
-            Self::Text | Self::Timestamp { .. } => return None,
+            Self::Decimal | Self::Text | Self::Enum(_) | Self::Timestamp { .. } => return None,
         })
     }
 }
@@ -120,6 +155,7 @@ scalars! {
     bool => Scalar::Bool,
     f32 => Scalar::Float { bits: 32 },
     f64 => Scalar::Float { bits: 64 },
+    Decimal => Scalar::Decimal,
     String => Scalar::Text,
     NaiveDate => Scalar::Date,
     NaiveDateTime => Scalar::Timestamp { zoned: false },
@@ -132,6 +168,16 @@ impl<T: Row> Row for Option<T> {
 
 impl<T: Row> Row for Vec<T> {
     const SHAPE: &'static Shape = &Shape::List(T::SHAPE);
+}
+
+impl<K: Row + Eq + Hash, V: Row, S: BuildHasher + Default + Send + 'static> Row
+    for HashMap<K, V, S>
+{
+    const SHAPE: &'static Shape = &Shape::Map { name: "HashMap", key: K::SHAPE, value: V::SHAPE };
+}
+
+impl<K: Row + Ord, V: Row> Row for BTreeMap<K, V> {
+    const SHAPE: &'static Shape = &Shape::Map { name: "BTreeMap", key: K::SHAPE, value: V::SHAPE };
 }
 
 /// Calls `$implement` with the types and positions of every tuple that is a [`Row`].

@@ -7,8 +7,10 @@ use syn::{Expr, ExprClosure, ExprMethodCall, Result};
 use super::{Scope, at, bare, private, refuse};
 
 const WITHOUT_ARGUMENTS: &str = "abs as_deref as_ref as_slice as_str clone cloned copied date \
-    date_naive day is_empty is_finite is_nan is_none is_some iter len month timestamp \
-    timestamp_millis to_lowercase to_owned to_string to_uppercase to_vec unwrap_or_default year";
+    date_naive day is_empty is_finite is_nan is_none is_some iter keys len month timestamp \
+    timestamp_millis to_lowercase to_owned to_string to_uppercase to_vec unwrap_or_default values \
+    year";
+const WITH_A_VALUE: &str = "contains contains_key ends_with get starts_with unwrap_or";
 const WITH_A_CLOSURE: &str = "all and_then any is_none_or is_some_and map";
 
 fn is_in(names: &str, name: &str) -> bool {
@@ -48,7 +50,7 @@ impl Scope {
                 let (default, closure) = (self.translate(default)?, self.closure(closure)?);
                 Ok(quote_spanned!(span=> #receiver.map(#closure).unwrap_or(#default)))
             }
-            ("contains" | "starts_with" | "ends_with" | "unwrap_or", [argument]) => {
+            (name, [argument]) if is_in(WITH_A_VALUE, name) => {
                 let model = quote_spanned!(span=> #private::Argument::model(&receiver));
                 let argument = self.translate_like(argument, &model)?;
                 Ok(quote_spanned! {span=> ({
@@ -77,7 +79,7 @@ impl Scope {
         };
         let constant = |value: bool| quote_spanned!(span=> #private::constant::<bool>(&#value));
         match (name.as_str(), &Vec::from_iter(&call.args)[..]) {
-            ("contains", [needle]) => {
+            ("contains" | "contains_key", [needle]) => {
                 let needle = self.translate(needle)?;
                 Ok(quote_spanned!(span=> #receiver.contains_column(#needle)))
             }

@@ -39,8 +39,11 @@ fn bare(expr: &Expr) -> &Expr {
     }
 }
 
-fn ends_with(expr: &Expr, name: &str) -> bool {
-    matches!(expr, Expr::Path(path) if path.path.segments.last().is_some_and(|s| s.ident == name))
+/// Whether `expr` is this variant of `Option`, and not one of the same name in another enum.
+fn is_option(expr: &Expr, variant: &str) -> bool {
+    let Expr::Path(path) = expr else { return false };
+    let mut names = path.path.segments.iter().rev().map(|segment| &segment.ident);
+    names.next().is_some_and(|name| name == variant) && names.next().is_none_or(|of| of == "Option")
 }
 
 fn member_name(member: &Member) -> String {
@@ -56,7 +59,7 @@ impl Scope {
         let (expr, span) = (bare(whole), at(whole));
         let private = private(span);
         match expr {
-            _ if ends_with(expr, "None") => Ok(quote_spanned!(span=> #private::none())),
+            _ if is_option(expr, "None") => Ok(quote_spanned!(span=> #private::none())),
             Expr::Tuple(tuple) => {
                 let items = tuple.elems.iter().map(|item| self.translate(item));
                 let items = items.collect::<Result<Vec<_>>>()?;
@@ -83,14 +86,17 @@ impl Scope {
             Expr::If(choice) => self.choice(choice),
             Expr::Match(arms) => self.arms(arms),
             Expr::Macro(call) if call.mac.path.is_ident("matches") => self.matches(&call.mac),
-            Expr::Index(_) => refuse(expr, "an index could be out of range: try `iter().any(..)`"),
+            Expr::Index(_) => refuse(
+                expr,
+                "an index could be out of range: try `iter().any(..)`, or a map's `get`",
+            ),
             _ => refuse(expr, "this kind of expression has no translation to SQL"),
         }
     }
 
     /// Like [`Self::translate`], but a constant takes the type of the handle `model`.
     fn translate_like(&self, expr: &Expr, model: &TokenStream) -> Result<TokenStream> {
-        match self.mentions_row(expr) || ends_with(bare(expr), "None") {
+        match self.mentions_row(expr) || is_option(bare(expr), "None") {
             true => self.translate(expr),
             false => Ok(quote_spanned!(at(expr)=> #model.like(&(#expr)))),
         }
@@ -121,10 +127,10 @@ impl Scope {
             }
             BinOp::Eq(_) => ("compare", "Eq"),
             BinOp::Ne(_) => ("compare", "NotEq"),
-            BinOp::Lt(_) => ("compare", "Lt"),
-            BinOp::Le(_) => ("compare", "LtEq"),
-            BinOp::Gt(_) => ("compare", "Gt"),
-            BinOp::Ge(_) => ("compare", "GtEq"),
+            BinOp::Lt(_) => ("order", "Lt"),
+            BinOp::Le(_) => ("order", "LtEq"),
+            BinOp::Gt(_) => ("order", "Gt"),
+            BinOp::Ge(_) => ("order", "GtEq"),
             BinOp::Add(_) => ("calculate", "Plus"),
             BinOp::Sub(_) => ("calculate", "Minus"),
             BinOp::Mul(_) => ("calculate", "Multiply"),
@@ -167,7 +173,7 @@ impl Scope {
 
     fn call(&self, call: &ExprCall) -> Result<TokenStream> {
         if let (Expr::Path(function), [argument]) = (&*call.func, &Vec::from_iter(&call.args)[..]) {
-            if ends_with(&call.func, "Some") {
+            if is_option(&call.func, "Some") {
                 let value = self.translate(argument)?;
                 return Ok(quote_spanned!(at(call)=> #value.some()));
             }

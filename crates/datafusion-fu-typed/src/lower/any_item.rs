@@ -1,11 +1,13 @@
-//! Whether any item of a list passes a test.
+//! Whether any item of a list passes a test, or which is the first.
 //!
 //! DataFusion's `array_any_match` needs the items' exact type while the expression is built, and in
 //! 55.3 its lambda can read the wrong column once a filter has been pushed down.
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, AsArray, BooleanArray, RecordBatch, UInt64Array};
+use datafusion::arrow::array::{
+    Array, AsArray, BooleanArray, Int64Array, RecordBatch, UInt64Array,
+};
 use datafusion::arrow::compute::{cast, prep_null_mask_filter, take};
 use datafusion::arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
@@ -19,8 +21,17 @@ use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use datafusion::prelude::{Expr, ident};
 
+use super::refusal::refusal;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Answer {
+    Whether,
+    /// Of the first item that passes, from 1. NULL if none does.
+    Position,
+}
+
 /// In `test`, the column `item` stands for an item.
-pub(super) fn any_item(list: Expr, item: &Column, test: Expr) -> Result<Expr> {
+pub(super) fn any_item(list: Expr, item: &Column, test: Expr, answer: Answer) -> Expr {
     let mut arguments = vec![list];
     // The largest parts that do without the item become arguments, so that the engine sees them.
     let extract = |part: Expr| {
@@ -34,10 +45,16 @@ pub(super) fn any_item(list: Expr, item: &Column, test: Expr) -> Result<Expr> {
         };
         Ok(Transformed::new(ident(parameter(position)), true, TreeNodeRecursion::Jump))
     };
-    let test = test.transform_down(extract)?.data;
+    let test = match test.transform_down(extract) {
+        Ok(test) => test.data,
+        Err(error) => return refusal(error.to_string()),
+    };
+    let name = match answer {
+        Answer::Whether => format!("fu_any[{test}]"),
+        Answer::Position => format!("fu_position[{test}]"),
+    };
     let signature = Signature::any(arguments.len(), Volatility::Immutable);
-    Ok(ScalarUDF::from(AnyItem { name: format!("fu_any[{test}]"), test, signature })
-        .call(arguments))
+    ScalarUDF::from(AnyItem { name, test, answer, signature }).call(arguments)
 }
 
 fn parameter(position: usize) -> String {
@@ -49,6 +66,7 @@ struct AnyItem {
     /// Shows the test, since a plan tells its columns apart by name.
     name: String,
     test: Expr,
+    answer: Answer,
     signature: Signature,
 }
 
@@ -87,13 +105,17 @@ impl ScalarUDFImpl for AnyItem {
                 "typed: a binary column can be read, but not searched; use filter_rust"
             );
         }
-        self.plan(arguments).map(|_| DataType::Boolean)
+        self.plan(arguments)?;
+        Ok(match self.answer {
+            Answer::Whether => DataType::Boolean,
+            Answer::Position => DataType::Int64,
+        })
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let types: Vec<_> = call.args.iter().map(ColumnarValue::data_type).collect();
         let Some((test, schema)) = self.plan(&types)? else {
-            return Ok(ScalarValue::Boolean(None).into());
+            return Ok(ScalarValue::try_from(call.return_type())?.into());
         };
         let arguments = ColumnarValue::values_to_arrays(&call.args)?;
         let lists = cast(&arguments[0], &DataType::LargeList(Arc::clone(&schema.fields()[0])))?;
@@ -117,9 +139,20 @@ impl ScalarUDFImpl for AnyItem {
             passes if passes.null_count() > 0 => prep_null_mask_filter(passes),
             passes => passes.clone(),
         };
-        let any = |ends: &[i64]| (ends[0]..ends[1]).any(|item| passes.value(item as usize - first));
-        let found =
-            BooleanArray::new(offsets.windows(2).map(any).collect(), lists.nulls().cloned());
-        Ok(ColumnarValue::Array(Arc::new(found)))
+        let positions = offsets
+            .windows(2)
+            .map(|ends| (ends[0]..ends[1]).position(|item| passes.value(item as usize - first)));
+        Ok(ColumnarValue::Array(match self.answer {
+            Answer::Whether => {
+                let found = positions.map(|position| position.is_some());
+                Arc::new(BooleanArray::new(found.collect(), lists.nulls().cloned()))
+            }
+            Answer::Position => {
+                let from_one = |(row, position): (usize, Option<usize>)| {
+                    position.filter(|_| lists.is_valid(row)).map(|position| position as i64 + 1)
+                };
+                Arc::new(positions.enumerate().map(from_one).collect::<Int64Array>())
+            }
+        }))
     }
 }

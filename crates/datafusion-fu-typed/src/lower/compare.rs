@@ -1,7 +1,7 @@
 //! Comparisons, and membership of a captured collection.
 
 use std::cmp::Ordering;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::{Bound, Range, RangeBounds, RangeFrom, RangeInclusive, RangeTo, RangeToInclusive};
 
 use datafusion::common::ScalarValue;
@@ -10,13 +10,14 @@ use datafusion::logical_expr::{Operator, binary_expr};
 use datafusion::prelude::{Expr, lit};
 
 use super::constant::{Literal, Plain};
-use super::logic::Test;
-use super::{Col, Term, time};
+use super::logic::{Test, accepts};
+use super::{Col, Term, decimal, time, variant};
 use crate::shape::{Row, Scalar, Shape};
 
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be compared in SQL as Rust compares it",
-    note = "compare a struct's fields, or test a list with `contains`, `len` or `iter().any(..)`"
+    note = "compare a struct's fields, test a list with `contains`, `len` or `iter().any(..)`, or a \
+            map with `get`"
 )]
 pub trait Comparable: Row {}
 
@@ -24,6 +25,19 @@ pub trait Comparable: Row {}
 impl<T: Plain> Comparable for T {}
 #[diagnostic::do_not_recommend]
 impl<T: Comparable> Comparable for Option<T> {}
+
+#[diagnostic::on_unimplemented(
+    message = "SQL does not know the order of `{Self}`",
+    note = "name an enum's variants with `matches!`, compare a struct's fields, or use `filter_rust`"
+)]
+pub trait Ordered: Comparable {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Ordered> Ordered for Option<T> {}
+
+pub fn order<T: Ordered>(left: Col<T>, operator: Operator, right: Col<T>) -> Col<bool> {
+    compare(left, operator, right)
+}
 
 pub fn compare<T: Comparable>(left: Col<T>, operator: Operator, right: Col<T>) -> Col<bool> {
     match operator {
@@ -33,15 +47,7 @@ pub fn compare<T: Comparable>(left: Col<T>, operator: Operator, right: Col<T>) -
 }
 
 fn terms(left: Term, operator: Operator, right: Term, shape: &Shape) -> Test {
-    let holds = |order: Ordering| {
-        Test::constant(match operator {
-            Operator::Lt => order.is_lt(),
-            Operator::LtEq => order.is_le(),
-            Operator::Gt => order.is_gt(),
-            Operator::GtEq => order.is_ge(),
-            _ => order.is_eq(),
-        })
-    };
+    let holds = |order| Test::constant(accepts(operator, order));
     match (left, right, shape) {
         (left, right, Shape::Optional(inner)) => {
             let ((has_left, left), (has_right, right)) = (left.into_parts(), right.into_parts());
@@ -67,6 +73,8 @@ fn terms(left: Term, operator: Operator, right: Term, shape: &Shape) -> Test {
             };
             match shape.scalar() {
                 Some(Scalar::Float { .. }) => floats(left, operator, right),
+                Some(Scalar::Decimal) => decimal::compare(left, operator, right),
+                Some(Scalar::Enum(variants)) => variant::equal(left, right, variants),
                 _ => Test::of(binary_expr(left, operator, right)),
             }
         }
@@ -126,14 +134,20 @@ fn is_among(needle: Term, values: Vec<Term>, shape: &Shape) -> Test {
         return present
             .choose(|| is_among(needle, some, inner), || Test::constant(!none.is_empty()));
     }
+    if let Term::Choice { test, then, otherwise } = needle {
+        let branch = |needle: Box<Term>| is_among(*needle, values.clone(), shape);
+        return test.choose(|| branch(then), || branch(otherwise));
+    }
     let needle = comparable(needle, shape);
     let values = values.into_iter().map(|value| comparable(value, shape));
     let values = values.filter(|value| !float_value(value).is_some_and(f64::is_nan));
     let (zeros, others): (Vec<_>, Vec<_>) =
         values.partition(|value| float_value(value) == Some(0.0));
-    let mut found = match others.is_empty() {
-        true => Test::constant(false),
-        false => Test::of(needle.clone().in_list(others, false)),
+    let mut found = match shape.scalar() {
+        _ if others.is_empty() => Test::constant(false),
+        Some(Scalar::Decimal) => decimal::is_among(needle.clone(), others),
+        Some(Scalar::Enum(variants)) => variant::is_among(needle.clone(), &others, variants),
+        _ => Test::of(needle.clone().in_list(others, false)),
     };
     if let Some(Scalar::Float { .. }) = shape.scalar() {
         found = found.and(|| is_nan(needle.clone()).not());
@@ -142,25 +156,31 @@ fn is_among(needle: Term, values: Vec<Term>, shape: &Shape) -> Test {
     found.or(|| Test::any(is_zero))
 }
 
-/// A captured value whose `contains` may be given a part of the row.
+/// A captured value whose `contains` or `contains_key` may be given a part of the row.
 pub trait Haystack<T> {
     fn contains_column(&self, needle: Col<T>) -> Col<bool>;
 }
 
 macro_rules! collections {
-    ($(<$($parameter:ident),*> $collection:ty,)*) => {$(
+    ($(<$($parameter:ident),*> $collection:ty: $items:ident,)*) => {$(
         impl<T: Comparable, V: Literal<T>, $($parameter),*> Haystack<T> for $collection {
             fn contains_column(&self, needle: Col<T>) -> Col<bool> {
-                is_among(needle.term, self.iter().map(V::term).collect(), T::SHAPE).into()
+                is_among(needle.term, self.$items().map(V::term).collect(), T::SHAPE).into()
             }
         }
     )*};
 }
-collections!(<> [V], <S> HashSet<V, S>, <> BTreeSet<V>,);
+collections! {
+    <> [V]: iter,
+    <S> HashSet<V, S>: iter,
+    <> BTreeSet<V>: iter,
+    <U, S> HashMap<V, U, S>: keys,
+    <U> BTreeMap<V, U>: keys,
+}
 
 macro_rules! ranges {
     ($($range:ident),*) => {$(
-        impl<T: Comparable, V: Literal<T>> Haystack<T> for $range<V> {
+        impl<T: Ordered, V: Literal<T>> Haystack<T> for $range<V> {
             fn contains_column(&self, needle: Col<T>) -> Col<bool> {
                 let side = |bound: Bound<&V>, within, up_to| match bound {
                     Bound::Included(end) => terms(needle.term(), up_to, end.term(), T::SHAPE),

@@ -5,10 +5,12 @@ use std::borrow::Cow;
 use chrono::{DateTime, NaiveDate, NaiveDateTime, Utc};
 use datafusion::common::ScalarValue;
 use datafusion::prelude::lit;
+use rust_decimal::Decimal;
 
+use super::compare::Ordered;
 use super::logic::Test;
 use super::time::Instant;
-use super::{Col, Term, none};
+use super::{Col, Term, decimal, none};
 use crate::shape::Row;
 
 /// A constant that can stand beside a column of `T`.
@@ -28,6 +30,9 @@ macro_rules! plain {
             type Borrowed = Self;
         }
 
+        #[diagnostic::do_not_recommend]
+        impl Ordered for $rust {}
+
         impl Literal<$rust> for $rust {
             fn term(&self) -> Term {
                 let $value = *self;
@@ -38,6 +43,7 @@ macro_rules! plain {
 }
 plain!(bool, i8, i16, i32, i64, u8, u16, u32, u64, f32, f64 => |value| Term::Sql(lit(value)));
 plain!(usize => |value| Term::Sql(lit(value as u64)));
+plain!(Decimal => |value| Term::Sql(decimal::literal(value)));
 plain!(NaiveDateTime => |time| Term::Instant(Instant { time: time.and_utc(), zoned: false }));
 plain!(DateTime<Utc> => |time| Term::Instant(Instant { time, zoned: true }));
 plain!(NaiveDate => |date| Term::Sql(lit(ScalarValue::Date32(Some(date.to_epoch_days())))));
@@ -45,6 +51,9 @@ plain!(NaiveDate => |date| Term::Sql(lit(ScalarValue::Date32(Some(date.to_epoch_
 impl Plain for String {
     type Borrowed = str;
 }
+
+#[diagnostic::do_not_recommend]
+impl Ordered for String {}
 
 macro_rules! text {
     ($($rust:ty),*) => {$(

@@ -1,6 +1,9 @@
 //! Rust's two-valued logic over SQL's three values.
 
+use std::cmp::Ordering;
+
 use datafusion::common::ScalarValue;
+use datafusion::logical_expr::Operator;
 use datafusion::prelude::{Expr, lit};
 
 use super::{Col, Term};
@@ -11,6 +14,17 @@ use super::{Col, Term};
 pub struct Test {
     pub(super) yes: Expr,
     pub(super) no: Expr,
+}
+
+/// Whether a comparison is true of two sides that are in this order.
+pub(super) fn accepts(operator: Operator, order: Ordering) -> bool {
+    match operator {
+        Operator::Lt => order.is_lt(),
+        Operator::LtEq => order.is_le(),
+        Operator::Gt => order.is_gt(),
+        Operator::GtEq => order.is_ge(),
+        _ => order.is_eq(),
+    }
 }
 
 fn known(expr: &Expr) -> Option<bool> {

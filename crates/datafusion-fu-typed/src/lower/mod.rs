@@ -1,29 +1,35 @@
 //! Typed handles of SQL values, whose methods mean exactly what Rust's of the same name do.
 
 mod any_item;
+mod branches;
 mod compare;
 mod constant;
+mod decimal;
 mod list;
 mod logic;
+mod map;
 mod number;
 mod option;
 mod refusal;
 mod term;
 mod text;
 mod time;
+mod variant;
 
 use std::convert::Infallible;
 use std::marker::PhantomData;
 
-pub use compare::{Haystack, compare};
-pub use constant::{Argument, LikeOption, constant};
+pub(crate) use branches::widen_branches;
+pub use compare::{Haystack, compare, order};
+pub use constant::{Argument, LikeOption, Literal, Plain, constant};
 use datafusion::common::Column;
 use datafusion::prelude::Expr;
 pub use logic::{all, and, any, choose, not, or};
 pub use number::{calculate, divide_by_column, negate};
 pub use option::none;
-use term::Term;
+pub use term::Term;
 pub(crate) use term::null_under_null;
+pub use variant::variant;
 
 use crate::shape::{Row, Shape, for_tuples};
 

@@ -3,6 +3,7 @@
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Operator, binary_expr};
 use datafusion::prelude::Expr;
+use rust_decimal::Decimal;
 
 use super::compare::is_nan;
 use super::constant::{Literal, Plain};
@@ -40,15 +41,15 @@ implement!(Signed: i8 i16 i32 i64 f32 f64);
 implement!(Float: f32 f64);
 implement! {
     bool => i8 i16 i32 i64 u8 u16 u32 u64 usize;
-    i8 => i8 i16 i32 i64 f32 f64;
-    i16 => i16 i32 i64 f32 f64;
-    i32 => i32 i64 f64;
-    i64 => i64;
-    u8 => u8 u16 u32 u64 usize i16 i32 i64 f32 f64;
-    u16 => u16 u32 u64 usize i32 i64 f32 f64;
-    u32 => u32 u64 usize i64 f64;
-    u64 => u64;
-    usize => usize u64;
+    i8 => i8 i16 i32 i64 f32 f64 Decimal;
+    i16 => i16 i32 i64 f32 f64 Decimal;
+    i32 => i32 i64 f64 Decimal;
+    i64 => i64 Decimal;
+    u8 => u8 u16 u32 u64 usize i16 i32 i64 f32 f64 Decimal;
+    u16 => u16 u32 u64 usize i32 i64 f32 f64 Decimal;
+    u32 => u32 u64 usize i64 f64 Decimal;
+    u64 => u64 Decimal;
+    usize => usize u64 Decimal;
     f32 => f32 f64;
     f64 => f64;
 }

@@ -82,6 +82,16 @@ impl Term {
         }
     }
 
+    /// Applies `step` to each branch of a choice, so that SQL need not cast them to one type.
+    pub(super) fn spread(self, step: &impl Fn(Expr) -> Self) -> Self {
+        match self {
+            Self::Choice { test, then, otherwise } => {
+                Self::choice(*test, || then.spread(step), || otherwise.spread(step))
+            }
+            other => step(other.sql()),
+        }
+    }
+
     /// Whether an `Option` is `Some`, and its value if so.
     pub(super) fn into_parts(self) -> (Test, Self) {
         match self {

@@ -1,14 +1,15 @@
 //! Generated predicates against their own closures. `CASES=5000` runs more, and `SEED=7` others.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use chrono::Datelike;
 use datafusion::prelude::*;
 use datafusion_fu_typed::{IntoTyped, Pred, ReadTyped, Row, TypedFrame, pred, proj};
 use rand::prelude::*;
+use rust_decimal::Decimal;
 use serde::Deserialize;
 
-use crate::records::{Draw, Record, batch};
+use crate::records::{Draw, Kind, Record, batch};
 use crate::support::{text, write};
 
 /// One test for each operator, of which the run picks one.
@@ -25,7 +26,7 @@ macro_rules! compared {
     };
 }
 
-const KINDS: usize = 84;
+const KINDS: usize = 111;
 
 fn test(draw: &mut Draw, kind: usize) -> Pred<'static, Record> {
     let (n, small, x, s, b) =
@@ -38,6 +39,10 @@ fn test(draw: &mut Draw, kind: usize) -> Pred<'static, Record> {
     let (maybes, times) = (draw.list(|d| d.maybe(Draw::integer)), draw.list(Draw::any_time));
     let (big, divisor) = (draw.one(&[0, 1 << 63, u64::MAX]), draw.one(&[1, 2, 7]));
     let set: HashSet<String> = texts.iter().cloned().collect();
+    let limits: HashMap<String, i64> = texts.iter().map(|text| (text.clone(), n)).collect();
+    let (d, ds) = (draw.any_decimal(), draw.list(Draw::any_decimal));
+    let (sort, was) = (draw.kind(), draw.maybe(Draw::kind));
+    let sorts: HashSet<Kind> = draw.list(Draw::kind).into_iter().collect();
     match kind {
         0 => compared!(draw, |r| r.n, n),
         1 => compared!(draw, |r| n, r.user.user_id),
@@ -142,6 +147,45 @@ fn test(draw: &mut Draw, kind: usize) -> Pred<'static, Record> {
             let address = &r.user.address;
             if let Some(a) = address { a.zip >= least } else { r.n == user }
         }),
+        83 => compared!(draw, |r| r.price, d),
+        84 => compared!(draw, |r| d, r.rate),
+        85 => compared!(draw, |r| r.cost, Some(d)),
+        86 => compared!(draw, |r| r.price, r.rate),
+        87 => compared!(draw, |r| r.cost.unwrap_or(d), r.price),
+        88 => compared!(draw, |r| Decimal::from(r.n), d),
+        89 => compared!(draw, |r| r.cost.unwrap_or_default(), Decimal::from(r.big)),
+        90 => {
+            pred!(move |r: &Record| ds.contains(&r.price) || ds.contains(&r.cost.unwrap_or(r.rate)))
+        }
+        91 => pred!(move |r: &Record| (-d.abs()..d.abs()).contains(&r.price)),
+        92 => pred!(move |r: &Record| r.items.iter().any(|i| i.price > d || ds.contains(&i.price))),
+        93 => pred!(move |r: &Record| r.kind == sort),
+        94 => pred!(move |r: &Record| r.was != was),
+        95 => pred!(|r: &Record| r.was == Some(r.kind)),
+        96 => pred!(move |r: &Record| r.was.unwrap_or(sort) == r.kind),
+        97 => pred!(|r: &Record| matches!(r.was, None | Some(Kind::Live | Kind::Unknown))),
+        98 => pred!(move |r: &Record| sorts.contains(&r.kind)),
+        99 => pred!(move |r: &Record| r.items.iter().all(|i| i.kind == sort || i.kind == r.kind)),
+        100 => pred!(move |r: &Record| r.stock.contains_key(&s) || r.fees.is_empty()),
+        101 => pred!(|r: &Record| r.stock.contains_key(&r.title) || r.fees.contains_key(&r.kind)),
+        102 => compared!(draw, |r| r.stock.len(), r.fees.len()),
+        103 => compared!(draw, |r| r.stock.get(&s), maybe.as_ref()),
+        104 => compared!(draw, |r| r.stock.get("a").copied().unwrap_or(0), r.n),
+        105 => compared!(draw, |r| r.fees.get(&sort).copied(), Some(r.cost)),
+        106 => pred!(move |r: &Record| r
+            .items
+            .iter()
+            .any(|i| r.fees.get(&i.kind).is_some_and(|f| *f < Some(d)))),
+        107 => pred!(move |r: &Record| r
+            .shelves
+            .as_ref()
+            .and_then(|m| m.get(&n))
+            .is_some_and(|i| i.price <= d)),
+        108 => {
+            pred!(move |r: &Record| r.stock.keys().any(|k| *k > s)
+                && r.stock.values().all(|v| *v != n))
+        }
+        109 => pred!(move |r: &Record| limits.contains_key(&r.title)),
         _ => pred!(move |r: &Record| match maybe {
             Some(n) if n > 0 => r.n < n,
             Some(_) => r.flag,
@@ -250,9 +294,16 @@ struct Summary {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn rows_and_projections_decode_to_what_was_written() {
-    // As text, so that NaN equals itself.
+    // As text, so that NaN equals itself, and with no zeros at the end of a fraction.
     fn shown<T: std::fmt::Debug>(rows: impl IntoIterator<Item = T>) -> Vec<String> {
-        let mut rows: Vec<_> = rows.into_iter().map(|row| format!("{row:?}")).collect();
+        fn trimmed(word: &str) -> &str {
+            if word.contains('.') { word.trim_end_matches('0').trim_end_matches('.') } else { word }
+        }
+        let show = |row| {
+            Vec::from_iter(format!("{row:?}").split([',', ' ', ')', '}', ']']).map(trimmed))
+                .join(" ")
+        };
+        let mut rows: Vec<_> = rows.into_iter().map(show).collect();
         rows.sort();
         rows
     }
@@ -283,6 +334,12 @@ async fn rows_and_projections_decode_to_what_was_written() {
             r.note.clone().unwrap_or(r.title.clone()),
             r.maybe.is_none()
         ));
+        let tiny = Decimal::new(1, 28);
+        same!(|r| (r.price, r.cost.unwrap_or(tiny), if r.flag { r.price } else { r.rate }, tiny));
+        same!(|r| if r.flag { Some((r.id, r.price)) } else { r.cost.map(|_| (r.n, r.rate)) });
+        same!(|r| (r.kind, r.was.unwrap_or(Kind::Unknown), Kind::Single));
+        same!(|r| (r.fees.clone(), r.stock.len(), r.stock.get(&r.title).copied()));
+        same!(|r| r.shelves.as_ref().and_then(|m| m.get(&r.n).cloned()));
         same!(|r| Summary {
             id: r.id,
             place: r.user.address.as_ref().map(|a| (a.zip, a.city.clone())),

@@ -1,7 +1,10 @@
 mod binding;
 mod compile_errors;
+mod decimals;
+mod enums;
 mod frames;
 mod generated;
+mod maps;
 mod pruning;
 mod records;
 mod support;

@@ -5,6 +5,7 @@ use datafusion::physical_plan::metrics::MetricValue;
 use datafusion::physical_plan::{ExecutionPlan, collect};
 use datafusion::prelude::*;
 use datafusion_fu_typed::{Pred, ReadTyped, Row, TypedFrame, pred, proj};
+use rust_decimal::Decimal;
 use serde::Deserialize;
 
 use crate::support::{text, write_query};
@@ -15,6 +16,14 @@ struct Event {
     at: DateTime<Utc>,
     inner: Inner,
     extra: Option<Extra>,
+    price: Decimal,
+    half: Half,
+}
+
+#[derive(Row, Deserialize, PartialEq)]
+enum Half {
+    First,
+    Second,
 }
 
 #[derive(Row, Deserialize)]
@@ -24,6 +33,7 @@ struct Inner {
     score: f64,
     at: DateTime<Utc>,
     blob: String,
+    price: Decimal,
 }
 
 #[derive(Row, Deserialize)]
@@ -34,8 +44,9 @@ struct Extra {
 /// 100 row groups of 10 rows, sorted by every field.
 async fn events(folder: &tempfile::TempDir) -> TypedFrame<Event> {
     let query = "WITH t AS (SELECT value AS id, arrow_cast(value * 1000, 'Timestamp(ms, \"+02:00\")') AS at FROM range(1000))
-        SELECT id, at,
+        SELECT id, at, id::DECIMAL(38, 2) AS price, CASE WHEN id < 500 THEN 'First' ELSE 'Second' END AS half,
             {id: id::INT, name: lpad(id::TEXT, 4, '0'), score: CASE id WHEN 5 THEN 'NaN'::DOUBLE ELSE id END, at: at,
+             price: id::DECIMAL(9, 2),
              blob: repeat(md5(id::TEXT), 100), unread: repeat(md5(id::TEXT), 1000)} AS inner,
             CASE WHEN id >= 500 THEN {level: CASE WHEN id >= 900 THEN id END} END AS extra
         FROM t ORDER BY id";
@@ -77,7 +88,14 @@ async fn nested_fields_skip_as_many_row_groups_as_flat_ones() {
     let folder = tempfile::tempdir().unwrap();
     let events = events(&folder).await;
     let time = DateTime::from_timestamp(979, 1).unwrap();
-    let cases: [(Pred<Event>, usize, usize); 13] = [
+    let (between, prices) =
+        (Decimal::new(979_001, 3), [30, 31, 40, 5000, 5010].map(|n| Decimal::new(n, 1)));
+    let cases: [(Pred<Event>, usize, usize); 18] = [
+        (pred!(|e: &Event| e.price >= between), 20, 2),
+        (pred!(|e: &Event| e.inner.price >= between), 20, 2),
+        (pred!(|e: &Event| (Decimal::TEN..between).contains(&e.price)), 970, 97),
+        (pred!(|e: &Event| prices.contains(&e.price)), 4, 2),
+        (pred!(|e: &Event| e.half != Half::First), 500, 50),
         (pred!(|e: &Event| e.id >= 975), 25, 3),
         (pred!(|e: &Event| e.inner.id >= 975), 25, 3),
         (pred!(|e: &Event| !(975 > e.inner.id && e.id >= 5)), 30, 4),

@@ -1,12 +1,15 @@
 //! Generated records that are rich in edge cases, and their files.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use chrono::{DateTime, NaiveDate, NaiveDateTime, TimeDelta, Utc};
-use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
 use datafusion_fu_typed::Row;
 use rand::prelude::*;
+use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
 #[derive(Row, Serialize, Deserialize, Debug, Clone, PartialEq)]
@@ -31,6 +34,27 @@ pub struct Record {
     pub counts: Option<Vec<Option<i64>>>,
     pub weights: Vec<f64>,
     pub items: Vec<Item>,
+    pub price: Decimal,
+    pub cost: Option<Decimal>,
+    pub rate: Decimal,
+    pub kind: Kind,
+    pub was: Option<Kind>,
+    pub stock: BTreeMap<String, i64>,
+    pub fees: BTreeMap<Kind, Option<Decimal>>,
+    pub shelves: Option<BTreeMap<i64, Item>>,
+}
+
+/// Some are written under an alias, or a name that no variant has.
+#[derive(Row, Serialize, Deserialize, Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    StudioAlbum,
+    #[serde(rename = "45")]
+    Single,
+    #[serde(alias = "concert", rename(serialize = "concert"))]
+    Live,
+    #[serde(other, rename(serialize = "podcast"))]
+    Unknown,
 }
 
 #[derive(Row, Serialize, Deserialize, Debug, Clone, PartialEq)]
@@ -62,6 +86,8 @@ pub struct Item {
     pub sku: String,
     pub quantity: i32,
     pub marks: Vec<i64>,
+    pub price: Decimal,
+    pub kind: Kind,
 }
 
 const TEXTS: [&str; 14] = [
@@ -154,6 +180,40 @@ impl Draw {
         ])
     }
 
+    /// One that a column with so many digits before and after the point holds.
+    fn decimal(&mut self, whole: u32, places: u32) -> Decimal {
+        let digits = whole + places;
+        let most = (10i128.pow(digits.min(29)) - 1).min(Decimal::MAX.mantissa());
+        let most = Decimal::from_i128_with_scale(most, 29u32.saturating_sub(whole).min(places));
+        let half = Decimal::new(15, 1).trunc_with_scale(places.min(1));
+        let size = self.one(&[Decimal::ZERO, Decimal::ONE, half, Decimal::new(1, places), most]);
+        if self.flag() || size.is_zero() { size } else { -size }
+    }
+
+    /// Also one that falls between the values of a column, or beyond them.
+    pub fn any_decimal(&mut self) -> Decimal {
+        let (whole, places) = self.one(&[(29, 9), (7, 2), (16, 4), (9, 0), (1, 28)]);
+        self.decimal(whole, places)
+    }
+
+    pub fn kind(&mut self) -> Kind {
+        self.one(&[Kind::StudioAlbum, Kind::Single, Kind::Live, Kind::Unknown])
+    }
+
+    fn map<K: Ord, V>(&mut self, entry: impl FnMut(&mut Self) -> (K, V)) -> BTreeMap<K, V> {
+        self.list(entry).into_iter().collect()
+    }
+
+    fn item(&mut self) -> Item {
+        Item {
+            sku: self.text(),
+            quantity: self.small(),
+            marks: self.list(Self::integer),
+            price: self.decimal(7, 2),
+            kind: self.kind(),
+        }
+    }
+
     fn record(&mut self) -> Record {
         let is_new = !self.old;
         Record {
@@ -187,11 +247,15 @@ impl Draw {
             tags: self.list(Self::text),
             counts: self.maybe(|draw| draw.list(|draw| draw.maybe(Self::integer))),
             weights: self.list(Self::float),
-            items: self.list(|draw| Item {
-                sku: draw.text(),
-                quantity: draw.small(),
-                marks: draw.list(Self::integer),
-            }),
+            items: self.list(Self::item),
+            price: if is_new { self.decimal(29, 9) } else { self.decimal(7, 2) },
+            cost: self.maybe(|draw| if is_new { draw.decimal(16, 4) } else { draw.decimal(9, 0) }),
+            rate: self.decimal(1, 28),
+            kind: self.kind(),
+            was: self.maybe(Self::kind),
+            stock: self.map(|draw| (draw.text(), draw.integer())),
+            fees: self.map(|draw| (draw.kind(), draw.maybe(|draw| draw.decimal(7, 2)))),
+            shelves: self.maybe(|d| d.map(|d| (d.integer(), d.item()))).filter(|_| is_new),
         }
     }
 
@@ -219,6 +283,10 @@ pub fn batch(records: &[Record], old: bool) -> RecordBatch {
     let added = |name: &str, data_type: &DataType| (!old).then(|| optional(name, data_type));
     let list = |item: &DataType| DataType::new_list(item.clone(), true);
     let record = |fields: Vec<Field>| Struct(fields.into());
+    let map = |key: &DataType, value: &DataType| {
+        let entry = record(vec![required("key", key), optional("value", value)]);
+        Map(Arc::new(required(if old { "entries" } else { "key_value" }, &entry)), false)
+    };
 
     let mut address = vec![required("zip", &Int32), optional("city", &Utf8)];
     address.extend(added("geo", &record(vec![optional("lat", &Float64)])));
@@ -237,6 +305,8 @@ pub fn batch(records: &[Record], old: bool) -> RecordBatch {
         optional("unused", &Utf8),
         required("sku", &Utf8),
         required("marks", &list(&integer)),
+        required("price", &pick(Decimal128(18, 3), Decimal128(9, 2))),
+        required("kind", &Utf8),
     ];
     let mut fields = vec![
         required("id", &Int64),
@@ -256,12 +326,34 @@ pub fn batch(records: &[Record], old: bool) -> RecordBatch {
         required("tags", &list(&Utf8)),
         optional("counts", &list(&integer)),
         required("weights", &list(&float)),
-        required("items", &list(&record(item))),
+        required("items", &list(&record(item.clone()))),
+        required("price", &Decimal128(38, 9)),
+        optional("cost", &Decimal128(20, 4)),
+        required("rate", &Decimal128(38, 28)),
+        required("kind", &Utf8),
+        optional("was", &Utf8),
+        required("stock", &map(&Utf8, &integer)),
+        required("fees", &map(&Utf8, &pick(Decimal128(38, 18), Decimal128(9, 2)))),
     ];
+    fields.extend(added("shelves", &map(&Int64, &record(item))));
     fields.extend(added("note", &Utf8View));
     if old {
         fields.reverse();
     }
     let fields: Vec<FieldRef> = fields.into_iter().map(Arc::new).collect();
-    serde_arrow::to_record_batch(&fields, &records).unwrap()
+    let batch = serde_arrow::to_record_batch(&fields, &records).unwrap();
+    // serde_arrow does not write these types.
+    let column = |(field, array): (&FieldRef, &ArrayRef)| {
+        let stored = match (field.name().as_str(), old) {
+            ("price", true) => Decimal32(9, 2),
+            ("cost", true) => Int32,
+            ("rate", true) => Decimal256(60, 40),
+            ("kind", true) => Binary,
+            ("was", false) => Dictionary(Int8.into(), Utf8.into()),
+            _ => field.data_type().clone(),
+        };
+        (field.name().clone(), cast(array, &stored).unwrap(), field.is_nullable())
+    };
+    RecordBatch::try_from_iter_with_nullable(fields.iter().zip(batch.columns()).map(column))
+        .unwrap()
 }

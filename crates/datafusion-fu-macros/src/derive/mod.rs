@@ -1,4 +1,6 @@
-//! `#[derive(Row)]`: a struct's columns, named as serde names them.
+//! `#[derive(Row)]`: a struct's columns or an enum's variants, named as serde names them.
+
+mod enums;
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
@@ -10,17 +12,21 @@ use syn::spanned::Spanned;
 use syn::{Attribute, DeriveInput, Error, Meta, Result, Token, parse_quote};
 
 /// With any of these, a field could differ from the column that a predicate tests.
-const REFUSED: [&str; 11] = [
+const REFUSED: [&str; 15] = [
     "alias",
     "default",
     "deserialize_with",
+    "field_identifier",
     "flatten",
     "from",
     "remote",
     "skip",
     "skip_deserializing",
+    "tag",
     "transparent",
     "try_from",
+    "untagged",
+    "variant_identifier",
     "with",
 ];
 
@@ -30,16 +36,16 @@ pub fn row(input: &DeriveInput) -> Result<TokenStream> {
     context.check()?;
     let fields = match container.as_ref().map(|container| &container.data) {
         Some(Data::Struct(Style::Struct, fields)) if !fields.is_empty() => fields,
-        _ => return Err(Error::new(input.ident.span(), "Row needs a struct with named fields")),
+        Some(Data::Enum(variants)) if !variants.is_empty() => return enums::row(input, variants),
+        _ => {
+            let message = "Row needs a struct with named fields, or an enum with variants";
+            return Err(Error::new(input.ident.span(), message));
+        }
     };
     let attributes = input.attrs.iter().chain(fields.iter().flat_map(|f| &f.original.attrs));
-    let faults = attributes.flat_map(refusals).chain(repeated_columns(fields));
-    if let Some(all) = faults.reduce(|mut all, fault| {
-        all.combine(fault);
-        all
-    }) {
-        return Err(all);
-    }
+    // A struct's tag matters only when it is written.
+    let faults = attributes.flat_map(|attribute| refusals(attribute, &["tag"]));
+    all_of(faults.chain(repeated_columns(fields)))?;
 
     let name = &input.ident;
     let label = name.unraw().to_string();
@@ -67,11 +73,20 @@ fn member(field: &Field) -> TokenStream {
     quote!(::datafusion_fu_typed::__private::Member { field: #name, column: #column, shape: #shape })
 }
 
-fn refusals(attribute: &Attribute) -> Vec<Error> {
+fn all_of(faults: impl Iterator<Item = Error>) -> Result<()> {
+    let combine = |mut all: Error, fault| {
+        all.combine(fault);
+        all
+    };
+    faults.reduce(combine).map_or(Ok(()), Err)
+}
+
+fn refusals(attribute: &Attribute, allowed: &[&str]) -> Vec<Error> {
     let options = attribute.parse_args_with(Punctuated::<Meta, Token![,]>::parse_terminated);
     let options = options.into_iter().flatten().filter(|_| attribute.path().is_ident("serde"));
     let refusal = |option: Meta| {
-        let name = REFUSED.iter().find(|name| option.path().is_ident(name))?;
+        let name =
+            REFUSED.iter().find(|name| option.path().is_ident(name) && !allowed.contains(name))?;
         let message = format!(
             "Row cannot follow #[serde({name})]: the value could differ from the column that a \
              predicate tests; read the column as it is, and convert it afterwards"

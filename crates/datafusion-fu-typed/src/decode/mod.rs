@@ -1,21 +1,25 @@
 //! Batches to Rust values.
 
+mod scalar;
+
 use std::sync::Arc;
 
-use chrono::{DateTime, NaiveDate};
 use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, BooleanBufferBuilder, LargeListArray, RecordBatch, StructArray,
+    Array, ArrayRef, AsArray, BooleanBufferBuilder, LargeListArray, MapArray, OffsetSizeTrait,
+    RecordBatch, StructArray,
 };
-use datafusion::arrow::buffer::NullBuffer;
+use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
 use datafusion::arrow::compute::cast;
-use datafusion::arrow::datatypes::{DataType, Date32Type, Field, Fields};
+use datafusion::arrow::datatypes::{DataType, Field, Fields};
+use datafusion::arrow::row::{RowConverter, SortField};
+use datafusion::arrow::util::display::array_value_to_string;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, exec_err, internal_err};
 use datafusion::prelude::DataFrame;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
-use crate::shape::{Row, Scalar, Shape};
+use crate::shape::{Row, Shape};
 
 /// Runs `frame`, and `work` on its batches on several threads. The order is kept.
 pub async fn map_batches<U: Send + 'static>(
@@ -73,7 +77,10 @@ fn conform(
     match (shape, array.data_type()) {
         (_, DataType::Null) => Ok(Arc::clone(array)),
         (_, DataType::Dictionary(_, values)) => conform(&cast(array, values)?, shape, path, live),
-        (Shape::Scalar(_, scalar), _) => conform_scalar(array, *scalar, path, live),
+        (Shape::Scalar(name, scalar), _) => scalar::conform(array, name, *scalar, path, live),
+        (Shape::Map { key, value, .. }, DataType::Map(..)) => {
+            conform_maps(array.as_map(), key, value, path, live)
+        }
         (Shape::List(_), found) if found.is_binary() => Ok(cast(array, &DataType::LargeBinary)?),
         (
             Shape::List(item),
@@ -111,43 +118,70 @@ fn conform_lists(
     live: Option<&NullBuffer>,
 ) -> Result<ArrayRef> {
     let (offsets, values) = (lists.offsets(), lists.values());
-    let mut live_items = BooleanBufferBuilder::new(values.len());
-    live_items.append_n(offsets[0] as usize, false);
-    for (row, length) in offsets.lengths().enumerate() {
-        live_items.append_n(length, live.is_none_or(|live| live.is_valid(row)));
-    }
-    live_items.resize(values.len());
-    let values = conform(values, item, &format!("{path}[]"), Some(&live_items.finish().into()))?;
+    let live_items = live_items(offsets, values.len(), live);
+    let values = conform(values, item, &format!("{path}[]"), Some(&live_items))?;
     let field = Arc::new(Field::new_list_field(values.data_type().clone(), true));
     Ok(Arc::new(LargeListArray::try_new(field, offsets.clone(), values, lists.nulls().cloned())?))
 }
 
-fn conform_scalar(
-    array: &ArrayRef,
-    scalar: Scalar,
+fn conform_maps(
+    maps: &MapArray,
+    key: &Shape,
+    value: &Shape,
     path: &str,
     live: Option<&NullBuffer>,
 ) -> Result<ArrayRef> {
-    let array = match (scalar.data_type(), array.data_type()) {
-        (Some(wanted), _) => cast(array, &wanted)?,
-        (None, DataType::Timestamp(unit, Some(_))) => {
-            cast(array, &DataType::Timestamp(*unit, Some("UTC".into())))?
-        }
-        (None, _) => Arc::clone(array),
-    };
-    // serde_arrow panics on these.
-    if let Some(days) = array.as_primitive_opt::<Date32Type>() {
-        let epoch = DateTime::UNIX_EPOCH.date_naive();
-        let known = (NaiveDate::MIN - epoch).num_days()..=(NaiveDate::MAX - epoch).num_days();
-        let is_beyond = |(row, day): &(usize, &i32)| {
-            !known.contains(&i64::from(**day)) && live.is_none_or(|live| live.is_valid(*row))
-        };
-        if let Some((_, day)) = days.values().iter().enumerate().find(is_beyond) {
+    let keys = distinct_keys(maps, key, path, live)?;
+    let live_items = live_items(maps.offsets(), keys.len(), live);
+    let values = conform(maps.values(), value, &format!("{path}[value]"), Some(&live_items))?;
+    let parts = vec![
+        Field::new("key", keys.data_type().clone(), false),
+        Field::new("value", values.data_type().clone(), true),
+    ];
+    let entries = StructArray::try_new(parts.into(), vec![keys, values], None)?;
+    let field = Arc::new(Field::new("entries", entries.data_type().clone(), false));
+    let (offsets, nulls) = (maps.offsets().clone(), maps.nulls().cloned());
+    Ok(Arc::new(MapArray::try_new(field, offsets, entries, nulls, false)?))
+}
+
+/// The keys, conformed. A Rust map would keep only the last value of a key that repeats.
+pub fn distinct_keys(
+    maps: &MapArray,
+    key: &Shape,
+    path: &str,
+    live: Option<&NullBuffer>,
+) -> Result<ArrayRef> {
+    let live_items = live_items(maps.offsets(), maps.keys().len(), live);
+    let keys = conform(maps.keys(), key, &format!("{path}[key]"), Some(&live_items))?;
+    let converter = RowConverter::new(vec![SortField::new(keys.data_type().clone())])?;
+    let (bytes, mut sorted) = (converter.convert_columns(&[Arc::clone(&keys)])?, Vec::new());
+    for ends in maps.offsets().windows(2) {
+        let items = (ends[0] as usize..ends[1] as usize).filter(|item| live_items.is_valid(*item));
+        sorted.clear();
+        sorted.extend(items.map(|item| (bytes.row(item), item)));
+        sorted.sort_unstable();
+        if let Some(pair) = sorted.windows(2).find(|pair| pair[0].0 == pair[1].0) {
             return exec_err!(
-                "typed: {path} is {day} days from 1970 in a row, which NaiveDate cannot hold; \
-                 leave such rows out with a filter"
+                "typed: {path} has the key {:?} twice in a row, but a map holds one value for each \
+                 key; select its map_keys and map_values in SQL, and read each as a Vec",
+                array_value_to_string(&keys, pair[0].1)?
             );
         }
     }
-    Ok(array)
+    Ok(keys)
+}
+
+/// Which of all the `items` belong to a live list or map.
+fn live_items<O: OffsetSizeTrait>(
+    offsets: &OffsetBuffer<O>,
+    items: usize,
+    live: Option<&NullBuffer>,
+) -> NullBuffer {
+    let mut live_items = BooleanBufferBuilder::new(items);
+    live_items.append_n(offsets[0].as_usize(), false);
+    for (row, length) in offsets.lengths().enumerate() {
+        live_items.append_n(length, live.is_none_or(|live| live.is_valid(row)));
+    }
+    live_items.resize(items);
+    live_items.finish().into()
 }
