@@ -15,8 +15,6 @@ struct Unsupported {
 }
 
 #[derive(Row, Deserialize)]
-enum Kind {
-    Live,
-}
+struct Id(i64);
 
 fn main() {}
