@@ -59,7 +59,8 @@ pub use sql::{Parameters, check_order, mark_paths, plan_in_any_case};
 pub use statement::{keep_order, prepare_to_run, sql, statement_to_plan};
 pub use table::{
     FileSchema, Inferred, NamedTable, ReadOptions, Snapshot, TextColumns, TextFolder, as_listing,
-    has_inferred_types, looks_like_path, parquet_files, paths_read, replace_schema, with_types,
+    has_inferred_types, looks_like_path, parquet_files, paths_read, readers, replace_schema,
+    with_types,
 };
 pub use text::without_doubts;
 pub use write::{PendingWrites, Upload, recover, write_file};

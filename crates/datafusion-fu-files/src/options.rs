@@ -75,6 +75,14 @@ const FOR_ALL: [&str; 4] = ["types", "format", "filename", "loose_files"];
 const FOR_TEXT: [&str; 5] = ["all_text", "date_format", "decimal", "nulls", "encoding"];
 const FOR_CSV: [&str; 5] = ["header", "delimiter", "quote", "escape", "skip"];
 
+pub fn option_names(format: Option<Format>) -> Vec<&'static str> {
+    match format {
+        Some(Format::Csv) => [&FOR_CSV[..], &FOR_TEXT, &FOR_ALL].concat(),
+        Some(Format::Json) => [&FOR_TEXT[..], &FOR_ALL].concat(),
+        _ => FOR_ALL.to_vec(),
+    }
+}
+
 fn character(text: &str) -> Option<u8> {
     match text.as_bytes() {
         br"\t" => Some(b'\t'),
@@ -86,11 +94,7 @@ fn character(text: &str) -> Option<u8> {
 impl Request {
     /// Sets any option but `types`. It fails with what is wrong.
     pub fn set(&mut self, name: &str, value: Setting) -> Result<(), String> {
-        let known = match self.format {
-            Some(Format::Csv) => [&FOR_CSV[..], &FOR_TEXT, &FOR_ALL].concat(),
-            Some(Format::Json) => [&FOR_TEXT[..], &FOR_ALL].concat(),
-            _ => FOR_ALL.to_vec(),
-        };
+        let known = option_names(self.format);
         if !known.contains(&name) {
             return Err(format!(
                 "there is no option {name} for this format; the options are {}",

@@ -14,10 +14,15 @@ use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use crate::names::Format;
-use crate::options::{Request, Setting};
+use crate::options::{Request, Setting, option_names};
 
 const FUNCTIONS: [(&str, Format); 3] =
     [("read_csv", Format::Csv), ("read_json", Format::Json), ("read_parquet", Format::Parquet)];
+
+/// `read_csv` and its kin, each with the names of its options.
+pub fn readers() -> impl Iterator<Item = (&'static str, Vec<&'static str>)> {
+    FUNCTIONS.into_iter().map(|(name, format)| (name, option_names(Some(format))))
+}
 
 pub fn is_reader(function: &str) -> bool {
     FUNCTIONS.iter().any(|(name, _)| function.eq_ignore_ascii_case(name))

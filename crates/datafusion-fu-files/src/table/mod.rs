@@ -13,6 +13,7 @@ mod scanned;
 mod snapshot;
 mod text_folder;
 
+pub use call::readers;
 pub use catalog::NamedTable;
 pub use catalog::{FileSchema, looks_like_path};
 pub use external::as_listing;
