@@ -6,15 +6,19 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion_fu_session::output::{Format, Printer, Terminal};
 use datafusion_fu_session::{Failure, Observer, Progress, Secrets};
 use indicatif::ProgressBar;
 use parking_lot::Mutex;
 
 const QUIET_PERIOD: Duration = Duration::from_millis(500);
+/// For a terminal that does not tell its size.
+const USUAL_WIDTH: usize = 80;
 
 pub static SECRETS: LazyLock<Arc<Secrets>> = LazyLock::new(Arc::default);
 static ACTIVITY: Mutex<Option<Activity>> = Mutex::new(None);
 static WARNED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+static HELD_WARNINGS: Mutex<Option<Vec<String>>> = Mutex::new(None);
 
 struct Activity {
     started: Instant,
@@ -46,6 +50,25 @@ pub fn report(failure: &Failure) {
     }
 }
 
+/// Keeps warnings back until `edit` returns, since they would garble the line that is being edited.
+pub fn holding_warnings<T>(edit: impl FnOnce() -> T) -> T {
+    *HELD_WARNINGS.lock() = Some(Vec::new());
+    let outcome = edit();
+    let held = HELD_WARNINGS.lock().take();
+    held.into_iter().flatten().for_each(|message| Console.warn(message));
+    outcome
+}
+
+/// A printer for standard output. On a terminal its tables fit, and name `remedy` if that loses something.
+pub fn printer(format: Format, remedy: &'static str) -> Printer {
+    let width = || {
+        let size = ::console::Term::stdout().size_checked();
+        size.map_or(USUAL_WIDTH, |(_, columns)| columns.into())
+    };
+    let terminal = std::io::stdout().is_terminal().then_some(Terminal { width, remedy });
+    Printer { terminal, ..Printer::new(format) }
+}
+
 /// Shows progress from shortly after now until [`end_progress`], if standard error is a terminal.
 pub fn begin_progress() {
     if std::io::stderr().is_terminal() {
@@ -59,6 +82,9 @@ pub struct Console;
 
 impl Observer for Console {
     fn warn(&self, message: String) {
+        if let Some(held) = HELD_WARNINGS.lock().as_mut() {
+            return held.push(message);
+        }
         if WARNED.lock().insert(message.clone()) {
             say(&format!("warning: {message}"));
         }

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use datafusion::logical_expr::Documentation;
 use datafusion::prelude::SessionContext;
-use datafusion_fu::reference::{FunctionDoc, FunctionKind, functions};
+use datafusion_fu::reference::{FunctionDoc, FunctionKind, functions, table_signatures};
+use datafusion_fu_files::readers;
 use datafusion_fu_session::Failure;
 
 pub const COMMANDS: &str = r"\h              list the pack's functions
@@ -14,9 +15,12 @@ pub const COMMANDS: &str = r"\h              list the pack's functions
 \echo TEXT      print a line
 \format FORMAT  print results as table, csv, json or ndjson
 \rows N|all     show at most N rows in table format
+\x [on|off]     show one field a line, with nothing cut or hidden
+\?              list these commands
 \q              quit (or Ctrl-D)
 
-Tab completes names and 'paths'. Ctrl-C cancels a query, and Ctrl-R searches the history.";
+Tab completes names and 'paths'. Alt-Enter adds a line to a finished statement.
+Ctrl-C cancels a query, and Ctrl-R searches the history.";
 
 /// The one function that comes from the crate for incremental aggregation.
 const INCREMENTAL_STATUS: &str = "incremental_status (table function)
@@ -25,6 +29,10 @@ const INCREMENTAL_STATUS: &str = "incremental_status (table function)
 
 For a table STORED AS INCREMENTAL, a row for each day of its window: day, status (cached, new,
 changed or missing), files and bytes. It writes nothing.";
+
+pub fn command_names() -> impl Iterator<Item = &'static str> {
+    COMMANDS.lines().filter_map(|line| line.split(' ').next()).filter(|name| name.starts_with('\\'))
+}
 
 pub fn overview() -> String {
     let width = functions().iter().map(|doc| doc.name.len()).max().unwrap_or(0);
@@ -40,6 +48,11 @@ pub fn function(ctx: &SessionContext, name: &str) -> Result<String, Failure> {
     let name = name.trim_end_matches(['(', ')']).to_lowercase();
     if name == "incremental_status" {
         return Ok(INCREMENTAL_STATUS.to_owned());
+    }
+    if let Some((_, options)) = readers().find(|(reader, _)| *reader == name) {
+        let (syntax, options) =
+            (format!("{name}('path', option => value, ...)"), options.join(", "));
+        return Ok(format!("{name} (table function)\n\n    {syntax}\n\nOptions: {options}."));
     }
     let mut entries: Vec<_> = functions().iter().filter(|doc| doc.name == name).map(ours).collect();
     if entries.is_empty() {
@@ -67,13 +80,31 @@ pub fn function(ctx: &SessionContext, name: &str) -> Result<String, Failure> {
 }
 
 pub fn function_names(ctx: &SessionContext) -> BTreeSet<String> {
+    &expression_function_names(ctx) | &table_function_names(ctx)
+}
+
+/// Only the pack's own plans call the others.
+fn is_public(name: &&String) -> bool {
+    !name.starts_with("fu_")
+}
+
+/// With their aliases.
+pub fn expression_function_names(ctx: &SessionContext) -> BTreeSet<String> {
     let state = ctx.state();
-    let built_in = (state.scalar_functions().keys())
+    let registered = (state.scalar_functions().keys())
         .chain(state.higher_order_functions().keys())
         .chain(state.aggregate_functions().keys())
         .chain(state.window_functions().keys())
-        .chain(state.table_functions().keys());
-    built_in.cloned().chain(functions().iter().map(|doc| doc.name.to_owned())).collect()
+        .filter(is_public);
+    let ours = functions().iter().filter(|doc| doc.kind != FunctionKind::Table);
+    registered.cloned().chain(ours.map(|doc| doc.name.to_owned())).collect()
+}
+
+pub fn table_function_names(ctx: &SessionContext) -> BTreeSet<String> {
+    let ours = table_signatures().map(|own| own.name).chain(readers().map(|(name, _)| name));
+    ours.map(String::from)
+        .chain(ctx.state().table_functions().keys().filter(is_public).cloned())
+        .collect()
 }
 
 fn ours(doc: &FunctionDoc) -> String {

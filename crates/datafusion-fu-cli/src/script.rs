@@ -41,13 +41,15 @@ pub struct Script<'a> {
     format: Format,
     /// The most rows to show in table format.
     max_rows: Option<usize>,
+    /// Whether the table format shows one field a line.
+    is_expanded: bool,
     /// Whether each statement is followed by its row count and time.
     summarises: bool,
 }
 
 impl<'a> Script<'a> {
     pub fn new(runtime: &'a Runtime, session: &'a Session, format: Format) -> Self {
-        Self { runtime, session, format, max_rows: None, summarises: false }
+        Self { runtime, session, format, max_rows: None, is_expanded: false, summarises: false }
     }
 
     pub fn interactive(self) -> Self {
@@ -125,6 +127,18 @@ impl<'a> Script<'a> {
             ("rows", rows) => {
                 self.max_rows = Some(rows.parse().map_err(|_| mistake("write a number or all"))?);
             }
+            ("x", setting) => {
+                self.is_expanded = match setting.to_lowercase().as_str() {
+                    "" => !self.is_expanded,
+                    "on" => true,
+                    "off" => false,
+                    _ => return Err(mistake("write on or off, or nothing to switch")),
+                };
+                if self.summarises {
+                    let setting = if self.is_expanded { "on" } else { "off" };
+                    console::say(&format!("expanded display is {setting}"));
+                }
+            }
             _ => return Err(mistake("no such command; \\? lists them")),
         }
         Ok(ControlFlow::Continue(()))
@@ -156,7 +170,12 @@ impl<'a> Script<'a> {
             return Ok(if writes { format!("{} written", rows(written)) } else { "done".into() });
         }
         let max_rows = self.max_rows.filter(|_| self.format == Format::Table && !explains);
-        let printer = Printer { format: self.format, max_rows, keeps_line_breaks: explains };
+        let printer = Printer {
+            max_rows,
+            keeps_line_breaks: explains,
+            is_expanded: self.is_expanded,
+            ..console::printer(self.format, "\\x")
+        };
         let printed = printer.print(batches, console::Stdout::new()).await?;
         Ok(match printed.is_complete {
             true => rows(printed.rows),

@@ -118,8 +118,10 @@ impl Query {
         wait(py, &self.engine, async move |_| {
             let format = if html && !is_plan { Format::Html } else { Format::Table };
             let frame = DataFrame::clone(&frame).limit(0, max_rows.map(|rows| rows + 1))?;
-            let (printer, mut bytes) =
-                (Printer { format, max_rows, keeps_line_breaks: is_plan }, Vec::new());
+            let (printer, mut bytes) = (
+                Printer { max_rows, keeps_line_breaks: is_plan, ..Printer::new(format) },
+                Vec::new(),
+            );
             let printed = printer.print(start(frame).await?, &mut bytes).await?;
             let text = String::from_utf8_lossy(&bytes);
             let text = if format == Format::Html { html_fragment(&text) } else { &text };

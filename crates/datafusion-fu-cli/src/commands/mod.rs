@@ -11,7 +11,6 @@ use std::process::ExitCode;
 
 use datafusion::prelude::DataFrame;
 use datafusion_fu_session::Failure;
-use datafusion_fu_session::output::Printer;
 use datafusion_fu_session::reports::Report;
 
 use crate::options::Options;
@@ -49,7 +48,7 @@ impl Command {
 }
 
 async fn print(rows: DataFrame, options: &Options) -> Result<(), Failure> {
-    let printer = Printer { format: options.format(), max_rows: None, keeps_line_breaks: false };
+    let printer = crate::console::printer(options.format(), "--format csv");
     printer
         .print(datafusion_fu_session::start(rows).await?, crate::console::Stdout::new())
         .await

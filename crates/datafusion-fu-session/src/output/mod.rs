@@ -1,9 +1,12 @@
 //! Writes results while they arrive.
 
 mod arrow;
+mod fit;
+mod lines;
 mod markup;
 mod page;
 mod printable;
+mod records;
 mod table;
 
 use std::io::{BufWriter, Write};
@@ -99,7 +102,7 @@ impl Writer for Text {
 }
 
 /// Writes one result.
-#[derive(Debug)]
+#[derive(Debug, Clone, Copy)]
 pub struct Printer {
     /// How.
     pub format: Format,
@@ -107,6 +110,19 @@ pub struct Printer {
     pub max_rows: Option<usize>,
     /// Whether a table cell may span lines, as a query plan does.
     pub keeps_line_breaks: bool,
+    /// Whether a table shows one field a line.
+    pub is_expanded: bool,
+    /// What a table must fit. Without one, nothing is cut, hidden or wrapped.
+    pub terminal: Option<Terminal>,
+}
+
+/// A screen that limits the width of a table.
+#[derive(Debug, Clone, Copy)]
+pub struct Terminal {
+    /// Its width now. It is asked again for each page of rows.
+    pub width: fn() -> usize,
+    /// What the footer names as the way to see all that is left out.
+    pub remedy: &'static str,
 }
 
 /// What was written.
@@ -143,6 +159,17 @@ impl<W: Write> Drop for Output<W> {
 }
 
 impl Printer {
+    /// One that writes every row and every value whole.
+    pub fn new(format: Format) -> Self {
+        Self {
+            format,
+            max_rows: None,
+            keeps_line_breaks: false,
+            is_expanded: false,
+            terminal: None,
+        }
+    }
+
     /// Writes `batches` to `out`. The rows so far are written even if it fails or is dropped.
     pub async fn print(
         &self,
@@ -154,7 +181,7 @@ impl Printer {
         let writer: Box<dyn Writer> = match self.format {
             Format::Table => {
                 let names = schema.fields().iter().map(|field| field.name().clone()).collect();
-                Box::new(table::Table::new(names, self.keeps_line_breaks))
+                Box::new(table::Table::new(names, *self))
             }
             Format::Markdown => Box::new(page::Page::new(Markup::Markdown, &schema)),
             Format::Html => Box::new(page::Page::new(Markup::Html, &schema)),
