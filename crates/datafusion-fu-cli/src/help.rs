@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use datafusion::logical_expr::Documentation;
 use datafusion::prelude::SessionContext;
+use datafusion_fu::dialect::{Alias, aliases};
 use datafusion_fu::reference::{FunctionDoc, FunctionKind, functions, table_signatures};
 use datafusion_fu_files::readers;
 use datafusion_fu_session::Failure;
@@ -55,6 +56,8 @@ pub fn function(ctx: &SessionContext, name: &str) -> Result<String, Failure> {
         return Ok(format!("{name} (table function)\n\n    {syntax}\n\nOptions: {options}."));
     }
     let mut entries: Vec<_> = functions().iter().filter(|doc| doc.name == name).map(ours).collect();
+    let forms = aliases().iter().filter(|alias| alias.name() == name);
+    entries.extend(forms.map(|alias| format!("{}\n\n{}", indented(alias.syntax), alias.description)));
     if entries.is_empty() {
         let state = ctx.state();
         let scalar = state.scalar_functions().get(&name).map(|f| f.documentation());
@@ -71,10 +74,7 @@ pub fn function(ctx: &SessionContext, name: &str) -> Result<String, Failure> {
             .extend(found.into_iter().filter_map(|(kind, doc)| Some(built_in(&name, kind, doc?))));
     }
     if entries.is_empty() {
-        let names = function_names(ctx);
-        let nearest = names.iter().min_by_key(|other| strsim::damerau_levenshtein(&name, other));
-        let hint = nearest.map(|other| format!("; did you mean {other}?")).unwrap_or_default();
-        return Err(Failure::Error(format!("there is no function {name}{hint}")));
+        return Err(Failure::Error(datafusion_fu_session::function_hint(&name, &ctx.state())));
     }
     Ok(entries.join("\n\n"))
 }
@@ -97,7 +97,8 @@ pub fn expression_function_names(ctx: &SessionContext) -> BTreeSet<String> {
         .chain(state.window_functions().keys())
         .filter(is_public);
     let ours = functions().iter().filter(|doc| doc.kind != FunctionKind::Table);
-    registered.cloned().chain(ours.map(|doc| doc.name.to_owned())).collect()
+    let ours = ours.map(|doc| doc.name).chain(aliases().iter().map(Alias::name));
+    registered.cloned().chain(ours.map(str::to_owned)).collect()
 }
 
 pub fn table_function_names(ctx: &SessionContext) -> BTreeSet<String> {

@@ -29,7 +29,7 @@ mod session;
 mod sql;
 mod tables;
 
-pub use errors::{function_hint, function_names};
+pub use errors::function_hint;
 pub use execution::{collect, start};
 pub use failure::Failure;
 pub use memory::{SpillFolder, Stacks};

@@ -8,7 +8,7 @@ mod wording;
 use datafusion::error::DataFusionError;
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::parser::ParserError;
-pub use names::{function_hint, function_names};
+pub use names::function_hint;
 use place::{Place, Source};
 pub use wording::tidy;
 

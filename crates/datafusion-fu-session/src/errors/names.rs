@@ -110,7 +110,7 @@ fn spelled(name: &str) -> String {
 }
 
 /// Every function that SQL can call in this session.
-pub fn function_names(state: &SessionState) -> impl Iterator<Item = &str> {
+fn function_names(state: &SessionState) -> impl Iterator<Item = &str> {
     let built_in = (state.scalar_functions().keys())
         .chain(state.higher_order_functions().keys())
         .chain(state.aggregate_functions().keys())
