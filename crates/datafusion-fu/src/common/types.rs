@@ -45,3 +45,16 @@ pub(crate) fn common_key_type(a: &DataType, b: &DataType) -> Option<DataType> {
     let are_alike = a.is_null() || b.is_null() || a.is_string() == b.is_string();
     comparison_coercion(a, b).filter(|_| are_alike)
 }
+
+/// The name of a type in SQL.
+pub(crate) fn sql_name(data_type: &DataType) -> String {
+    match decoded(data_type) {
+        DataType::Int64 => "BIGINT".into(),
+        DataType::Int32 => "INT".into(),
+        DataType::Float64 => "DOUBLE".into(),
+        DataType::Boolean => "BOOLEAN".into(),
+        DataType::Date32 => "DATE".into(),
+        text if text.is_string() => "TEXT".into(),
+        other => other.to_string(),
+    }
+}
