@@ -5,6 +5,7 @@ pub mod group_values;
 pub mod kernels;
 pub mod key_encoding;
 pub mod probability;
+pub mod quantiles;
 pub mod random;
 pub mod suggest;
 pub mod types;

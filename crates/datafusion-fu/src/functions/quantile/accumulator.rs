@@ -12,13 +12,13 @@ use datafusion::common::{Result, ScalarValue, exec_datafusion_err, exec_err};
 use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 
 use super::answer::{Answers, Question};
-use super::column::Column;
 use super::groups::{Groups, MAX_GROUPS};
-use super::histogram::Estimate;
-use super::key::Key;
 use super::rolling::Rolling;
-use super::sketch::{Ordered, Part, Sketch};
 use super::stored::format;
+use crate::common::quantiles::column::Column;
+use crate::common::quantiles::histogram::Estimate;
+use crate::common::quantiles::key::Key;
+use crate::common::quantiles::sketch::{Ordered, Part, Sketch};
 use crate::udf::accumulators::rules::selected_rows;
 
 /// The key of every row, and which rows count unless all do.

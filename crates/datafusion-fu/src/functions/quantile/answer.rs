@@ -7,10 +7,10 @@ use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::datatypes::{DataType, Field, Fields};
 use datafusion::common::{Result, exec_err};
 
-use super::column::Column;
-use super::histogram::Estimate;
 use super::stored::format::Tag;
 use crate::common::probability::Probability;
+use crate::common::quantiles::column::Column;
+use crate::common::quantiles::histogram::Estimate;
 
 /// The form of a call's result.
 #[derive(Debug, Clone)]

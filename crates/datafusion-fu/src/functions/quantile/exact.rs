@@ -8,11 +8,11 @@ use datafusion::common::Result;
 use datafusion::logical_expr::Accumulator;
 use itertools::Itertools;
 
-use super::key::Floats;
 use super::ps;
 use super::rolling::Rolling;
 use crate::common::kernels::{doubles, list_type, lists_with};
 use crate::common::probability::Probability;
+use crate::common::quantiles::key::Floats;
 use crate::udf::accumulators::{AggregateSpec, AllRows, Kept, Rows};
 use crate::udf::{Aggregate, Call, Constant, Doc, FunctionSpec, Row, Types};
 

@@ -6,11 +6,11 @@ use datafusion::logical_expr::Accumulator;
 
 use super::accumulator::{Frame, ManyGroups, OneGroup};
 use super::answer::{Question, ResultShape};
-use super::column::for_value_type;
-use super::key::{Floats, Integers};
 use super::ps;
 use super::stored::format::Tag;
 use crate::common::probability::Probability;
+use crate::common::quantiles::column::for_value_type;
+use crate::common::quantiles::key::{Floats, Integers};
 use crate::common::types::item_of;
 use crate::common::units::nanos_per_tick;
 use crate::udf::{Accumulators, Aggregate, Call, Constant, Doc, FunctionSpec, Row};

@@ -3,10 +3,10 @@
 //! A group's first keys go to one shared log, which is only appended to until the end. The group
 //! gets a sketch of its own when it outgrows that.
 
-use super::histogram::Histogram;
-use super::key::Scale;
-use super::sketch::{Contents, Sketch};
 use crate::common::kernels::{ByGroup, warm_groups};
+use crate::common::quantiles::histogram::Histogram;
+use crate::common::quantiles::key::Scale;
+use crate::common::quantiles::sketch::{Contents, Sketch};
 
 const MAX_LOGGED: u32 = 64;
 const FIRST_SKETCH: u32 = MAX_LOGGED + 1;

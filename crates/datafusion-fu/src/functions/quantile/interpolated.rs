@@ -8,8 +8,8 @@ use datafusion::arrow::datatypes::{DataType, Int64Type};
 use datafusion::common::Result;
 
 use super::exact::{all_keys, present_keys, select};
-use super::key::Floats;
 use super::rolling::Rolling;
+use crate::common::quantiles::key::Floats;
 use crate::udf::accumulators::Kept;
 use crate::udf::{Aggregate, Call, Constant, FunctionSpec, Row, Types, constant};
 

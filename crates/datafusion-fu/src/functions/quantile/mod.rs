@@ -2,17 +2,12 @@
 
 mod accumulator;
 mod answer;
-mod column;
-mod counter;
 mod exact;
 mod function;
 mod groups;
-mod histogram;
 mod interpolated;
-mod key;
 mod ps;
 mod rolling;
-mod sketch;
 mod stored;
 
 use datafusion::prelude::Expr;

@@ -6,7 +6,7 @@ use datafusion::arrow::array::ArrayRef;
 use datafusion::common::{Result, ScalarValue, internal_err};
 use datafusion::logical_expr::Accumulator;
 
-use super::key::Key;
+use crate::common::quantiles::key::Key;
 
 /// Moving half a block to make room for a key takes about as long as finding the block.
 const MAX_BLOCK: usize = 1024;

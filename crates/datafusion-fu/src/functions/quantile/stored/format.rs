@@ -4,8 +4,8 @@
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::functions::quantile::key::Scale;
-use crate::functions::quantile::sketch::Contents;
+use crate::common::quantiles::key::Scale;
+use crate::common::quantiles::sketch::Contents;
 
 const MAGIC: &[u8; 4] = b"FUQS";
 const VERSION: u8 = 1;

@@ -14,9 +14,9 @@ use datafusion::arrow::compute::{cast, take};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 
-use super::histogram::MAX_COUNT;
 use super::ps;
 use crate::common::kernels::{list_type, lists_with};
+use crate::common::quantiles::histogram::MAX_COUNT;
 use crate::planner::registry::Registry;
 use crate::udf::accumulators::{AggregateSpec, Rows};
 use crate::udf::{Call, Types};

@@ -11,11 +11,11 @@ use super::{
 };
 use crate::common::kernels::{joined, strict_cast};
 use crate::common::probability::Probability;
+use crate::common::quantiles::column::{Column, for_value_type};
+use crate::common::quantiles::key::{Floats, Integers};
+use crate::common::quantiles::sketch::{Part, Sketch};
 use crate::common::units::nanos_per_tick;
-use crate::functions::quantile::column::{Column, for_value_type};
-use crate::functions::quantile::key::{Floats, Integers};
 use crate::functions::quantile::ps;
-use crate::functions::quantile::sketch::{Part, Sketch};
 use crate::planner::registry::Registry;
 use crate::udf::{Aggregate, Call, Constant, Doc, FunctionSpec, Row, Scalar};
 

@@ -4,13 +4,13 @@ use itertools::{EitherOrBoth, Itertools};
 
 use super::key::{Key, Scale};
 
-pub(super) const MAX_BUCKETS: usize = 2048;
+pub(crate) const MAX_BUCKETS: usize = 2048;
 /// The most values in one sketch, which leaves room to add counts.
-pub(super) const MAX_COUNT: u64 = 1 << 56;
+pub(crate) const MAX_COUNT: u64 = 1 << 56;
 
 /// The key at some rank, and two keys that certainly enclose it.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Estimate<K> {
+pub(crate) struct Estimate<K> {
     pub low: K,
     pub key: K,
     pub high: K,
@@ -24,7 +24,7 @@ impl<K: Copy> Estimate<K> {
 
 /// What is known exactly about the two ends of the keys.
 #[derive(Debug)]
-pub(super) struct Ends<S: Scale> {
+pub(crate) struct Ends<S: Scale> {
     /// The least and greatest key in the buckets. `min > max` while there is none.
     pub min: S::Key,
     pub max: S::Key,
@@ -66,7 +66,7 @@ impl<S: Scale> Ends<S> {
 /// Drops the fewest bits that leave at most [`MAX_BUCKETS`] buckets. More keys never allow fewer,
 /// so a histogram depends on its multiset of keys alone.
 #[derive(Debug)]
-pub(super) struct Histogram<S: Scale> {
+pub(crate) struct Histogram<S: Scale> {
     pub ends: Ends<S>,
     pub dropped: u8,
     /// The occupied buckets, ascending, and how many keys each has.

@@ -10,7 +10,7 @@ use super::key::{Floats, Integers, Scale};
 use crate::common::kernels::native_values;
 
 /// A scale, and the Arrow types whose values it takes.
-pub(super) trait Column: Scale {
+pub(crate) trait Column: Scale {
     /// A key for every row of a primitive array, NULL or not.
     fn keys(array: &dyn Array) -> ScalarBuffer<Self::Key>;
     /// The values for `keys`, which all lie between two keys that came from `data_type`.
@@ -118,4 +118,4 @@ macro_rules! for_value_type {
         }
     };
 }
-pub(super) use for_value_type;
+pub(crate) use for_value_type;

@@ -7,7 +7,7 @@ use std::ops::{Add, BitAnd, BitXor, Mul, Shl, Shr, Sub};
 use datafusion::arrow::datatypes::{ArrowNativeType, i256};
 
 /// A signed integer that stands for a value, or numbers a bucket.
-pub(super) trait Key:
+pub(crate) trait Key:
     ArrowNativeType
     + Ord
     + From<i64>
@@ -71,7 +71,7 @@ impl_key!(i256, i256::to_i128, i256::as_i128);
 
 /// A log-linear way to cut keys into buckets. Each bit dropped joins whole buckets, and with none
 /// dropped every key has its own.
-pub(super) trait Scale: Debug + Send + Sync + 'static {
+pub(crate) trait Scale: Debug + Send + Sync + 'static {
     type Key: Key;
     /// Enough dropped bits to bring any keys within the limit on buckets.
     const MAX_DROPPED: u8;
@@ -90,7 +90,7 @@ pub(super) trait Scale: Debug + Send + Sync + 'static {
 
 /// Floats, whose bits are log-linear as they stand.
 #[derive(Debug)]
-pub(super) struct Floats;
+pub(crate) struct Floats;
 
 impl Floats {
     const INFINITY: i64 = f64::INFINITY.to_bits() as i64;
@@ -140,7 +140,7 @@ impl Scale for Floats {
 ///
 /// A negative key mirrors its complement, which spares the least key an overflow.
 #[derive(Debug)]
-pub(super) struct Integers<K>(PhantomData<K>);
+pub(crate) struct Integers<K>(PhantomData<K>);
 
 impl<K: Key> Scale for Integers<K> {
     type Key = K;

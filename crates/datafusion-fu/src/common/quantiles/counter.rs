@@ -7,7 +7,7 @@ use super::key::{Key, Scale};
 
 /// Counts by bucket, where 0 marks a free place.
 #[derive(Debug)]
-pub(super) struct Counter<S: Scale> {
+pub(crate) struct Counter<S: Scale> {
     ends: Ends<S>,
     dropped: u8,
     /// The buckets where most keys fall, side by side.

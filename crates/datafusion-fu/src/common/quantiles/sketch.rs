@@ -13,7 +13,7 @@ const MAX_RAW: usize = 4096;
 
 /// A sketch that is being filled.
 #[derive(Debug)]
-pub(super) enum Sketch<S: Scale> {
+pub(crate) enum Sketch<S: Scale> {
     Raw(Vec<S::Key>),
     Counted(Box<Counter<S>>),
 }
@@ -98,7 +98,7 @@ impl<S: Scale> Sketch<S> {
 }
 
 /// What a finished sketch holds.
-pub(super) enum Contents<'a, S: Scale> {
+pub(crate) enum Contents<'a, S: Scale> {
     /// In any order.
     Raw(&'a mut [S::Key]),
     Counted(&'a Histogram<S>),
@@ -137,7 +137,7 @@ impl<S: Scale> Contents<'_, S> {
 }
 
 /// What [`Contents::write`] wrote.
-pub(super) enum Part<'a, S: Scale> {
+pub(crate) enum Part<'a, S: Scale> {
     Raw(&'a [S::Key]),
     Counted(Histogram<S>),
 }
@@ -175,7 +175,7 @@ fn sort_if_cheaper<K: Key>(keys: &mut [K], selections: usize) -> bool {
 
 /// A sketch that is kept in order, to be read after every few keys.
 #[derive(Debug)]
-pub(super) enum Ordered<S: Scale> {
+pub(crate) enum Ordered<S: Scale> {
     Raw(Vec<S::Key>),
     Counted(Histogram<S>),
 }

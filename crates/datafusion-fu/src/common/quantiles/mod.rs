@@ -1,0 +1,7 @@
+//! The quantile sketch, which depends on the multiset of values alone.
+
+pub mod column;
+mod counter;
+pub mod histogram;
+pub mod key;
+pub mod sketch;
