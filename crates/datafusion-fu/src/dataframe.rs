@@ -1,12 +1,13 @@
 //! The table functions as methods of `DataFrame`.
 
 use datafusion::common::Result;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use datafusion::prelude::DataFrame;
 
 use crate::functions::diff::Report;
 use crate::functions::enrich::{outer_join, report};
 use crate::functions::events::sessions::Grain;
+use crate::functions::profile;
 use crate::functions::sample::listed;
 use crate::functions::text::tf_idf;
 use crate::register::install;
@@ -75,6 +76,12 @@ pub trait DataFrameExt: sealed::Sealed {
 
     /// Counts the differences between this frame and `new`, as SQL's `diff_summary` does.
     fn diff_summary(self, new: DataFrame, diff: Diff) -> Result<DataFrame>;
+
+    /// Describes each column and nested field, as SQL's `profile` does.
+    fn profile(self) -> Result<DataFrame>;
+
+    /// As [`DataFrameExt::profile`], exact for columns of up to `cap` distinct values.
+    fn profile_with_cap(self, cap: u64) -> Result<DataFrame>;
 
     /// Keeps the rows whose `key` is a `list_key` of `list`, as SQL's `sample_by_keys` does.
     fn sample_by_keys(
@@ -167,6 +174,14 @@ impl DataFrameExt for DataFrame {
         list_key: Vec<Expr>,
     ) -> Result<DataFrame> {
         with_plan(self, |table| listed::plan([table, list.into_unoptimized_plan()], key, list_key))
+    }
+
+    fn profile(self) -> Result<DataFrame> {
+        with_plan(self, |table| profile::plan(&table, None))
+    }
+
+    fn profile_with_cap(self, cap: u64) -> Result<DataFrame> {
+        with_plan(self, |table| profile::plan(&table, Some(lit(cap))))
     }
 
     fn sample_exact(self, sample: SampleExact) -> Result<DataFrame> {

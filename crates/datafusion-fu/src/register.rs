@@ -25,6 +25,7 @@ pub(crate) static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         functions::quantile::add_to,
         functions::sample::add_to,
         functions::diff::add_to,
+        functions::profile::add_to,
         functions::enrich::add_to,
         functions::lists::add_to,
         functions::statistics::add_to,

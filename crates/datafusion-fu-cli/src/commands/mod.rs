@@ -2,6 +2,8 @@
 
 mod diff;
 mod incremental;
+mod input;
+mod profile;
 mod query;
 mod test;
 mod why;
@@ -23,6 +25,8 @@ pub enum Command {
     /// Refresh a GROUP BY over a window of days, reading only the days that changed
     #[command(subcommand)]
     Incremental(incremental::Incremental),
+    /// Describe each column of a table: its NULLs, distinct values, range and histogram
+    Profile(profile::Profile),
     /// Run sqllogictest files, each in a session of its own
     Test(test::Test),
     /// Show which joins and filters of a query drop how many rows; exits 1 if --verify fails
@@ -34,6 +38,7 @@ impl Command {
         match self {
             Self::Diff(diff) => diff.run(options).await,
             Self::Incremental(action) => action.run(options).await,
+            Self::Profile(profile) => profile.run(options).await,
             Self::Test(test) => test.run(options).await,
             Self::Why(why) => why.run(options).await,
         }
@@ -43,7 +48,7 @@ impl Command {
     pub fn error_status(&self) -> u8 {
         match self {
             Self::Diff(_) | Self::Incremental(_) | Self::Why(_) => 2,
-            Self::Test(_) => 1,
+            Self::Profile(_) | Self::Test(_) => 1,
         }
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod diff;
 pub mod incremental;
+pub mod profile;
 mod report;
 mod values;
 pub mod why;

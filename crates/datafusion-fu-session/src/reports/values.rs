@@ -1,6 +1,7 @@
 //! Values as reports show them.
 
 use datafusion::arrow::array::Array;
+use indicatif::HumanCount;
 
 use super::report::Cell;
 use crate::failure::Failure;
@@ -26,4 +27,9 @@ pub fn value(column: &dyn Array, row: usize) -> Result<String, Failure> {
 /// [`value`], cut to fit a cell.
 pub fn value_cell(column: &dyn Array, row: usize) -> Result<Cell, Failure> {
     Ok(Cell::Code(clipped(&value(column, row)?, VALUE_WIDTH)))
+}
+
+/// As in `1 row` and `2,000 rows`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }

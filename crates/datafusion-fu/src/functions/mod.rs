@@ -10,6 +10,7 @@ pub mod geo;
 pub mod hashing;
 pub mod lists;
 pub mod pagerank;
+pub mod profile;
 pub mod quantile;
 pub mod range_join;
 pub mod sample;

@@ -1,6 +1,5 @@
 //! `dfu diff OLD NEW`
 
-mod side;
 mod tolerance;
 
 use std::path::Path;
@@ -14,8 +13,8 @@ use datafusion_fu_files::{Location, has_format, local_path, paths_read, would_ch
 use datafusion_fu_session::Failure;
 use datafusion_fu_session::Session;
 use datafusion_fu_session::reports::diff::{Comparison, Spelling, TypeRules};
-use side::Side;
 
+use super::input::{self, Input};
 use crate::options::Options;
 
 /// What a flag that names no columns is given.
@@ -68,8 +67,8 @@ pub struct Diff {
 impl Diff {
     pub async fn run(self, options: &Options) -> Result<ExitCode, Failure> {
         let session = Session::new(&options.session())?;
-        let old = side::open(&session, &self.old, "old").await?;
-        let sides = [old, side::open(&session, &self.new, "new").await?];
+        let old = input::open(&session, &self.old, "old query").await?;
+        let sides = [old, input::open(&session, &self.new, "new query").await?];
         if let Some(output) = &self.output {
             check_output(output, &sides, &session).await?;
         }
@@ -90,7 +89,7 @@ impl Diff {
         Ok(ExitCode::from(u8::from(!summary.is_equal())))
     }
 
-    fn arguments(&self, sides: &[Side; 2]) -> Result<(datafusion_fu::Diff, TypeRules), Failure> {
+    fn arguments(&self, sides: &[Input; 2]) -> Result<(datafusion_fu::Diff, TypeRules), Failure> {
         let is_column = |name: &str| {
             let mut fields = sides.iter().flat_map(|side| side.rows.schema().fields());
             fields.any(|field| field.name().eq_ignore_ascii_case(name))
@@ -131,7 +130,7 @@ impl Diff {
 }
 
 /// The output must not replace an input, or join one.
-async fn check_output(output: &str, sides: &[Side], session: &Session) -> Result<(), Failure> {
+async fn check_output(output: &str, sides: &[Input], session: &Session) -> Result<(), Failure> {
     if let Some(folder) = local_path(output).as_deref().and_then(Path::parent) {
         Path::new(".").join(folder).metadata().map_err(|error| Failure::from(error).at(output))?;
     }

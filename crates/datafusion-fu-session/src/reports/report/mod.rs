@@ -43,6 +43,8 @@ pub(crate) enum Cell {
         count: u64,
         full: u64,
     },
+    /// Upright bars, side by side.
+    Histogram(Vec<u64>),
 }
 
 impl Report {
@@ -119,7 +121,16 @@ impl Cell {
                 let eighths = Self::length(*count, *full, 8 * 30);
                 "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
             }
+            Self::Histogram(counts) => {
+                let bars = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+                Self::heights(counts, 8).map(|eighths| bars[eighths]).collect()
+            }
         }
+    }
+
+    fn heights(counts: &[u64], highest: u16) -> impl Iterator<Item = usize> {
+        let full = counts.iter().copied().max().unwrap_or(0);
+        counts.iter().map(move |count| Self::length(*count, full, highest))
     }
 
     /// Of a bar that is `longest` when it is full. Any count above zero shows.

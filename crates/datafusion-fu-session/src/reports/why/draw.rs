@@ -8,7 +8,7 @@ use super::analysis::{Analysis, FanOut, Funnel, Kind, Reason, Step};
 use crate::failure::Failure;
 use crate::output::clipped;
 use crate::reports::report::{Cell, Report, Table};
-use crate::reports::values::{VALUE_WIDTH, value, value_cell};
+use crate::reports::values::{VALUE_WIDTH, counted, value, value_cell};
 
 /// In a funnel. The heading of a step's details has the whole text.
 const STEP_WIDTH: usize = 56;
@@ -157,7 +157,7 @@ fn add_fan_out(report: &mut Report, step: &Step) -> Result<(), Failure> {
 }
 
 fn rows(count: u64) -> String {
-    format!("{} row{}", HumanCount(count), if count == 1 { "" } else { "s" })
+    counted(count, "row")
 }
 
 /// As in `id = 7, day = 2024-01-31`.

@@ -1,31 +1,31 @@
-//! Opens one of the two tables.
+//! Opens a table that a subcommand is given.
 
 use std::path::Path;
 
 use datafusion::prelude::DataFrame;
 use datafusion_fu_session::{Failure, Session};
 
-use crate::commands::query::read_file;
+use super::query::read_file;
 
 const QUERY_STARTS: [&str; 5] = ["select", "with", "values", "from", "table"];
 
-pub struct Side {
+pub struct Input {
     /// What the report calls it.
     pub name: String,
     pub rows: DataFrame,
 }
 
-/// `given` is a table's name, a path, a query or a `.sql` file, and `role` is `old` or `new`.
-pub async fn open(session: &Session, given: &str, role: &str) -> Result<Side, Failure> {
+/// `given` is a table's name, a path, a query or a `.sql` file, and a query is called `query_name`.
+pub async fn open(session: &Session, given: &str, query_name: &str) -> Result<Input, Failure> {
     let (name, sql) = match () {
-        () if is_query(given) => (format!("{role} query"), given.to_owned()),
+        () if is_query(given) => (query_name.to_owned(), given.to_owned()),
         () if given.to_lowercase().ends_with(".sql") => {
             (given.to_owned(), read_file(given.as_ref())?)
         }
-        () => return Ok(Side { name: given.to_owned(), rows: session.table(given).await? }),
+        () => return Ok(Input { name: given.to_owned(), rows: session.table(given).await? }),
     };
     let rows = session.query(&sql).await.map_err(|error| Failure::from(error).at(&name))?;
-    Ok(Side { name, rows })
+    Ok(Input { name, rows })
 }
 
 fn is_query(given: &str) -> bool {
