@@ -15,6 +15,7 @@ mod manual;
 mod parameters;
 mod paths;
 mod process;
+mod profile;
 mod readers;
 mod s3;
 mod scripts;

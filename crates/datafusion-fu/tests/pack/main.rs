@@ -16,6 +16,7 @@ mod models;
 mod operators;
 mod pagerank;
 mod parquet_scan;
+mod profile;
 mod quantile;
 mod range_join;
 mod reference;
