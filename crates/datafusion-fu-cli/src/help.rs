@@ -57,7 +57,8 @@ pub fn function(ctx: &SessionContext, name: &str) -> Result<String, Failure> {
     }
     let mut entries: Vec<_> = functions().iter().filter(|doc| doc.name == name).map(ours).collect();
     let forms = aliases().iter().filter(|alias| alias.name() == name);
-    entries.extend(forms.map(|alias| format!("{}\n\n{}", indented(alias.syntax), alias.description)));
+    entries
+        .extend(forms.map(|alias| format!("{}\n\n{}", indented(alias.syntax), alias.description)));
     if entries.is_empty() {
         let state = ctx.state();
         let scalar = state.scalar_functions().get(&name).map(|f| f.documentation());

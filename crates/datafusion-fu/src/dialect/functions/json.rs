@@ -92,11 +92,13 @@ fn get(function: Arc<ScalarUDF>, documents: &ArrayRef, path: &[ScalarValue]) -> 
     let keys = path.iter().cloned().map(ColumnarValue::Scalar);
     let args = [ColumnarValue::Array(Arc::clone(documents))].into_iter().chain(keys).collect_vec();
     let field = |own: DataType| Arc::new(Field::new("", own, true));
+    let return_field =
+        field(function.return_type(&args.iter().map(ColumnarValue::data_type).collect_vec())?);
     let call = ScalarFunctionArgs {
         arg_fields: args.iter().map(ColumnarValue::data_type).map(field).collect(),
         args,
         number_rows: documents.len(),
-        return_field: field(DataType::Null),
+        return_field,
         config_options: Arc::clone(&OPTIONS),
     };
     function.invoke_with_args(call)?.into_array(documents.len())

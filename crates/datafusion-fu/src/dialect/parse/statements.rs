@@ -150,10 +150,10 @@ fn summarize(tokens: &mut &[TokenWithSpan]) -> Option<Tokens> {
     let (mut all, rest) = split(tokens, |_| false);
     *tokens = rest;
     if QUERY_STARTS.iter().any(|word| starts_with(all, &[word])) {
-        return Some(spliced("SELECT * FROM profile((?))", &[all]));
+        return Some(spliced("SELECT * FROM profile((?)) ORDER BY position", &[all]));
     }
     let table = table(&mut all).filter(|_| all.is_empty())?;
-    Some(spliced("SELECT * FROM profile((SELECT * FROM ?))", &[table]))
+    Some(spliced("SELECT * FROM profile((SELECT * FROM ?)) ORDER BY position", &[table]))
 }
 
 /// `PIVOT t ON k IN (...) [, ...] [USING aggregates] [GROUP BY keys]`

@@ -2,18 +2,13 @@
 
 mod accumulator;
 mod answer;
-mod column;
-mod counter;
 mod exact;
 mod function;
 mod groups;
-mod histogram;
 mod interpolated;
-mod key;
 mod ordered_set;
 mod ps;
 mod rolling;
-mod sketch;
 mod stored;
 
 use datafusion::prelude::Expr;
