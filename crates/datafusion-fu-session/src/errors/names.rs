@@ -55,9 +55,14 @@ const BY_MEANING: &[(&str, &str)] = &[
     ("lcase ucase", "lower(s), or upper(s)"),
     ("size strlen array_size", "len(x)"),
     ("format printf", "concat(a, ' ', b)"),
+    ("regexp_extract_all", "regexp_extract(s, pattern) for the first match, or regexp_count"),
+    (
+        "json_type json_typeof jsonb_typeof",
+        "left(j->'$.a', 1), which is {, [ or \" for an object, an array or text",
+    ),
     ("regexp_substr", "regexp_extract(s, pattern)"),
     (
-        "regexp_extract_all regexp_split_to_array string_split_regex",
+        "regexp_split_to_array string_split_regex",
         "string_split(regexp_replace(s, pattern, ',', 'g'), ',') to cut at a pattern",
     ),
     ("regexp_full_match rlike", "regexp_like(s, '^(...)$')"),

@@ -86,7 +86,7 @@ pub fn aliases() -> &'static [Alias] {
         "json_get_float(j, path)" => "fu_json_get_float(fu_as_json(j), path)", "The number at `path` as a `DOUBLE`, or NULL.";
         "json_get_bool(j, path)" => "fu_json_get_bool(fu_as_json(j), path)", "The boolean at `path`, or NULL.";
         "json_get_array(j, path)" => "fu_json_get_array(fu_as_json(j), path)", "The items of the array at `path`, as a list of JSON, which `unnest` takes.";
-        "json_exists(j, path)" => "fu_json_extract(fu_as_json(j), path) IS NOT NULL", "Whether there is a value at `path`, be it `null`.";
+        "json_exists(j, path)" => "fu_json_exists(fu_as_json(j), path)", "Whether there is a value at `path`, be it `null`.";
         "json_keys(j)" => "fu_json_keys(fu_as_json(j), '$')", "The keys of an object.";
         "json_keys(j, path)" => "fu_json_keys(fu_as_json(j), path)", "The keys of the object at `path`.";
         "json_array_length(j)" => "fu_json_array_length(fu_as_json(j), '$')", "The length of an array, or 0 for any other value.";
@@ -168,6 +168,10 @@ pub(super) fn expand(expr: &mut Expr, state: &SessionState) -> Result<()> {
     let Some(form) = forms.iter().find(|form| form.parameters().count() == arguments.len()) else {
         return plan_err!("{name}: got {} argument(s); write {}", arguments.len(), usage());
     };
+    if name == "to_json" && gives_json(&arguments[0]) {
+        *expr = arguments.remove(0);
+        return Ok(());
+    }
     let mut expansion = template(form.expansion)?.parse_expr()?;
     let is_descending = order.is_some_and(|order| order.options.asc == Some(false));
     if !with_clauses(&mut expansion, written, is_descending, state) {
@@ -193,6 +197,12 @@ pub(super) fn expand(expr: &mut Expr, state: &SessionState) -> Result<()> {
     }
     *expr = if is_operand { nested(expansion) } else { expansion };
     Ok(())
+}
+
+/// JSON has no type of its own, so only its source tells it from other text.
+fn gives_json(expr: &Expr) -> bool {
+    let sources = ["fu_json_extract", "fu_json", "fu_try_json", "fu_to_json"];
+    matches!(unnested(expr), Expr::Function(own) if name_of(own).is_some_and(|name| sources.contains(&name.as_str())))
 }
 
 /// Gives the aggregate in `expansion` the clauses of the `written` call. False if some are left over.

@@ -44,10 +44,14 @@ fn scale(call: &Call, arguments: &[ArrayRef]) -> Result<ArrayRef> {
     let row = |(span, number): (Option<_>, Option<f64>)| {
         let Some((span, number)) = span.zip(number) else { return Ok(None) };
         let rule = "leave an interval of at most 2 billion months and days, and 292 years in smaller units";
-        let way_out = if divides { "divide by nullif(n, 0)" } else { "use a larger unit" };
+        if divides && number == 0.0 {
+            return datafusion::common::exec_err!(
+                "an interval is divided by zero; divide by nullif(n, 0) to get NULL"
+            );
+        }
         scaled(span, number, divides)
             .map(Some)
-            .ok_or_else(|| call.bad_row(1, rule, number, way_out))
+            .ok_or_else(|| call.bad_row(1, rule, number, "use a smaller number"))
     };
     Ok(Arc::new(
         spans.iter().zip(&numbers).map(row).collect::<Result<IntervalMonthDayNanoArray>>()?,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, Int64Array, StringViewArray, new_null_array,
 };
-use datafusion::arrow::compute::{cast, nullif};
+use datafusion::arrow::compute::{cast, is_not_null, is_null, not, nullif};
 use datafusion::arrow::datatypes::{DataType, Field, UInt64Type};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF};
@@ -42,7 +42,11 @@ macro_rules! checker {
     };
 }
 
-pub(super) static ALL: [&Scalar; 12] = [
+pub(super) static ALL: [&Scalar; 13] = [
+    getter!("json_exists", DataType::Boolean, |j, at| {
+        let is_there = is_not_null(&get(udfs::json_get_json_udf(), j, at)?)?;
+        Ok(nullif(&is_there, &is_null(j)?)?)
+    }),
     getter!("json_extract", DataType::Utf8, |j, at| get(udfs::json_get_json_udf(), j, at)),
     getter!("json_extract_string", DataType::Utf8, |j, at| get(udfs::json_as_text_udf(), j, at)),
     getter!("json_get_str", DataType::Utf8, |j, at| get(udfs::json_get_str_udf(), j, at)),
@@ -63,7 +67,7 @@ pub(super) static ALL: [&Scalar; 12] = [
         check_all(call, &all).map(|()| Arc::new(all) as ArrayRef)
     }),
     checker!("try_json", DataType::Utf8View, |_, all| -> Result<ArrayRef> {
-        Ok(nullif(&all, &datafusion::arrow::compute::not(&validity(&all))?)?)
+        Ok(nullif(&all, &not(&validity(&all))?)?)
     }),
 ];
 

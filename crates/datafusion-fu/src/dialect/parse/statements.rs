@@ -88,7 +88,7 @@ fn table<'a>(tokens: &mut &'a [TokenWithSpan]) -> Option<&'a [TokenWithSpan]> {
 }
 
 pub(super) fn in_plain_sql(tokens: Tokens) -> Result<Tokens> {
-    let marks = ["SUMMARIZE", "PIVOT", "UNPIVOT", "MATERIALIZED", "LATERAL"];
+    let marks = ["SUMMARIZE", "PIVOT", "UNPIVOT", "MATERIALIZED", "LATERAL", "SET"];
     if !tokens.iter().any(|token| marks.iter().any(|word| is_word(token, word))) {
         return Ok(tokens);
     }
@@ -126,6 +126,10 @@ fn replacement(
     if starts_with(tokens, &["MATERIALIZED", "VIEW"]) && follows(&["CREATE", "REPLACE", "DROP"]) {
         *tokens = &tokens[2..];
         return Ok(Some(spliced("TABLE", &[])));
+    }
+    if starts_with(tokens, &["SET", "TIME", "ZONE"]) && before.is_none() {
+        *tokens = &tokens[3..];
+        return Ok(Some(spliced("SET TimeZone =", &[])));
     }
     let may_start_query = follows(&["AS", "EXPLAIN", "ANALYZE", "VERBOSE", "DESCRIBE"])
         || before.is_none_or(|own| matches!(own.token, Token::LParen | Token::RParen));
