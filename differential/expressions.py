@@ -67,7 +67,8 @@ TESTS = [
     "(<X> <op> <X>)", "(<X> <op> <X>)", "(<X> = <X>)", "(<X> IS NULL)", "(<X> IS NOT NULL)",
     "(<X> IS DISTINCT FROM <X>)", "(<X> IS NOT DISTINCT FROM <X> AND <BOOLEAN>)", "(<X> BETWEEN <X> AND <X>)",
     "(<X> IN (<L>, <L>))", "(<X> NOT IN (<L>, <L>, <L>, <L>))", "(<X> IN (<X>, <L>))",
-    "((<INT> + 1, <X>) <op> (<INT>, <X>))",
+    # With no NULL in them, since DuckDB compares tuples as structs, in which NULL equals NULL.
+    "((coalesce(<INT>, 0) + 1, <X> IS NULL) <op> (coalesce(<INT>, 2), <X> IS NULL))",
 ]  # fmt: skip
 
 

@@ -55,7 +55,7 @@ fn a_lone_null_is_not_a_blank_line() {
 fn json_is_left_open_if_the_query_fails_midway() {
     let sql = "SET datafusion.execution.batch_size = 2; SET datafusion.execution.target_partitions = 1; \
         SELECT 6 / (3 - value) AS a FROM generate_series(1, 4)";
-    assert_eq!(print("json", sql).fails("Divide by zero").out, "[{\"a\":3},\n{\"a\":6}\n");
+    assert_eq!(print("json", sql).fails("division by zero").out, "[{\"a\":3},\n{\"a\":6}\n");
 }
 
 #[test]

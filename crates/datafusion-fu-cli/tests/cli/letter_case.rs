@@ -47,6 +47,6 @@ fn an_unquoted_name_finds_a_column_in_any_case() {
     ] {
         folder.sql(sql).prints(rows);
     }
-    folder.sql("SELECT \"id\" FROM 'a.csv'").fails("No field named id");
+    folder.sql("SELECT \"id\" FROM 'a.csv'").fails("there is no column id; did you mean \"ID\"?");
     folder.sql("SELECT ab FROM 'd.csv'").fails("No field named ab");
 }

@@ -1,6 +1,7 @@
 //! Runs the real binary.
 
 mod csv;
+mod dialect;
 mod diff;
 mod diff_reports;
 mod diff_types;

@@ -10,10 +10,10 @@ fn a_path_a_name_and_a_query_give_one_report() {
     folder.file("pets.csv", PETS);
     let report = ": 4 rows, 3 columns
 
-  column  type    NULLs  distinct  unique
-  id      BIGINT      0         4  yes
-  kind    TEXT        1         2  no
-  legs    BIGINT      0         2  no
+  column  type     NULLs  distinct  unique
+  id      BIGINT       0         4  yes
+  kind    VARCHAR      1         2  no
+  legs    BIGINT       0         2  no
 
 id: BIGINT
   min        1
@@ -22,7 +22,7 @@ id: BIGINT
   quartiles  1, 2, 3
   histogram  ████
 
-kind: TEXT
+kind: VARCHAR
   min     cat
   max     hen
   common  cat  2  ████████████████████
@@ -76,6 +76,6 @@ fn names_and_values_stay_text() {
     assert!(report("table").contains("common  <b>|\\u{1b}  3"));
     assert!(report("markdown").contains(r"<code>\<b\>\|\\u{1b}</code>"));
     let page = report("html");
-    assert!(page.contains("<h2>&lt;i&gt;: TEXT</h2>") && !page.contains("<b>"), "{page}");
+    assert!(page.contains("<h2>&lt;i&gt;: VARCHAR</h2>") && !page.contains("<b>"), "{page}");
     assert_eq!(page.matches("height: 48px").count(), 3);
 }

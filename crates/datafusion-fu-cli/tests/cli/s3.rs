@@ -264,7 +264,7 @@ fn a_write_to_a_bucket_is_all_or_nothing() {
         folder.sql(&format!("{}; {}; {count}", copy("1"), copy("2"))).prints("n,v\n40000,80000\n");
         folder
             .run(&["--memory-limit", "16m", "-c", &copy("1 / (value - 39000)")])
-            .fails("Divide by zero");
+            .fails("division by zero");
         folder.sql(&count).prints("n,v\n40000,80000\n");
     }
     let signed = [

@@ -40,7 +40,7 @@ fn a_script_stops_at_its_first_error() {
     let folder = Folder::new();
     folder.file("s.sql", "SELECT 1 AS a;\n\n-- next\nSELECT\n1 +* 2;\nSELECT 3;");
     let run = folder.run(&["--format", "csv", "-f", "s.sql"]);
-    assert_eq!(run.fails("s.sql, line 4: syntax").fails("Line: 5").out, "a\n1\n");
+    assert_eq!(run.fails("s.sql, line 4: syntax").fails("LINE 5: ").out, "a\n1\n");
     folder.sql("SELECT 'open").fails("Unterminated string");
     folder.run(&["-f", "gone.sql"]).fails("gone.sql: ");
     folder.file("s.sql", b"SELECT '\xe9'").run(&["-f", "s.sql"]).fails("not UTF-8");

@@ -20,13 +20,13 @@ fn a_failed_write_changes_nothing() {
         "'d/' PARTITIONED BY (p) OPTIONS (mode 'overwrite')",
     ] {
         let (path, before) = (target.split(' ').next().unwrap(), folder.files());
-        folder.sql(&format!("COPY ({FAILING}) TO {target}")).fails("Divide by zero");
+        folder.sql(&format!("COPY ({FAILING}) TO {target}")).fails("division by zero");
         assert_eq!(folder.files(), before);
         folder.sql(&format!("COPY (SELECT 7 AS v, 1 AS p) TO {target}")).prints("");
         let before = folder.files();
         folder
             .sql(&format!("COPY (SELECT p, 1 / (v - 7) AS v FROM {path}) TO {target}"))
-            .fails("Divide by zero");
+            .fails("division by zero");
         assert_eq!(folder.files(), before);
         let again =
             format!("COPY (SELECT p, v + 1 AS v FROM {path}) TO {target}; SELECT v FROM {path}");
@@ -309,7 +309,7 @@ fn insert_appends_to_folders_and_overwrites_them_whole() {
     run("INSERT INTO t VALUES (1, 'a@b'), (2, NULL)", "t").prints("id,k\n1,a@b\n2,\n");
     run("INSERT INTO 'd/' VALUES (3, 'c')", "t WHERE k IN ('a@b', 'c')")
         .prints("id,k\n1,a@b\n3,c\n");
-    run(&format!("INSERT OVERWRITE t SELECT v, p FROM ({FAILING})"), "t").fails("Divide by zero");
+    run(&format!("INSERT OVERWRITE t SELECT v, p FROM ({FAILING})"), "t").fails("division by zero");
     run("INSERT OVERWRITE t SELECT id + 10, 'x' FROM t", "'d/'").prints("id,k\n11,x\n12,x\n13,x\n");
     run("INSERT OVERWRITE 'd/' VALUES (4, 'y')", "t").prints("id,k\n4,y\n");
     run("INSERT INTO 'd/*/*.parquet' VALUES (4, 'y')", "t").fails("a glob cannot be written");

@@ -4,6 +4,7 @@
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::utils::{conjunction, split_conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
+use datafusion::optimizer::simplify_expressions::simplify_predicates;
 
 use super::guard::{self, Guard, LogicalGuard};
 use super::walk::{add_column, has_node, is_call, over_wider_input, pinned};
@@ -27,19 +28,20 @@ pub(super) fn kept_above(node: LogicalPlan) -> Rewritten {
     })
 }
 
-/// A condition can also become such as the plan is optimized.
+/// A condition can also become such as the plan is optimized, as `n = 1 AND n = 2` does in this rule.
 pub(super) const GUARD: LogicalGuard = Guard("push_down_filter", |plan, rule, config| {
     guard::run(plan, rule, config, is_above_a_total)
 });
 
 fn is_above_a_total(mut node: &LogicalPlan) -> bool {
-    let mut is_constant = false;
+    let mut terms = Vec::new();
     while let LogicalPlan::Filter(filter) = node {
-        is_constant |=
-            split_conjunction(&filter.predicate).iter().any(|term| !term.any_column_refs());
+        terms.extend(split_conjunction(&filter.predicate));
         node = &filter.input;
     }
-    is_constant && has_total(node)
+    let has_constant = |terms: Vec<Expr>| terms.iter().any(|term| !term.any_column_refs());
+    has_total(node)
+        && simplify_predicates(terms.into_iter().cloned().collect()).is_ok_and(has_constant)
 }
 
 fn has_total(node: &LogicalPlan) -> bool {

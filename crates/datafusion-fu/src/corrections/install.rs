@@ -113,6 +113,7 @@ pub fn with_corrections(mut builder: SessionStateBuilder) -> SessionStateBuilder
     let physical = &mut builder.physical_optimizers().get_or_insert_default().rules;
     [cast_statistics::GUARD, false_orders::GUARD, same_names::GUARD, join_filters::GUARD]
         .iter()
+        .chain([&lambdas::GUARD])
         .for_each(|guard| guard.put_on(physical));
     // The first keeps only the groups under a LIMIT, even for a window over them (apache/datafusion#25066).
     // The second reads too few rows ahead for one window over another.

@@ -41,6 +41,7 @@ mod install;
 mod join_filters;
 mod join_keys;
 mod joined_keys;
+mod lambdas;
 mod leaf_pushdown;
 mod list_length;
 mod lossy_casts;

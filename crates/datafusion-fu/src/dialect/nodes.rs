@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 
 use datafusion::common::Result;
+use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
     FunctionArguments, Ident, Query, Select, SetExpr, TableFactor, Value, VisitMut,
@@ -103,4 +104,10 @@ pub(super) fn first_select(body: &SetExpr) -> Option<&Select> {
         SetExpr::SetOperation { left, .. } => first_select(left),
         _ => None,
     }
+}
+
+/// Whether `expr` calls an aggregate or a window function.
+pub(super) fn is_over_rows(expr: &Expr, state: &SessionState) -> bool {
+    let is_aggregate = |name: String| state.aggregate_functions().contains_key(&name);
+    matches!(expr, Expr::Function(own) if own.over.is_some() || name_of(own).is_some_and(is_aggregate))
 }

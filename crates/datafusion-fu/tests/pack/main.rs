@@ -19,6 +19,7 @@ mod parquet_scan;
 mod profile;
 mod quantile;
 mod range_join;
+mod ranked;
 mod reference;
 mod sample;
 mod sketches;

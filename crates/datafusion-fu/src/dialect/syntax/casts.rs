@@ -11,7 +11,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use crate::corrections::walk::taken;
-use crate::dialect::nodes::{call, name_of, text};
+use crate::dialect::nodes::{call, is_over_rows, text};
 
 fn each(node: &impl Visit, mut see: impl FnMut(&Expr)) {
     let _: ControlFlow<()> = visit_expressions(node, |part| {
@@ -31,25 +31,30 @@ fn change(node: &mut impl VisitMut, mut change: impl FnMut(&mut Expr)) {
 fn spelling(expr: &Expr, shows_casts: bool) -> String {
     let mut expr = expr.clone();
     change(&mut expr, |part| match part {
-        Expr::Cast { .. } if shows_casts => {}
-        Expr::Cast { expr: inner, .. } | Expr::Nested(inner) => *part = taken(inner),
+        Expr::Cast { .. } | Expr::AtTimeZone { .. } if shows_casts => {}
+        Expr::Cast { expr: inner, .. }
+        | Expr::AtTimeZone { timestamp: inner, .. }
+        | Expr::Nested(inner) => *part = taken(inner),
         Expr::CompoundIdentifier(names) => *part = Expr::Identifier(names[names.len() - 1].clone()),
         _ => {}
     });
     expr.to_string().to_lowercase()
 }
 
+/// What `expr` casts to, if it is a cast.
+fn target(expr: &Expr) -> Option<String> {
+    match expr {
+        Expr::Cast { data_type, kind, .. } => Some(format!("{kind:?} {data_type}")),
+        Expr::AtTimeZone { time_zone, .. } => Some(time_zone.to_string()),
+        _ => None,
+    }
+}
+
 pub(super) fn tell_apart(query: &mut Query, state: &SessionState) {
     let SetExpr::Select(select) = query.body.as_mut() else { return };
     // The expressions that become columns of an aggregation or a window.
     let mut columns = Vec::new();
-    let mut note = |part: &Expr| {
-        let Expr::Function(call) = part else { return };
-        let is_aggregate = |name: String| state.aggregate_functions().contains_key(&name);
-        if call.over.is_some() || name_of(call).is_some_and(is_aggregate) {
-            columns.push(part.clone());
-        }
-    };
+    let mut note = |part: &Expr| columns.extend(is_over_rows(part, state).then(|| part.clone()));
     each(&select.projection, &mut note);
     each(&select.having, &mut note);
     each(&select.qualify, &mut note);
@@ -70,19 +75,16 @@ pub(super) fn tell_apart(query: &mut Query, state: &SessionState) {
     }
     let mut casts = HashSet::new();
     for column in by_name.values().filter(|alike| alike.len() > 1).flat_map(HashMap::values) {
-        each(*column, |part| {
-            casts.extend(matches!(part, Expr::Cast { .. }).then(|| spelling(part, true)))
-        });
+        each(*column, |part| casts.extend(target(part).map(|_| spelling(part, true))));
     }
     if casts.is_empty() {
         return;
     }
     let mut mark = |part: &mut Expr| {
-        if let Expr::Cast { data_type, kind, .. } = &*part
+        if let Some(name) = target(part)
             && casts.contains(&spelling(part, true))
         {
-            let name = text(format!("{kind:?} {data_type}"));
-            *part = call("fu_cast", [taken(part), name]);
+            *part = call("fu_cast", [taken(part), text(name)]);
         }
     };
     change(&mut select.projection, &mut mark);

@@ -57,7 +57,7 @@ impl VisitorMut for Rewriter<'_> {
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<DataFusionError> {
         flow(functions::operators_as_calls(expr))?;
         flow(aliases::expand(expr, self.0))?;
-        flow(rows::in_subquery(expr))
+        flow(rows::in_subquery(expr, self.0))
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<DataFusionError> {

@@ -2,16 +2,17 @@
 
 use std::ops::ControlFlow;
 
-use datafusion::common::{DataFusionError, Result};
+use datafusion::common::{DataFusionError, Result, plan_err};
+use datafusion::execution::SessionState;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::BinaryOperator::{And, Eq, NotEq, Or};
 use datafusion::sql::sqlparser::ast::{
     Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Query, Select, SelectItem,
-    TableAlias, TableAliasColumnDef, TableFactor, UnaryOperator, VisitorMut,
+    TableAlias, TableAliasColumnDef, TableFactor, UnaryOperator, VisitorMut, visit_expressions,
 };
 
 use crate::corrections::walk::{fresh_name, template, visit};
-use crate::dialect::nodes::{binary, fill, first_select, nested, select_from};
+use crate::dialect::nodes::{binary, fill, first_select, is_over_rows, nested, select_from};
 
 /// The row, the subquery, and whether it is `NOT IN`.
 fn parts(expr: &Expr) -> Option<(&[Expr], &Query, bool)> {
@@ -79,8 +80,18 @@ impl<'a> Comparison<'a> {
     }
 }
 
-pub(super) fn in_subquery(expr: &mut Expr) -> Result<()> {
+pub(super) fn in_subquery(expr: &mut Expr, state: &SessionState) -> Result<()> {
     let Some((row, rows, is_negated)) = parts(expr) else { return Ok(()) };
+    // The row moves into the subquery, where they would be computed over its rows.
+    let over_rows = visit_expressions(&row.to_vec(), |part| match is_over_rows(part, state) {
+        true => ControlFlow::Break(()),
+        false => ControlFlow::Continue(()),
+    });
+    if over_rows.is_break() {
+        return plan_err!(
+            "(a, b) IN (SELECT ...) takes no aggregate or window function on its left; compute it in a subquery in FROM"
+        );
+    }
     let both = Comparison::new(row, rows);
     let tests =
         [both.are_equal(), both.is_unknown(both.theirs()), both.is_unknown(row.iter().cloned())];
