@@ -95,7 +95,11 @@ class Generator:
             other, columns = self.table(depth - joined)
             how = rng.choice(["JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN"])
             names = [Column(name.split(".")[1], kind) for name, kind in scope if "[" not in name and "." in name]
-            shared = [column for column in names if any(own.sql.endswith("." + column.sql) for own in columns)]
+            shared = [
+                column
+                for column in names
+                if any(own.sql.endswith("." + column.sql) and own.kind == column.kind for own in columns)
+            ]
             if joined == 0 and shared and rng.random() < 0.4:
                 key = rng.choice(shared)
                 return f"{sql} {how} {other} USING ({key.sql})", [*scope, *columns, key, key]

@@ -30,18 +30,29 @@
 //! }
 //! ```
 //!
-//! Ballista has no authentication: whoever reaches its ports can read and write as its processes.
+//! Ballista's own servers have no authentication: whoever reaches their ports can read and write as
+//! their processes. Those of `dfu-cluster` need a [`Secret`], which [`connect_with_secret`] shows.
 
 #![warn(missing_docs)]
 
 mod client;
 mod executor;
 mod scheduler;
+mod secret;
 mod settings;
 mod workarounds;
 
-pub use client::connect;
+pub use client::{connect, connect_with_secret};
 pub use executor::prepare_executor;
 pub use scheduler::prepare_scheduler;
+pub use secret::Secret;
+
+/// For `dfu-cluster`, which serves the ports itself.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::client::refusal;
+    pub use crate::executor::Parts;
+    pub use crate::settings::{JOB_PREFIX, LEASE_HEADER, MESSAGE_BYTES};
+}
 
 type Plan = std::sync::Arc<dyn datafusion::physical_plan::ExecutionPlan>;

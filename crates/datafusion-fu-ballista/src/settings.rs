@@ -12,6 +12,8 @@ use datafusion_fu::SessionStateBuilderExt;
 
 /// Starts the name of each job from our client, which runs a lost job again.
 pub const JOB_PREFIX: &str = "fu:";
+/// Names the job whose client is still there.
+pub const LEASE_HEADER: &str = "fu-job";
 /// The scheduler's words for the two failures after which the client tries again.
 pub const WORK_LOST: &str = "an executor was lost with part of the query's work";
 pub const NO_EXECUTORS: &str = "the cluster has no executors";
@@ -22,6 +24,7 @@ pub const SHUFFLE_BYTES: &str = "shuffle_bytes";
 
 /// The most that a query may carry of tables that only the client can read.
 pub const INLINED_BYTES: usize = 128 << 20;
+/// The most that one call may carry.
 pub const MESSAGE_BYTES: u32 = 256 << 20;
 
 /// Settings travel as text, and a process drops those that it does not know.
@@ -31,8 +34,11 @@ pub fn with_ours(config: SessionConfig) -> SessionConfig {
     SessionStateBuilder::new().with_config(config).with_fu().config().take().unwrap_or_default()
 }
 
-pub fn producer(hosts: Option<ConfigProducer>) -> Option<ConfigProducer> {
-    let config = with_ours(hosts.map_or_else(default_config_producer, |produce| produce()));
+pub fn produced(hosts: Option<&ConfigProducer>) -> SessionConfig {
+    with_ours(hosts.map_or_else(default_config_producer, |produce| produce()))
+}
+
+pub fn producer(config: SessionConfig) -> Option<ConfigProducer> {
     Some(Arc::new(move || config.clone()))
 }
 

@@ -32,7 +32,7 @@ mod tables;
 pub use errors::function_hint;
 pub use execution::{collect, start};
 pub use failure::Failure;
-pub use memory::{SpillFolder, Stacks};
+pub use memory::{LockedFolder, Pool, SpillFolder, Stacks, default_limit};
 pub use options::{MAX_THREADS, Observer, Remote, SessionOptions, parse_size};
 pub use progress::Progress;
 pub use secrets::Secrets;

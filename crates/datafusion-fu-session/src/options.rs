@@ -61,14 +61,20 @@ impl Default for SessionOptions {
 }
 
 /// Runs a session's queries elsewhere.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Remote {
-    /// What `connect` is given.
-    pub address: String,
-    /// Makes a context send its queries to an address.
-    pub connect: fn(&SessionContext, &str) -> Result<()>,
+    /// Makes a context send its queries there.
+    pub connect: Arc<Connect>,
     /// How many partitions a query has there.
     pub partitions: usize,
+}
+
+type Connect = dyn Fn(&SessionContext) -> Result<()> + Send + Sync;
+
+impl Debug for Remote {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Remote").field("partitions", &self.partitions).finish_non_exhaustive()
+    }
 }
 
 /// What a session has to say besides results. The observer `()` ignores it all.

@@ -92,7 +92,7 @@ impl Session {
         (models(ctx.runtime_env()).into_iter().chain(datafusion_fu_files::functions()))
             .for_each(|own| ctx.register_udf(own.as_ref().clone()));
         if let Some(remote) = &options.remote {
-            (remote.connect)(&ctx, &remote.address)?;
+            (remote.connect)(&ctx)?;
         }
         FileSchema::register(&ctx, &options.tables)?;
         datafusion_fu_incremental::register(&ctx);

@@ -1,6 +1,7 @@
 //! A job's life as its client sees it. Ballista's own client neither cancels a job nor runs it
 //! again.
 
+use std::error::Error;
 use std::fmt;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
@@ -29,7 +30,7 @@ use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Channel, Uri};
 
 use super::results;
-use crate::settings::{self, JOB_PREFIX, NO_EXECUTORS, WORK_LOST};
+use crate::settings::{self, JOB_PREFIX, LEASE_HEADER, NO_EXECUTORS, WORK_LOST};
 
 const ATTEMPTS: usize = 3;
 const WAIT_FOR_EXECUTORS: Duration = Duration::from_secs(5);
@@ -37,6 +38,32 @@ const LONGEST_POLL: Duration = Duration::from_millis(100);
 const WAIT_FOR_CANCEL: Duration = Duration::from_secs(1);
 
 type Client = SchedulerGrpcClient<InterceptedService<Channel, BallistaGrpcMetadataInterceptor>>;
+
+/// Why a call to the scheduler at `address` failed.
+pub fn refusal(address: &str, has_secret: bool, error: &(dyn Error + 'static)) -> String {
+    let cause =
+        std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
+    let status = cause.downcast_ref::<tonic::Status>();
+    let cause = status.map_or_else(|| cause.to_string(), |status| status.message().to_owned());
+    // Neither tonic nor Ballista keeps the types of these errors.
+    let says = |words: &[&str]| words.iter().any(|own| cause.contains(own));
+    let problem = match () {
+        () if says(&["invalid peer certificate", "received fatal alert"]) => {
+            "has another secret; copy its file, which `dfu-cluster secret` names on that machine"
+                .to_owned()
+        }
+        () if has_secret && says(&["corrupt message"]) => {
+            "takes no secret; if that cluster is meant to be open, pass --open".to_owned()
+        }
+        () if has_secret || says(&["refused", "lookup", "timed out"]) => {
+            format!("does not answer ({cause}); check that it is running")
+        }
+        () => format!(
+            "does not answer ({cause}); check that it is running, and whether it needs its secret"
+        ),
+    };
+    format!("the scheduler at {address} {problem}")
+}
 
 #[derive(Debug, Clone)]
 pub struct Scheduler(Arc<str>);
@@ -62,23 +89,23 @@ impl Scheduler {
         }
     }
 
-    fn unreachable(&self, error: &(dyn std::error::Error + 'static)) -> DataFusionError {
-        let cause =
-            std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-        exec_datafusion_err!(
-            "the scheduler at {self} does not answer ({cause}); check that it is running"
-        )
+    fn unreachable(
+        &self,
+        config: &SessionConfig,
+        error: &(dyn Error + 'static),
+    ) -> DataFusionError {
+        DataFusionError::Execution(refusal(&self.0, config.ballista_use_tls(), error))
     }
 
     async fn client(&self, config: &SessionConfig) -> Result<Client> {
         let scheme = if config.ballista_use_tls() { "https" } else { "http" };
         let grpc = GrpcClientConfig::from(&config.ballista_config());
         let mut endpoint = create_grpc_client_endpoint(format!("{scheme}://{self}"), Some(&grpc))
-            .map_err(|e| self.unreachable(&e))?;
+            .map_err(|e| self.unreachable(config, &e))?;
         if let Some(hosts) = config.ballista_override_create_grpc_client_endpoint() {
             endpoint = hosts.configure_endpoint(endpoint)?;
         }
-        let channel = endpoint.connect().await.map_err(|e| self.unreachable(&e))?;
+        let channel = endpoint.connect().await.map_err(|e| self.unreachable(config, &e))?;
         let size = config.ballista_grpc_client_max_message_size();
         let client = SchedulerGrpcClient::with_interceptor(
             channel,
@@ -133,7 +160,7 @@ impl Scheduler {
         let (scheduler, (unanswered, answered)) = (self.clone(), mpsc::channel());
         let (send, job) = oneshot::channel();
         let _task = SpawnedTask::spawn(async move {
-            let id = scheduler.submit(&mut client, &query).await;
+            let id = scheduler.submit(&mut client, &query, &config).await;
             let job =
                 id.map(|id| Job { scheduler, client, config, id, output: None, is_cleaned: false });
             // A job that nobody takes is dropped, and so cancelled.
@@ -144,7 +171,12 @@ impl Scheduler {
         job.await.map_err(|_| exec_datafusion_err!("the query was stopped before it was sent"))?
     }
 
-    async fn submit(&self, client: &mut Client, query: &ExecuteQueryParams) -> Result<String> {
+    async fn submit(
+        &self,
+        client: &mut Client,
+        query: &ExecuteQueryParams,
+        config: &SessionConfig,
+    ) -> Result<String> {
         let started = Instant::now();
         loop {
             let mut request = tonic::Request::new(query.clone());
@@ -161,6 +193,9 @@ impl Scheduler {
                         return exec_err!("{NO_EXECUTORS}; start one for the scheduler at {self}");
                     }
                     tokio::time::sleep(LONGEST_POLL).await;
+                }
+                Err(status) if status.source().is_some() => {
+                    return Err(self.unreachable(config, &status));
                 }
                 Err(status) => {
                     return exec_err!(
@@ -197,9 +232,14 @@ impl Job {
     async fn wait(&mut self) -> Result<Result<Vec<PartitionLocation>, String>> {
         let started = Instant::now();
         loop {
-            let answer =
-                self.client.get_job_status(GetJobStatusParams { job_id: self.id.clone() }).await;
-            let answer = answer.map_err(|status| self.scheduler.unreachable(&status))?.into_inner();
+            let mut request = tonic::Request::new(GetJobStatusParams { job_id: self.id.clone() });
+            if let Ok(id) = self.id.parse() {
+                request.metadata_mut().insert(LEASE_HEADER, id);
+            }
+            let answer = self.client.get_job_status(request).await;
+            let answer = answer
+                .map_err(|status| self.scheduler.unreachable(&self.config, &status))?
+                .into_inner();
             match answer.status.and_then(|job| job.status) {
                 Some(job_status::Status::Successful(job)) => return Ok(Ok(job.partition_location)),
                 Some(job_status::Status::Failed(job)) => return Ok(Err(job.error)),

@@ -27,9 +27,10 @@ use datafusion::prelude::SessionContext;
 use datafusion_fu::distributed::{InProcess, OPERATOR_RULES};
 use exec::ClusterExec;
 use job::Scheduler;
+pub use job::refusal;
 
 use crate::workarounds::joins;
-use crate::{Plan, settings};
+use crate::{Plan, Secret, settings};
 
 /// Registers the pack with `ctx`, and sends its queries to the scheduler at `address`, which is
 /// `HOST:PORT`. The session's tables, functions and rules stay. Nothing is contacted until a
@@ -72,6 +73,15 @@ pub fn connect(ctx: &SessionContext, address: &str) -> Result<()> {
                 .with_physical_optimizer_rules(physical)
                 .with_query_planner(Arc::new(planner))
         });
+    Ok(())
+}
+
+/// As [`connect`], for a cluster of `dfu-cluster`, whose ports need its secret.
+pub fn connect_with_secret(ctx: &SessionContext, address: &str, secret: &Secret) -> Result<()> {
+    connect(ctx, address)?;
+    let state = ctx.state_ref();
+    let mut state = state.write();
+    *state.config_mut() = secret.added_to(state.config().clone());
     Ok(())
 }
 

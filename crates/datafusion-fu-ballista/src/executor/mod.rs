@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use ballista_core::JobId;
 use ballista_core::registry::BallistaFunctionRegistry;
+use ballista_core::serde::BallistaPhysicalExtensionCodec;
 use ballista_executor::execution_engine::{
     DefaultExecutionEngine, ExecutionEngine, QueryStageExecutor,
 };
@@ -20,6 +21,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
 use datafusion::prelude::SessionConfig;
 use datafusion_fu::SessionStateBuilderExt;
+use datafusion_proto::physical_plan::PhysicalExtensionCodec;
 use task::Task;
 use written::Written;
 
@@ -32,7 +34,49 @@ use crate::workarounds::windows;
 /// Gives an executor the pack's functions and settings. Call it after setting your own overrides:
 /// they stay, and a function of yours wins over ours of the same name.
 pub fn prepare_executor(config: &mut ExecutorProcessConfig) {
-    let hosts = config.override_function_registry.take().unwrap_or_default();
+    let Parts { functions, config: session, engine, codec } = Parts::new(config);
+    config.override_function_registry = Some(functions);
+    config.override_config_producer = settings::producer(session);
+    config.override_execution_engine = Some(engine);
+    config.override_physical_codec = Some(codec);
+    for limit in
+        [&mut config.grpc_max_decoding_message_size, &mut config.grpc_max_encoding_message_size]
+    {
+        *limit = MESSAGE_BYTES.max(*limit);
+    }
+}
+
+/// What runs tasks: the host's own, with ours added.
+#[expect(missing_debug_implementations, reason = "an engine has none")]
+pub struct Parts {
+    /// Those that plans may name.
+    pub functions: Arc<BallistaFunctionRegistry>,
+    /// Before a query's own settings.
+    pub config: SessionConfig,
+    /// Runs a stage.
+    pub engine: Arc<dyn ExecutionEngine>,
+    /// Reads a plan.
+    pub codec: Arc<dyn PhysicalExtensionCodec>,
+}
+
+impl Parts {
+    /// From the overrides in `hosts`.
+    pub fn new(hosts: &ExecutorProcessConfig) -> Self {
+        let engine = hosts.override_execution_engine.clone().unwrap_or_else(|| {
+            let connections = Connections::kept_for(Duration::from_secs(hosts.client_ttl));
+            Arc::new(DefaultExecutionEngine::with_client_pool(Arc::new(connections)))
+        });
+        let usual = || Arc::new(BallistaPhysicalExtensionCodec::default()) as _;
+        Self {
+            functions: functions(&hosts.override_function_registry.clone().unwrap_or_default()),
+            config: settings::produced(hosts.override_config_producer.as_ref()),
+            engine: Arc::new(WithOurOperators(engine)),
+            codec: hosts.override_physical_codec.clone().unwrap_or_else(usual),
+        }
+    }
+}
+
+fn functions(hosts: &BallistaFunctionRegistry) -> Arc<BallistaFunctionRegistry> {
     let mut functions = BallistaFunctionRegistry::from(
         &SessionStateBuilder::new_with_default_features().with_fu().build(),
     );
@@ -48,19 +92,7 @@ pub fn prepare_executor(config: &mut ExecutorProcessConfig) {
     let variants: Vec<_> =
         functions.window_functions.values().flat_map(windows::variants_of).collect();
     functions.window_functions.extend(variants.into_iter().map(|f| (f.name().to_owned(), f)));
-    config.override_function_registry = Some(Arc::new(functions));
-
-    config.override_config_producer = settings::producer(config.override_config_producer.take());
-    for limit in
-        [&mut config.grpc_max_decoding_message_size, &mut config.grpc_max_encoding_message_size]
-    {
-        *limit = MESSAGE_BYTES.max(*limit);
-    }
-    let engine = config.override_execution_engine.take().unwrap_or_else(|| {
-        let connections = Connections::kept_for(Duration::from_secs(config.client_ttl));
-        Arc::new(DefaultExecutionEngine::with_client_pool(Arc::new(connections)))
-    });
-    config.override_execution_engine = Some(Arc::new(WithOurOperators(engine)));
+    Arc::new(functions)
 }
 
 /// Our operators do not travel, so each task swaps in its own scans and range joins.

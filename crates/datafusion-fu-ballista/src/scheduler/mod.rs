@@ -51,7 +51,8 @@ pub async fn prepare_scheduler(config: &mut SchedulerConfig) -> Result<BallistaC
         }
         Ok(state)
     }));
-    config.override_config_producer = settings::producer(config.override_config_producer.take());
+    config.override_config_producer =
+        settings::producer(settings::produced(config.override_config_producer.as_ref()));
     for limit in [
         &mut config.grpc_server_max_decoding_message_size,
         &mut config.grpc_server_max_encoding_message_size,

@@ -38,23 +38,23 @@ impl fmt::Debug for Connections {
     }
 }
 
+/// Without them, a read from a frozen process would wait for ever.
+pub fn with_pings(bare: Endpoint) -> Endpoint {
+    bare.connect_timeout(SILENCE)
+        .http2_keep_alive_interval(PING_EVERY)
+        .keep_alive_while_idle(true)
+        .keep_alive_timeout(SILENCE)
+}
+
 pub async fn open(
     host: &str,
     port: u16,
     config: &GrpcClientConfig,
     endpoint: Option<Arc<BallistaConfigGrpcEndpoint>>,
 ) -> Result<BallistaClient> {
-    // Without pings, a read from a frozen executor would wait for ever.
-    let pinging = move |bare: Endpoint| {
-        let pinging = bare
-            .connect_timeout(SILENCE)
-            .http2_keep_alive_interval(PING_EVERY)
-            .keep_alive_while_idle(true)
-            .keep_alive_timeout(SILENCE);
-        match &endpoint {
-            Some(hosts) => hosts.configure_endpoint(pinging),
-            None => Ok(pinging),
-        }
+    let pinging = move |bare: Endpoint| match &endpoint {
+        Some(hosts) => hosts.configure_endpoint(with_pings(bare)),
+        None => Ok(with_pings(bare)),
     };
     BallistaClient::try_new(
         host,

@@ -16,6 +16,11 @@ pub fn cause_of(failure: &str) -> DataFusionError {
             "an executor cannot read the plan, and its log says why; it needs the client's functions and version"
         );
     }
+    if failure == "Cancelled" {
+        return exec_datafusion_err!(
+            "the scheduler cancelled the query, as it does if a client is silent for --client-timeout; run it again"
+        );
+    }
     let marked = failure.split_once(START).and_then(|(_, rest)| rest.split_once(END));
     let message = marked
         .map_or(failure.trim().into(), |(text, _)| percent_decode_str(text).decode_utf8_lossy());

@@ -1,11 +1,16 @@
 //! Executors and schedulers that die, freeze or are missing.
 
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use futures::{StreamExt, TryStreamExt};
 use nix::sys::signal::Signal;
 
 use crate::plans::{ENRICH, sessions};
 use crate::support::{
-    Cluster, GIVE_UP, Process, assert_fails, command, partitions, rows, wait_until,
+    Cluster, GIVE_UP, Process, assert_fails, command, outcome, partitions, rows, wait_until,
 };
 
 const ENDLESS: &str = "SELECT max(value % 7) FROM range(1000000000000000)";
@@ -127,7 +132,6 @@ fn a_cancelled_query_leaves_its_executor_idle() {
     for started in 1..=3 {
         let mut client = Process::start(&mut cluster.client(&["-c", ENDLESS]));
         wait_until(|| executor.tasks().len() == started);
-        // Ballista logs a task a moment before it can abort it.
         let before = ticks();
         wait_until(|| ticks() > before + 20);
         client.signal(Signal::SIGINT);
@@ -146,4 +150,77 @@ fn a_tasks_error_reads_as_it_does_locally() {
         error.contains(r#"a "big" {one} \ 100%"#) && !error.contains("DataFusionError"),
         "{error}"
     );
+}
+
+#[test]
+fn the_query_of_a_killed_client_is_cancelled() {
+    let cluster = Cluster::with(1, &["--client-timeout=2"], Vec::new());
+    // They take both threads.
+    let mut clients = [1, 2].map(|_| Process::start(&mut cluster.client(&["-c", ENDLESS])));
+    wait_until(|| cluster.executors[0].tasks().len() == 2);
+    clients[0].signal(Signal::SIGKILL);
+    assert_eq!(cluster.sql("SELECT sum(value) AS n FROM range(5)").unwrap(), "n\n10\n");
+    assert_eq!(clients[1].0.try_wait().unwrap(), None, "one that is heard from goes on");
+}
+
+/// Passes connections on to `server`, but cuts the first that carries a task's report.
+fn losing_a_report(server: String, is_lost: Arc<AtomicBool>) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    std::thread::spawn(move || {
+        for near in listener.incoming().flatten() {
+            let Ok(far) = TcpStream::connect(&server) else { return };
+            for (from, to) in [(&near, &far), (&far, &near)] {
+                let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+                let is_lost = Arc::clone(&is_lost);
+                std::thread::spawn(move || {
+                    let mut buffer = vec![0; 1 << 16];
+                    while let Ok(length @ 1..) = from.read(&mut buffer) {
+                        let bytes = &buffer[..length];
+                        let is_report = String::from_utf8_lossy(bytes).contains("shuffle_rows");
+                        if (is_report && !is_lost.swap(true, Ordering::Relaxed))
+                            || to.write_all(bytes).is_err()
+                        {
+                            break;
+                        }
+                    }
+                    to.shutdown(Shutdown::Both).ok();
+                });
+            }
+        }
+    });
+    address
+}
+
+#[test]
+fn a_query_outlives_a_lost_report() {
+    let mut cluster = Cluster::with(0, &["--open"], Vec::new());
+    let is_lost = Arc::new(AtomicBool::new(false));
+    let proxy = losing_a_report(cluster.address.clone(), Arc::clone(&is_lost));
+    cluster.add_executor_with(&["--open", "--scheduler", &proxy]);
+    let mut client = cluster.client(&["--open", "-c", "SELECT sum(value) AS n FROM range(5)"]);
+    assert_eq!(outcome(&mut client).unwrap(), "n\n10\n");
+    assert!(is_lost.load(Ordering::Relaxed));
+}
+
+#[test]
+fn a_new_executor_deletes_the_files_of_a_dead_one_only() {
+    let mut cluster = Cluster::new(1);
+    let parent = cluster.executors[0].folder.path().to_owned();
+    let folders = || {
+        let paths = parent.read_dir().unwrap().map(|entry| entry.unwrap().path());
+        paths.filter(|path| path.is_dir()).collect::<Vec<_>>()
+    };
+    let start = || {
+        let mut executor = command(&["executor", "--scheduler", &cluster.address, "--work-dir"]);
+        let mut executor = Process::start(executor.arg(&parent));
+        executor.address();
+        executor
+    };
+    let (first, _second) = (folders().remove(0), start());
+    assert_eq!(folders().len(), 2);
+    cluster.executors[0].process.signal(Signal::SIGKILL);
+    cluster.executors[0].process.status();
+    let _third = start();
+    assert_eq!((folders().len(), first.exists()), (2, false));
 }

@@ -2,6 +2,7 @@
 
 #![cfg(unix)]
 
+mod access;
 mod command;
 mod failures;
 mod plans;

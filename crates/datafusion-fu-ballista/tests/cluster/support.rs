@@ -7,12 +7,20 @@ use std::time::{Duration, Instant};
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::error::Result;
 use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion_fu_ballista::{Secret, connect_with_secret};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
 /// Turns a hang into a failure.
 pub const GIVE_UP: Duration = Duration::from_secs(180);
+
+/// In place of the user's `~/.config`.
+const SETTINGS: &str = env!("CARGO_TARGET_TMPDIR");
+
+pub fn secret_path() -> PathBuf {
+    Path::new(SETTINGS).join("dfu/cluster-secret.pem")
+}
 
 pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
@@ -24,6 +32,7 @@ pub fn command(arguments: &[&str]) -> Command {
     for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("AWS_")) {
         command.env_remove(name);
     }
+    command.env("XDG_CONFIG_HOME", SETTINGS);
     command.args(arguments).env("RUST_LOG", "off").stdin(Stdio::null()).stdout(Stdio::piped());
     command
 }
@@ -72,6 +81,7 @@ impl Drop for Process {
 pub struct Executor {
     pub process: Process,
     pub folder: TempDir,
+    pub address: String,
 }
 
 impl Executor {
@@ -79,10 +89,10 @@ impl Executor {
         std::fs::read_to_string(self.folder.path().join("log")).unwrap()
     }
 
-    /// The job and stage of each task that it has begun. Its log says `JOB/STAGE.ATTEMPT/...`.
+    /// The job and stage of each task that it has begun. Its log says `JOB/STAGE.TASK`.
     pub fn tasks(&self) -> Vec<(String, String)> {
         let task = |line: &str| {
-            let (job, rest) = line.split_once("Execute task  : [TID ")?.1.split_once('/')?;
+            let (job, rest) = line.split_once("starting task ")?.1.split_once('/')?;
             Some((job.to_owned(), rest.split_once('.')?.0.to_owned()))
         };
         self.log().lines().filter_map(task).collect()
@@ -118,20 +128,25 @@ impl Cluster {
     }
 
     pub fn add_executor(&mut self) {
+        self.add_executor_with(&["--scheduler", &self.address.clone()]);
+    }
+
+    pub fn add_executor_with(&mut self, flags: &[&str]) {
         let folder = TempDir::new().unwrap();
-        let mut command = command(&["executor", "--threads=2", "--scheduler", &self.address]);
+        let mut command = command(&["executor", "--threads=2"]);
+        command.args(flags);
         command.arg("--work-dir").arg(folder.path()).envs(self.variables.clone());
         command
-            .env("RUST_LOG", "ballista_executor=info")
+            .env("RUST_LOG", "dfu_cluster=info")
             .stderr(std::fs::File::create(folder.path().join("log")).unwrap());
         let mut process = Process::start(&mut command);
-        process.address();
-        self.executors.push(Executor { process, folder });
+        let address = process.address();
+        self.executors.push(Executor { process, folder, address });
     }
 
     pub fn context(&self, config: SessionConfig) -> SessionContext {
         let ctx = SessionContext::new_with_config(config.with_information_schema(true));
-        datafusion_fu_ballista::connect(&ctx, &self.address).unwrap();
+        connect_with_secret(&ctx, &self.address, &Secret::read(secret_path()).unwrap()).unwrap();
         ctx
     }
 

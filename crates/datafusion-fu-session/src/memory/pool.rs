@@ -12,6 +12,7 @@ use datafusion::execution::memory_pool::{
 };
 use parking_lot::Mutex;
 
+/// The memory pool of a session or an executor.
 #[derive(Debug)]
 pub struct Pool {
     limit: usize,
@@ -35,6 +36,7 @@ impl Usage {
 }
 
 impl Pool {
+    /// A pool of `limit` bytes.
     pub fn new(limit: usize) -> Self {
         Self { limit, usage: Mutex::default() }
     }

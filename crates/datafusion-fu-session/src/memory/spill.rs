@@ -2,7 +2,7 @@
 //! so a query may have more of them than it may open.
 
 use std::collections::hash_map::{Entry, HashMap};
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,22 +13,22 @@ use datafusion::execution::spill_file::{SpillFile, SpillWriter, TempFileFactory}
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use parking_lot::Mutex;
-use tempfile::{NamedTempFile, TempDir, TempPath};
+use tempfile::{NamedTempFile, TempPath};
+
+use super::LockedFolder;
 
 const PREFIX: &str = "dfu-spill-";
-/// Locked for as long as the folder's process lives.
-const LOCK: &str = "lock";
 const READ_BYTES: u64 = 128 << 10;
 
 /// It is made in the temporary folder at the first spill. A forked process makes its own.
 #[derive(Debug, Default)]
-pub struct SpillFolder(Mutex<HashMap<u32, (TempDir, File)>>);
+pub struct SpillFolder(Mutex<HashMap<u32, LockedFolder>>);
 
 impl Drop for SpillFolder {
     fn drop(&mut self) {
         self.remove();
         // The others are still in use by the processes that made them.
-        self.0.get_mut().values_mut().for_each(|(folder, _)| folder.disable_cleanup(true));
+        self.0.get_mut().values_mut().for_each(|own| own.folder.disable_cleanup(true));
     }
 }
 
@@ -40,35 +40,11 @@ impl SpillFolder {
 
     fn new_file(&self) -> io::Result<TempPath> {
         let mut folders = self.0.lock();
-        let (folder, _) = match folders.entry(std::process::id()) {
+        let folder = match folders.entry(std::process::id()) {
             Entry::Occupied(folder) => folder.into_mut(),
-            Entry::Vacant(place) => place.insert(create()?),
+            Entry::Vacant(place) => place.insert(LockedFolder::new(&std::env::temp_dir(), PREFIX)?),
         };
-        Ok(NamedTempFile::new_in(folder)?.into_temp_path())
-    }
-}
-
-fn create() -> io::Result<(TempDir, File)> {
-    remove_those_of_dead_processes();
-    let mut builder = tempfile::Builder::new();
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    let folder = builder.prefix(PREFIX).tempdir()?;
-    // It gets its name only once it is locked.
-    let lock = NamedTempFile::new_in(&folder)?;
-    lock.as_file().try_lock().ok();
-    let lock = lock.persist(folder.path().join(LOCK))?;
-    Ok((folder, lock))
-}
-
-fn remove_those_of_dead_processes() {
-    for entry in std::env::temp_dir().read_dir().into_iter().flatten().flatten() {
-        let is_ours = entry.file_name().to_string_lossy().starts_with(PREFIX)
-            && entry.file_type().is_ok_and(|kind| kind.is_dir());
-        let lock = entry.path().join(LOCK);
-        if is_ours && lock.is_file() && File::open(lock).is_ok_and(|lock| lock.try_lock().is_ok()) {
-            fs::remove_dir_all(entry.path()).ok();
-        }
+        Ok(NamedTempFile::new_in(folder.path())?.into_temp_path())
     }
 }
 

@@ -8,7 +8,7 @@ use tokio::process::{Child, Command};
 
 use crate::executor::Resources;
 use crate::network::LOOPBACK;
-use crate::{Outcome, scheduler};
+use crate::{Outcome, access, scheduler};
 
 /// For an executor to delete its files, after which it is killed.
 const GRACE: Duration = Duration::from_secs(10);
@@ -24,15 +24,15 @@ pub struct Flags {
     resources: Resources,
 }
 
-pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> Outcome {
+pub async fn run(flags: Flags, access: &access::Flags, stop: impl Future<Output = ()>) -> Outcome {
     let own =
         scheduler::Flags { bind: LOOPBACK.parse()?, external_host: None, common: flags.scheduler };
     let scheduler::Started { address, executors: registered, serving } =
-        scheduler::start(own).await?;
+        scheduler::start(own, access).await?;
     let Resources { threads, memory_limit, work_dir, .. } = flags.resources;
     let mut command = Command::new(std::env::current_exe()?);
     command.args(["executor", "--until-input-ends", "--scheduler", &address.to_string()]);
-    command.arg(format!("--sharers={}", flags.executors));
+    command.arg(format!("--sharers={}", flags.executors)).args(access.arguments());
     command.args(threads.map(|threads| format!("--threads={threads}")));
     command.args(memory_limit.map(|bytes| format!("--memory-limit={bytes}")));
     command.args(work_dir.iter().flat_map(|folder| ["--work-dir".as_ref(), folder.as_os_str()]));

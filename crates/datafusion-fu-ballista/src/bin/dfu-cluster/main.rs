@@ -1,14 +1,18 @@
 //! `dfu-cluster`: `dfu` on a Ballista cluster.
 
+mod access;
 mod executor;
+mod leases;
 mod local;
 mod network;
-mod restart;
 mod scheduler;
 
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use clap::{Arg, FromArgMatches, Subcommand};
+use clap::{Arg, Args, FromArgMatches, Subcommand};
+use datafusion::prelude::SessionContext;
+use datafusion_fu_ballista::{Secret, connect, connect_with_secret};
 use datafusion_fu_session::{Remote, Stacks};
 
 #[global_allocator]
@@ -20,8 +24,8 @@ const PARTITIONS: usize = 16;
 const LOG: &str = "warn,ballista_core::execution_plans::sort_shuffle=error";
 const ABOUT: &str = "dfu on a Ballista cluster.
 
-Ballista has no authentication or encryption: whoever reaches its ports can read and write as its \
-processes. Everything listens on loopback unless --bind says otherwise.";
+Every port needs the cluster's secret, and all traffic is encrypted. Everything listens on loopback \
+unless --bind says otherwise.";
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
@@ -33,6 +37,8 @@ enum Server {
     Executor(executor::Flags),
     /// Run a scheduler and executors on this machine, until Ctrl-C or SIGTERM
     Local(local::Flags),
+    /// Make the cluster's secret if there is none, and print the name of its file
+    Secret,
 }
 
 fn main() -> ExitCode {
@@ -50,32 +56,33 @@ fn main() -> ExitCode {
             flag.help("The client's memory; each executor has its own limit")
         });
     let command = Server::augment_subcommands(clap::Command::new("dfu-cluster")).subcommand(sql);
-    let command = command
+    let command = access::Flags::augment_args(command)
         .version(env!("CARGO_PKG_VERSION"))
         .about(ABOUT)
         .subcommand_required(true)
         .arg_required_else_help(true);
     let matches = datafusion_fu_cli::parse(command, std::env::args_os());
+    let access = access::Flags::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     if let Some(sql) = matches.subcommand_matches("sql") {
         let address = sql.get_one::<String>("scheduler").cloned().unwrap_or_default();
-        let remote =
-            Remote { address, connect: datafusion_fu_ballista::connect, partitions: PARTITIONS };
+        let connect = Arc::new(move |ctx: &SessionContext| match access.read()? {
+            Some(secret) => connect_with_secret(ctx, &address, &secret),
+            None => connect(ctx, &address),
+        });
+        let remote = Remote { connect, partitions: PARTITIONS };
         return datafusion_fu_cli::run(sql, Some(remote));
     }
     let server = Server::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    serve(server).map_or_else(
+    serve(server, &access).map_or_else(
         |error| {
-            eprintln!("error: {error}");
+            eprintln!("error: {}", error.to_string().trim_start_matches("Execution error: "));
             ExitCode::FAILURE
         },
         |()| ExitCode::SUCCESS,
     )
 }
 
-fn serve(server: Server) -> Outcome {
-    if let Server::Executor(_) = server {
-        restart::with_deep_stacks()?;
-    }
+fn serve(server: Server, access: &access::Flags) -> Outcome {
     env_logger::init_from_env(env_logger::Env::new().default_filter_or(LOG));
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .thread_stack_size(Stacks::for_threads(1).worker)
@@ -84,15 +91,15 @@ fn serve(server: Server) -> Outcome {
     let outcome = runtime.block_on(async {
         let stop = stop_signal()?;
         match server {
-            Server::Scheduler(flags) => scheduler::run(flags, stop).await,
-            Server::Executor(flags) => match executor::run(flags, stop).await? {
-                executor::Ending::Stopped => Ok(()),
-                executor::Ending::CutOff => {
-                    eprintln!("warning: this executor has lost its scheduler, and waits to rejoin");
-                    restart::to_rejoin()
-                }
-            },
-            Server::Local(flags) => local::run(flags, stop).await,
+            Server::Scheduler(flags) => scheduler::run(flags, access, stop).await,
+            Server::Executor(flags) => executor::run(flags, access, stop).await,
+            Server::Local(flags) => local::run(flags, access, stop).await,
+            Server::Secret => {
+                let path = access.path()?;
+                Secret::read_or_make(&path)?;
+                println!("{}", path.display());
+                Ok(())
+            }
         }
     });
     runtime.shutdown_background();

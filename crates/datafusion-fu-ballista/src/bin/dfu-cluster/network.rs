@@ -2,6 +2,8 @@
 
 use std::net::{IpAddr, TcpListener};
 
+use datafusion_fu_ballista::Secret;
+
 use crate::Outcome;
 
 pub const LOOPBACK: &str = "127.0.0.1";
@@ -13,11 +15,9 @@ pub fn listen(host: IpAddr, port: u16) -> Outcome<TcpListener> {
     })
 }
 
-pub fn warn_if_exposed(host: IpAddr) {
-    if !host.is_loopback() {
-        eprintln!(
-            "warning: Ballista has no authentication; let only trusted machines reach {host}"
-        );
+pub fn warn_if_exposed(host: IpAddr, secret: Option<&Secret>) {
+    if !host.is_loopback() && secret.is_none() {
+        eprintln!("warning: the cluster is open; let only trusted machines reach {host}");
     }
 }
 
@@ -32,6 +32,6 @@ pub fn external_host(bind: IpAddr, given: Option<String>) -> Outcome<String> {
     }
 }
 
-pub fn in_url(host: IpAddr) -> String {
+fn in_url(host: IpAddr) -> String {
     if host.is_ipv6() { format!("[{host}]") } else { host.to_string() }
 }

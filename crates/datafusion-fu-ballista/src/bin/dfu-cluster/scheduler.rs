@@ -2,18 +2,25 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
+use std::time::Duration;
 
+use ballista_core::serde::protobuf::scheduler_grpc_server::SchedulerGrpcServer;
 use ballista_core::utils::default_session_builder;
 use ballista_scheduler::cluster::ClusterState;
 use ballista_scheduler::config::{SchedulerConfig, TaskDistributionPolicy};
-use ballista_scheduler::scheduler_process::{create_scheduler, start_grpc_service_with_listener};
+use ballista_scheduler::scheduler_process::create_scheduler;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion_fu_ballista::Secret;
+use datafusion_fu_ballista::internal::MESSAGE_BYTES;
 use datafusion_fu_files::Stores;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
+use tonic::service::Routes;
+use tonic::service::interceptor::InterceptedService;
 
-use crate::Outcome;
+use crate::leases::Leases;
 use crate::network::{self, LOOPBACK, listen, warn_if_exposed};
+use crate::{Outcome, access};
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -35,6 +42,9 @@ pub struct Common {
     /// Give an executor up after this many seconds without a heartbeat
     #[arg(long, value_name = "SECONDS", default_value_t = 20, value_parser = clap::value_parser!(u64).range(3..))]
     executor_timeout: u64,
+    /// Cancel a query after this many seconds without a word from its client
+    #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u32).range(2..))]
+    client_timeout: u32,
 }
 
 pub struct Started<F> {
@@ -43,8 +53,8 @@ pub struct Started<F> {
     pub serving: F,
 }
 
-pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> Outcome {
-    let scheduler = start(flags).await?;
+pub async fn run(flags: Flags, access: &access::Flags, stop: impl Future<Output = ()>) -> Outcome {
+    let scheduler = start(flags, access).await?;
     println!("scheduler ready on {}", scheduler.address);
     tokio::select! {
         outcome = scheduler.serving => outcome,
@@ -52,14 +62,16 @@ pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> Outcome {
     }
 }
 
-pub async fn start(flags: Flags) -> Outcome<Started<impl Future<Output = Outcome>>> {
-    let Flags { bind, external_host, common: Common { port, executor_timeout } } = flags;
+pub async fn start(
+    flags: Flags,
+    access: &access::Flags,
+) -> Outcome<Started<impl Future<Output = Outcome> + use<>>> {
+    let Flags { bind, external_host, common: Common { port, executor_timeout, client_timeout } } =
+        flags;
     let external_host = network::external_host(bind, external_host)?;
     let listener = listen(bind, port)?;
-    listener.set_nonblocking(true)?;
-    let (address, listener) =
-        (listener.local_addr()?, tokio::net::TcpListener::from_std(listener)?);
-    warn_if_exposed(bind);
+    let (address, secret) = (listener.local_addr()?, access.read_or_make()?);
+    warn_if_exposed(bind, secret.as_ref());
     let runtime = RuntimeEnvBuilder::new()
         .with_object_store_registry(Arc::new(Stores::default()))
         .build_arc()?;
@@ -67,6 +79,7 @@ pub async fn start(flags: Flags) -> Outcome<Started<impl Future<Output = Outcome
         bind_host: bind.to_string(),
         bind_port: address.port(),
         external_host,
+        override_create_grpc_client_endpoint: secret.as_ref().map(Secret::for_endpoints),
         task_distribution: TaskDistributionPolicy::RoundRobin,
         executor_timeout_seconds: executor_timeout,
         no_executors_grace_period_seconds: executor_timeout,
@@ -85,6 +98,12 @@ pub async fn start(flags: Flags) -> Outcome<Started<impl Future<Output = Outcome
     let executors = cluster.cluster_state();
     let scheduler =
         create_scheduler::<LogicalPlanNode, PhysicalPlanNode>(cluster, Arc::new(config)).await?;
-    let serving = async { Ok(start_grpc_service_with_listener(listener, scheduler).await?) };
+    let (leases, term) = (Leases::default(), Duration::from_secs(client_timeout.into()));
+    tokio::spawn(leases.clone().enforce(scheduler.clone(), term));
+    let service = SchedulerGrpcServer::new(scheduler)
+        .max_encoding_message_size(MESSAGE_BYTES as usize)
+        .max_decoding_message_size(MESSAGE_BYTES as usize);
+    let routes = Routes::new(InterceptedService::new(service, leases));
+    let serving = async move { access::serve(listener, routes, secret.as_ref()).await };
     Ok(Started { address, executors, serving })
 }
