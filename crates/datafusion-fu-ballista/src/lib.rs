@@ -36,6 +36,7 @@
 #![warn(missing_docs)]
 
 mod client;
+mod codec;
 mod executor;
 mod scheduler;
 mod secret;

@@ -22,6 +22,7 @@ use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, execute_stream_partitioned};
 use datafusion::prelude::SessionConfig;
+use datafusion_fu::distributed::PortableExec;
 use datafusion_fu_files::scan_for_sending;
 use datafusion_proto::bytes::physical_plan_to_bytes_with_extension_codec;
 use futures::TryStreamExt;
@@ -100,7 +101,11 @@ pub fn check(plan: &Plan) -> Result<()> {
         () if node.boundedness().is_unbounded() => {
             refuse("a query on an unbounded stream", "read files")
         }
-        () => Ok(TreeNodeRecursion::Continue),
+        () => {
+            let ours = node.downcast_ref::<PortableExec>();
+            ours.map_or(Ok(()), |ours| self::check(ours.recipe()))?;
+            Ok(TreeNodeRecursion::Continue)
+        }
     };
     plan.apply(check).map(drop)
 }

@@ -1,7 +1,7 @@
 //! A session whose queries run on a cluster.
 //!
 //! The client makes the physical plan, and the scheduler only cuts it into stages. So every rule
-//! and table of the session works as it does locally, and none needs a codec.
+//! and table of the session works as it does locally.
 
 mod analyze;
 mod encode;
@@ -24,13 +24,13 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::OptimizerRule;
 use datafusion::physical_plan::replace_children_if_necessary;
 use datafusion::prelude::SessionContext;
-use datafusion_fu::distributed::{InProcess, OPERATOR_RULES};
+use datafusion_fu::distributed::{InProcess, with_portable_operators};
 use exec::ClusterExec;
 use job::Scheduler;
 pub use job::refusal;
 
 use crate::workarounds::joins;
-use crate::{Plan, Secret, settings};
+use crate::{Plan, Secret, codec, settings};
 
 /// Registers the pack with `ctx`, and sends its queries to the scheduler at `address`, which is
 /// `HOST:PORT`. The session's tables, functions and rules stay. Nothing is contacted until a
@@ -47,6 +47,8 @@ pub fn connect(ctx: &SessionContext, address: &str) -> Result<()> {
     let mut config = state.config().clone();
     let before = config.options().optimizer.clone();
     config = settings::with_ours(config.upgrade_for_ballista());
+    let codec = codec::with_ours(Some(config.ballista_physical_extension_codec()));
+    config = config.with_ballista_physical_extension_codec(codec);
     // Ballista's default sorts both sides of every join, however small one is.
     config.options_mut().optimizer.prefer_hash_join = before.prefer_hash_join;
     config.options_mut().optimizer.enable_physical_uncorrelated_scalar_subquery =
@@ -60,7 +62,7 @@ pub fn connect(ctx: &SessionContext, address: &str) -> Result<()> {
     logical.insert(place.unwrap_or(logical.len()), not_in);
 
     let mut physical = state.physical_optimizers().to_vec();
-    physical.retain(|rule| !OPERATOR_RULES.contains(&rule.name()));
+    with_portable_operators(&mut physical, joins::may_broadcast);
     let place = physical.iter().position(|rule| rule.name() == "EnsureRequirements");
     physical.insert(place.unwrap_or(0), Arc::new(joins::BroadcastOnlyWhereRight));
 

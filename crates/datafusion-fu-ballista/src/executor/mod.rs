@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use ballista_core::JobId;
 use ballista_core::registry::BallistaFunctionRegistry;
-use ballista_core::serde::BallistaPhysicalExtensionCodec;
 use ballista_executor::execution_engine::{
     DefaultExecutionEngine, ExecutionEngine, QueryStageExecutor,
 };
@@ -66,12 +65,11 @@ impl Parts {
             let connections = Connections::kept_for(Duration::from_secs(hosts.client_ttl));
             Arc::new(DefaultExecutionEngine::with_client_pool(Arc::new(connections)))
         });
-        let usual = || Arc::new(BallistaPhysicalExtensionCodec::default()) as _;
         Self {
             functions: functions(&hosts.override_function_registry.clone().unwrap_or_default()),
             config: settings::produced(hosts.override_config_producer.as_ref()),
             engine: Arc::new(WithOurOperators(engine)),
-            codec: hosts.override_physical_codec.clone().unwrap_or_else(usual),
+            codec: crate::codec::with_ours(hosts.override_physical_codec.clone()),
         }
     }
 }
@@ -95,7 +93,7 @@ fn functions(hosts: &BallistaFunctionRegistry) -> Arc<BallistaFunctionRegistry> 
     Arc::new(functions)
 }
 
-/// Our operators do not travel, so each task swaps in its own scans and range joins.
+/// Each task swaps in our scans and range joins, which take the place of one node each.
 struct WithOurOperators(Arc<dyn ExecutionEngine>);
 
 impl ExecutionEngine for WithOurOperators {

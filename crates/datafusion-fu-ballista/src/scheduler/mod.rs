@@ -53,6 +53,8 @@ pub async fn prepare_scheduler(config: &mut SchedulerConfig) -> Result<BallistaC
     }));
     config.override_config_producer =
         settings::producer(settings::produced(config.override_config_producer.as_ref()));
+    config.override_physical_codec =
+        Some(crate::codec::with_ours(config.override_physical_codec.take()));
     for limit in [
         &mut config.grpc_server_max_decoding_message_size,
         &mut config.grpc_server_max_encoding_message_size,

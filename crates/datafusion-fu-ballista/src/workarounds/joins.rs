@@ -15,7 +15,10 @@ use datafusion::physical_plan::joins::{
 };
 use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
-use datafusion::physical_plan::{ExecutionPlanProperties, replace_children_if_necessary};
+use datafusion::physical_plan::{
+    Distribution, ExecutionPlanProperties, replace_children_if_necessary,
+};
+use datafusion_fu::distributed::PortableExec;
 
 use crate::Plan;
 
@@ -36,17 +39,25 @@ fn is_doubtful_broadcast(plan: &Plan, config: &ConfigOptions) -> bool {
     if *join.partition_mode() != PartitionMode::CollectLeft || join.null_aware {
         return false;
     }
-    let limit =
-        config.extensions.get::<BallistaConfig>().map_or(0, |c| c.broadcast_join_threshold_bytes());
-    let bytes = || {
-        let known =
-            StatisticsContext::new().compute(join.left().as_ref(), &StatisticsArgs::new()).ok()?;
-        let row = VALUE_BYTES * join.left().schema().fields().len();
-        let by_rows = known.num_rows.get_value().map(|rows| rows.saturating_mul(row));
-        known.total_byte_size.get_value().copied().filter(|bytes| *bytes > 0).or(by_rows)
-    };
-    !(follows_probe_side(join.join_type)
-        && bytes().is_some_and(|bytes| (1..limit).contains(&bytes)))
+    let fits =
+        estimated_bytes(join.left()).is_some_and(|bytes| (1..limit(config)).contains(&bytes));
+    !(follows_probe_side(join.join_type) && fits)
+}
+
+fn limit(config: &ConfigOptions) -> usize {
+    config.extensions.get::<BallistaConfig>().map_or(0, |c| c.broadcast_join_threshold_bytes())
+}
+
+fn estimated_bytes(table: &Plan) -> Option<usize> {
+    let known = StatisticsContext::new().compute(table.as_ref(), &StatisticsArgs::new()).ok()?;
+    let row = VALUE_BYTES * table.schema().fields().len();
+    let by_rows = known.num_rows.get_value().map(|rows| rows.saturating_mul(row));
+    known.total_byte_size.get_value().copied().filter(|bytes| *bytes > 0).or(by_rows)
+}
+
+/// For a table that one of our operators builds in each task.
+pub fn may_broadcast(table: &Plan, config: &ConfigOptions) -> Option<bool> {
+    estimated_bytes(table).map(|bytes| bytes < limit(config))
 }
 
 /// Makes the scheduler's choice before the shuffles are planned.
@@ -113,6 +124,19 @@ pub fn in_one_task(node: Plan) -> Result<Transformed<Plan>> {
 /// Gives a join's shared side a stage of its own. Each task would work it out for itself, with
 /// its own `random()` or LIMIT; and of a hash join's, the scheduler would drop the LIMIT.
 pub fn with_one_build_side(node: Plan) -> Result<Transformed<Plan>> {
+    if node.is::<PortableExec>() && node.children().len() > 1 {
+        let needed = node.input_distribution_requirements().into_per_child();
+        let stage = |(input, needed): (&Plan, _)| match needed {
+            Distribution::SinglePartition
+                if !input.is::<CoalescePartitionsExec>() || input.fetch().is_some() =>
+            {
+                Arc::new(CoalescePartitionsExec::new(Arc::clone(input)))
+            }
+            _ => Arc::clone(input),
+        };
+        let inputs = node.children().into_iter().zip(needed).map(stage).collect();
+        return replace_children_if_necessary(node, inputs).map(Transformed::yes);
+    }
     let &[build, probe] = node.children().as_slice() else { return Ok(Transformed::no(node)) };
     let is_merge = build.is::<CoalescePartitionsExec>();
     let needs_stage = match node.downcast_ref::<HashJoinExec>() {

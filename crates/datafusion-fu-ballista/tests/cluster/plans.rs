@@ -68,6 +68,14 @@ const JOBS: [&str; 13] = [
 
 /// Plain SQL of the kinds that a cut into stages, or the encoding of a plan, can change.
 const HAZARDS: &[&str] = &[
+    "SELECT user_id, session_number, count(*) FROM sessionize(events, key => user_id, time => ts, gap => INTERVAL '1 day') GROUP BY 1, 2",
+    "SELECT id, sessionize(ts, INTERVAL '1 day') OVER (PARTITION BY CASE WHEN amount < 9 THEN -0.0 ELSE 0.0 END ORDER BY ts), \
+     lag(amount) IGNORE NULLS OVER (PARTITION BY CASE WHEN amount < 9 THEN -0.0 ELSE 0.0 END ORDER BY ts) FROM events",
+    "SELECT count(*) FROM (SELECT id FROM dedup(events, key => page, latest => ts) UNION ALL \
+     SELECT 1 FROM sessions(events, time => ts, gap => INTERVAL '1 hour') UNION ALL SELECT id FROM sample_by_keys(events, users, key => user_id))",
+    "SELECT count(*) FROM sample_by_keys(events, (SELECT id FROM events LIMIT 7), key => id)",
+    "SELECT * FROM diff_summary(events, (SELECT * FROM events WHERE id < 9 UNION ALL SELECT * FROM events WHERE id > 19), key => id)",
+    "SELECT * FROM funnel_summary(events, key => user_id, time => ts, steps => {a: amount < 50, b: amount > 20})",
     "SELECT id, id_2 FROM asof_join(events, events, key => user_id, time => ts, strict => true)",
     "SELECT u.id, count(e.id) FROM users u LEFT JOIN events e ON e.id + u.id < 9 GROUP BY u.id",
     "SELECT count(*), count(u.id), count(e.id) FROM users u FULL JOIN events e ON e.id < u.id - 110",
@@ -179,19 +187,19 @@ async fn the_stage_that_does_a_jobs_work_runs_on_both_executors() {
     let cluster = Cluster::new(2);
     let [ctx, _] = sessions(&cluster, partitions(8), 3000).await;
     let work = [
-        "fu_top_rows",
-        "fu_top_rows",
-        "fu_keyed",
-        "fu_keyed",
-        "fu_keyed",
+        "FuDedupExec",
+        "FuDedupExec",
+        "FuKeyedExec",
+        "FuKeyedExec",
+        "FuKeyedExec",
         "streaming_quantile",
         "count_distinct_up_to",
         "count_distinct_up_to",
         "sample_by_key",
+        "FuSampleExec",
+        "FuDiffExec",
         "Join",
-        "FinalPartitioned",
-        "Join",
-        "FinalPartitioned",
+        "FuEnrichExec",
     ];
     for (sql, work) in JOBS.into_iter().zip(work) {
         let report = rows(&ctx, &format!("EXPLAIN ANALYZE {sql}")).await.unwrap();

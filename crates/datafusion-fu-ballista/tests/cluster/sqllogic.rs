@@ -29,7 +29,11 @@ async fn the_suite_passes_on_two_executors() {
             datafusion_fu::allow_models(&ctx);
             ctx
         };
-        let mut runner = Runner::new(|| async { Ok(Adapter::new(context())) });
+        let mut runner = Runner::new(|| async {
+            let ctx = context();
+            ctx.sql("SET fu.allow_fallback = false").await?;
+            Ok(Adapter::new(ctx))
+        });
         runner.add_label("rewrites");
         runner.add_label("corrections");
         if let Err(error) = runner.run_file_async(&file).await {

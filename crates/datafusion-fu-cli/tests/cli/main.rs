@@ -9,6 +9,7 @@ mod examples;
 mod folders;
 mod formats;
 mod incremental;
+mod join_filters;
 mod json;
 #[cfg(unix)]
 mod letter_case;

@@ -1,28 +1,44 @@
 //! An HTTP client that keeps only the code of a refusal. S3 quotes the request in the rest, with
 //! its key id and session token, and `object_store` would put all that in its error.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use object_store::ClientOptions;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpRequest, HttpResponse, HttpService, ReqwestConnector,
 };
 
+/// The usual 30 seconds cover a whole request, so three parts at once would need 1 MB a second.
+const LONG_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+const LONG_BODY: usize = 256 << 10;
+
 #[derive(Debug)]
 pub struct Connector;
 
 impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        Ok(HttpClient::new(Discreet(ReqwestConnector::default().connect(options)?)))
+        let connect = |options| ReqwestConnector::default().connect(options);
+        let long = options.clone().with_timeout(LONG_TIMEOUT);
+        Ok(HttpClient::new(Discreet { usual: connect(options)?, patient: connect(&long)? }))
     }
 }
 
 #[derive(Debug)]
-struct Discreet(HttpClient);
+struct Discreet {
+    usual: HttpClient,
+    patient: HttpClient,
+}
 
 #[async_trait]
 impl HttpService for Discreet {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let response = self.0.execute(request).await?;
+        // The server answers only when it has copied an object, or has joined its parts.
+        let is_long = request.body().content_length() > LONG_BODY
+            || request.headers().contains_key("x-amz-copy-source")
+            || (request.method() == "POST"
+                && request.uri().query().is_some_and(|own| own.contains("uploadId")));
+        let response = if is_long { &self.patient } else { &self.usual }.execute(request).await?;
         if response.status().is_success() {
             return Ok(response);
         }

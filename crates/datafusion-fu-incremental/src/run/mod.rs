@@ -1,6 +1,7 @@
 //! One run of a job: which days it covers, bringing their state up to date, and the answer.
 
 pub mod answer;
+mod conditional_put;
 pub mod execute;
 mod part;
 pub mod plan;

@@ -12,15 +12,15 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion_fu_files::published::{self, COMMITS, FILE, FORMAT, RESULTS, commit_name};
 use datafusion_fu_files::{Snapshot, parquet_files, write_file};
-use object_store::{Error, ObjectStoreExt, PutMode};
+use object_store::{Error, ObjectStoreExt};
 use serde_json::json;
 
 use crate::common::folder::Folder;
 use crate::common::lazy::Batches;
 use crate::run::plan::RunPlan;
-use crate::run::successor;
+use crate::run::{conditional_put, successor};
 
-/// A local commit is written here first.
+/// A local commit is written here first, and a remote store is tried out here.
 pub(crate) const DRAFT: &str = "_commit.json";
 
 /// The newest result that was published to the folder at `location`.
@@ -106,12 +106,13 @@ impl Publisher {
     async fn create_commit(&self, run: &str, record: String) -> object_store::Result<()> {
         let Self { folder, number } = self;
         let commit = folder.path([COMMITS, &commit_name(*number)]);
+        let draft = folder.path([RESULTS, run, DRAFT]);
         let Some(root) = folder.local() else {
-            let create = folder.store.put_opts(&commit, record.into(), PutMode::Create.into());
-            return create.await.map(drop);
+            conditional_put::check(folder.store.as_ref(), &draft).await?;
+            return conditional_put::create(folder.store.as_ref(), &commit, record.into()).await;
         };
         // The local store never syncs, so a power cut could leave a commit without its bytes.
-        let (draft, own) = (folder.path([RESULTS, run, DRAFT]), root.join(RESULTS).join(run));
+        let own = root.join(RESULTS).join(run);
         folder.store.put(&draft, record.into()).await?;
         sync(vec![own.join(DRAFT), own]).await?;
         folder.store.copy_if_not_exists(&draft, &commit).await?;

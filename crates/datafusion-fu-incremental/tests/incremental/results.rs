@@ -72,6 +72,31 @@ async fn an_answer_from_older_files_never_supersedes_a_newer_one() {
 }
 
 #[tokio::test]
+async fn a_conflict_is_tried_again_and_a_store_that_overwrites_is_refused() {
+    let world = World::new(2).with_days(0..2, 5).await;
+    let objects = Arc::clone(&world.store.inner);
+    world.store.before_each_call(move |verb, path| {
+        let (objects, overwritten) =
+            (Arc::clone(&objects), (verb == "create").then(|| path.into()));
+        async move {
+            let Some(path) = overwritten else { return Ok(()) };
+            object_store::ObjectStoreExt::delete(objects.as_ref(), &path).await
+        }
+    });
+    world.refuses(job(SUMS).publish(RESULTS), "publishing needs a conditional put").await;
+    assert!(newest(&world).await.unwrap_err().to_string().contains("nothing is published"));
+
+    let mut conflicts = 0..3;
+    world.store.before_each_call(move |verb, path| {
+        let is_busy = verb == "create" && path.contains("commits") && conflicts.next().is_some();
+        let conflict = Error::AlreadyExists { path: path.into(), source: "409".into() };
+        ready(if is_busy { Err(conflict) } else { Ok(()) })
+    });
+    assert_eq!(world.answer(&job(SUMS).publish(RESULTS)).await.unwrap().1.commit(), Some(1));
+    assert_eq!(newest(&world).await.unwrap(), world.expected(SUMS, 0..=1).await);
+}
+
+#[tokio::test]
 async fn publishing_is_whole_or_refused() {
     let world = World::new(2).with_days(0..2, 5).await;
     let capped = job(SUMS).publish(RESULTS).max_days_per_run(1);

@@ -4,7 +4,8 @@
 //! - The join waits until all its partitions are read. A partitioned join above it does not read those
 //!   for which it has no rows itself, so the query hangs.
 //!
-//! Both depend on the shape of a large plan, so their tests are seeds 241 and 181 of `differential/`.
+//! Both depend on the shape of a large plan, so their tests are queries that `differential/` found, in
+//! `tests/cli/join_filters.rs` of the command's crate.
 
 use std::sync::Arc;
 

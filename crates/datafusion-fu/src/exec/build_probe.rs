@@ -110,6 +110,14 @@ impl BuildProbeExec {
         let (metrics, shared) = Default::default();
         Arc::new(Self { operator, inputs, properties, metrics, shared })
     }
+
+    pub fn can_spill(&self) -> bool {
+        self.operator.can_spill()
+    }
+
+    pub(super) fn needs_input_order(&self) -> bool {
+        self.operator.needs_input_order()
+    }
 }
 
 impl Debug for BuildProbeExec {

@@ -15,6 +15,7 @@ pub mod matching;
 mod memory;
 mod once;
 mod partitioned;
+pub mod portable;
 mod radix;
 pub mod scan;
 mod share;
@@ -30,7 +31,9 @@ pub(crate) use context::OperatorContext;
 pub(crate) use lookups::{Found, Lookup, looked_up};
 pub(crate) use memory::Reservation;
 pub(crate) use once::in_parallel;
-pub(crate) use partitioned::{Batches, Operator, OperatorState, PartitionedExec, consume_all};
+pub(crate) use partitioned::{
+    Batches, Operator, OperatorState, PartitionedExec, Spread, consume_all,
+};
 pub(crate) use radix::{BUCKETS, BucketRange, parts_of};
 pub(crate) use share::ShareInputs;
 pub(crate) use sort::sorted;

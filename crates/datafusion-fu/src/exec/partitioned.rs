@@ -12,6 +12,7 @@ use datafusion::common::tree_node::{TreeNodeIterator, TreeNodeRecursion};
 use datafusion::common::{Result, Statistics};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, EvaluationType};
 use datafusion::physical_plan::metrics::{
     BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, RecordOutput,
@@ -27,15 +28,38 @@ use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use super::once::{SharedOnce, in_parallel};
+use super::portable::Phase;
 use super::{BucketRange, OperatorContext, Plan, estimated};
 
 pub(crate) type Batches = BoxStream<'static, Result<RecordBatch>>;
+
+/// Which rows one task must get, where a plan runs as many.
+pub(crate) enum Spread {
+    Any,
+    /// All that agree on these. With none, one task gets every row.
+    ByKey(Vec<Arc<dyn PhysicalExpr>>),
+    /// The same, but the branches of a union arrive apart.
+    EachBranchByKey(Vec<Arc<dyn PhysicalExpr>>),
+}
 
 /// What one kind of [`PartitionedExec`] does. It displays as its arguments in EXPLAIN.
 pub(crate) trait Operator: Debug + Display + Send + Sync {
     fn name(&self) -> &'static str;
     fn expressions(&self) -> Vec<Arc<dyn PhysicalExpr>>;
     fn start(self: Arc<Self>, env: Arc<OperatorContext>) -> Result<Arc<dyn OperatorState>>;
+
+    fn spread(&self) -> Spread {
+        Spread::ByKey(Vec::new())
+    }
+
+    /// The schema of what a partial phase would hand to a final one, if it can be divided so.
+    fn states(&self) -> Option<SchemaRef> {
+        None
+    }
+
+    fn phase(&self, _phase: Phase) -> Option<Arc<dyn Operator>> {
+        None
+    }
 
     /// About what share of its input it gives.
     fn selectivity(&self) -> f64 {
@@ -106,20 +130,44 @@ impl PartitionedExec {
         schema: SchemaRef,
         config: &ConfigOptions,
     ) -> Plan {
+        Self::new_plan(Arc::new(operator), input, schema, config.execution.target_partitions)
+    }
+
+    fn new_plan(
+        operator: Arc<dyn Operator>,
+        input: &Plan,
+        schema: SchemaRef,
+        partitions: usize,
+    ) -> Plan {
         // Any partition may give any key, in any order.
         let properties = PlanProperties::new(
             EquivalenceProperties::new(schema),
-            Partitioning::UnknownPartitioning(config.execution.target_partitions.max(1)),
+            Partitioning::UnknownPartitioning(partitions.max(1)),
             EmissionType::Final,
             Boundedness::Bounded,
         );
         let properties = Arc::new(properties.with_evaluation_type(EvaluationType::Eager));
-        let (operator, input) = (Arc::new(operator), Arc::clone(input));
+        let input = Arc::clone(input);
         let (metrics, shared) = Default::default();
         Arc::new(Self { operator, input, properties, metrics, shared })
     }
 
-    pub(super) fn operator(&self) -> &dyn Operator {
+    pub(super) fn over(&self, input: &Plan, partitions: usize) -> Plan {
+        Self::new_plan(Arc::clone(&self.operator), input, self.schema(), partitions)
+    }
+
+    /// The final phase is over an input with no rows.
+    pub(super) fn phase(&self, phase: Phase) -> Option<Plan> {
+        let (operator, states) = (self.operator.phase(phase)?, self.operator.states()?);
+        Some(match phase {
+            Phase::Partial => Self::new_plan(operator, &self.input, states, 1),
+            _ => {
+                Self::new_plan(operator, &(Arc::new(EmptyExec::new(states)) as _), self.schema(), 1)
+            }
+        })
+    }
+
+    pub fn operator(&self) -> &dyn Operator {
         self.operator.as_ref()
     }
 

@@ -39,6 +39,8 @@ pub(crate) struct Registry {
     pub operators: Vec<Matcher>,
     pub rules: Vec<(Place, Arc<dyn OptimizerRule + Send + Sync>)>,
     pub physical_rules: Vec<(Place, Arc<dyn PhysicalOptimizerRule + Send + Sync>)>,
+    /// Those of the physical rules that hold the matchers.
+    pub operator_rules: Vec<UseOperators>,
     pub expr_planners: Vec<Arc<dyn ExprPlanner>>,
     pub relation_planners: Vec<Arc<dyn RelationPlanner>>,
     /// One entry per public function. Names that start with `fu_` are internal and have none.
@@ -75,11 +77,18 @@ impl Registry {
     /// Once every function is in: adds the rules that put their operators in.
     pub fn with_operator_rules(mut self) -> Self {
         let (name, matchers) = (TABLE_RULE, self.table_operators.clone());
-        let rule = UseOperators { name, matchers, aggregates: None };
+        let rule = UseOperators { name, matchers, aggregates: None, may_broadcast: None };
+        self.operator_rules.push(rule.clone());
         // Before joins choose their sides by size, and before the estimates for what is left.
         self.physical_rules.insert(0, (Place::Before("join_selection"), Arc::new(rule)));
         let (name, matchers) = (NODE_RULE, self.operators.clone());
-        let rule = UseOperators { name, matchers, aggregates: Some(self.aggregates.clone()) };
+        let rule = UseOperators {
+            name,
+            matchers,
+            aggregates: Some(self.aggregates.clone()),
+            may_broadcast: None,
+        };
+        self.operator_rules.push(rule.clone());
         // Before DataFusion's rule that adds the sorts and shuffles which our operators do not
         // need.
         self.physical_rules.push((Place::Before("EnsureRequirements"), Arc::new(rule)));

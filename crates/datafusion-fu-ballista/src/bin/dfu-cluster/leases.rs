@@ -33,14 +33,14 @@ impl Leases {
     ) {
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
-            let mut jobs =
-                scheduler.state.task_manager.get_running_jobs().await.unwrap_or_default();
-            jobs.retain(|job| job.job_name.starts_with(JOB_PREFIX));
-            let heard = |id: &str| *self.0.lock().entry(id.to_owned()).or_insert_with(Instant::now);
-            jobs.retain(|job| heard(job.job_id.as_str()).elapsed() > term);
-            for job in jobs {
-                log::warn!("job {} is cancelled, since its client is silent", job.job_id);
-                scheduler.cancel_job(job.job_id).await.ok();
+            for (id, job) in scheduler.state.task_manager.get_running_job_cache().iter() {
+                let heard = *self.0.lock().entry(id.to_string()).or_insert_with(Instant::now);
+                if heard.elapsed() > term
+                    && job.execution_graph.read().await.job_name().starts_with(JOB_PREFIX)
+                {
+                    log::warn!("job {id} is cancelled, since its client is silent");
+                    scheduler.cancel_job(id.clone()).await.ok();
+                }
             }
             self.0.lock().retain(|_, heard| heard.elapsed() < 2 * term);
         }

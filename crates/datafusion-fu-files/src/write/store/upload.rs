@@ -13,9 +13,13 @@ use tokio::task::JoinSet;
 use super::Output;
 use crate::write::pending::{Pending, PendingWrites};
 
-/// S3 takes 10,000 parts, and some stores want them all of one size.
-const PART_BYTES: usize = 10 << 20;
 const PARTS_IN_FLIGHT: usize = 3;
+
+/// S3 takes 10,000 parts. Some stores want them all of one size, so only the last thousand grow.
+fn part_bytes(sent: usize) -> usize {
+    let doublings = sent.checked_sub(9000).map_or(0, |past| past / 50 + 1);
+    10 << (20 + doublings.min(6))
+}
 
 /// An object that appears whole at [`finish`](Self::finish). Dropping it aborts the upload.
 #[derive(Debug)]
@@ -27,6 +31,7 @@ pub struct Upload {
     /// cannot lose the id of one that the store has begun.
     started: Arc<tokio::sync::Mutex<Option<Box<dyn MultipartUpload>>>>,
     is_multipart: bool,
+    sent: usize,
     in_flight: JoinSet<Result<()>>,
     pending: Option<Pending>,
 }
@@ -43,15 +48,15 @@ impl Upload {
         pending: Option<Pending>,
     ) -> Self {
         let (part, started, in_flight) = Default::default();
-        Self { store, key, part, started, is_multipart: false, in_flight, pending }
+        Self { store, key, part, started, is_multipart: false, sent: 0, in_flight, pending }
     }
 
     /// Appends `bytes`.
     pub async fn put(&mut self, mut bytes: Bytes) -> Result<()> {
         while !bytes.is_empty() {
-            let room = PART_BYTES - self.part.content_length();
+            let room = part_bytes(self.sent) - self.part.content_length();
             self.part.push(bytes.split_to(room.min(bytes.len())));
-            if self.part.content_length() == PART_BYTES {
+            if self.part.content_length() == part_bytes(self.sent) {
                 self.send_part().await?;
             }
         }
@@ -69,6 +74,7 @@ impl Upload {
         if let Some(upload) = self.started.lock().await.as_mut() {
             self.in_flight.spawn(upload.put_part(std::mem::take(&mut self.part).freeze()));
         }
+        self.sent += 1;
         Ok(())
     }
 
@@ -133,6 +139,12 @@ impl Output for Upload {
     }
 
     fn buffered(&self) -> usize {
-        self.part.content_length() + self.in_flight.len() * PART_BYTES
+        self.part.content_length() + self.in_flight.len() * part_bytes(self.sent)
     }
+}
+
+#[test]
+fn ten_thousand_parts_hold_the_documented_size() {
+    assert!((0..10_000).map(part_bytes).sum::<usize>() > 600_000_000_000);
+    assert_eq!(part_bytes(8999), part_bytes(0));
 }

@@ -54,10 +54,14 @@ impl Dialect for Grammar {
         true
     }
 
-    // Otherwise `j->>'a' = 'x'` is `j->>('a' = 'x')`.
+    // Otherwise `j->>'a' = 'x'` is `j->>('a' = 'x')`, and `'day ' || n + 1` adds 1 to text.
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
-        matches!(parser.peek_token_ref().token, Token::Arrow | Token::LongArrow)
-            .then(|| Ok(self.prec_value(Precedence::DoubleColon) - 1))
+        let just_below = match parser.peek_token_ref().token {
+            Token::Arrow | Token::LongArrow => Precedence::DoubleColon,
+            Token::StringConcat => Precedence::PlusMinus,
+            _ => return None,
+        };
+        Some(Ok(self.prec_value(just_below) - 1))
     }
 
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {

@@ -87,23 +87,48 @@ fn table<'a>(tokens: &mut &'a [TokenWithSpan]) -> Option<&'a [TokenWithSpan]> {
     tokens.split_off(..end)
 }
 
-pub(super) fn in_plain_sql(tokens: Tokens) -> Result<Tokens> {
-    let marks = ["SUMMARIZE", "PIVOT", "UNPIVOT", "MATERIALIZED", "LATERAL", "SET"];
-    if !tokens.iter().any(|token| marks.iter().any(|word| is_word(token, word))) {
-        return Ok(tokens);
-    }
-    let mut tokens: Tokens =
-        tokens.into_iter().filter(|own| !matches!(own.token, Token::Whitespace(_))).collect();
-    let mut at = 0;
+pub(super) fn in_plain_sql(written: Tokens) -> Result<Tokens> {
+    let is_shown = |own: &&TokenWithSpan| !matches!(own.token, Token::Whitespace(_));
+    let mut tokens: Tokens = written.iter().filter(is_shown).cloned().collect();
+    let (mut at, mut has_changed) = (0, false);
     while at < tokens.len() {
-        let (before, mut rest) = (at.checked_sub(1).map(|at| &tokens[at]), &tokens[at..]);
-        if let Some(new) = replacement(before, &mut rest)? {
+        let (earlier, mut rest) = tokens.split_at(at);
+        let new = match lacks_select(earlier, rest) {
+            true => Some(spliced("SELECT *", &[])),
+            false => replacement(earlier.last(), &mut rest)?,
+        };
+        if let Some(new) = new {
             let end = tokens.len() - rest.len();
             tokens.splice(at..end, new);
+            has_changed = true;
         }
         at += 1;
     }
-    Ok(tokens)
+    Ok(if has_changed { tokens } else { written })
+}
+
+/// Whether `rest` starts a query such as `FROM t WHERE x > 1`.
+fn lacks_select(earlier: &[TokenWithSpan], rest: &[TokenWithSpan]) -> bool {
+    let is_any =
+        |token: &TokenWithSpan, words: &[&str]| words.iter().any(|own| is_word(token, own));
+    // It ends a `WITH` query, unless it ends a call in a select list.
+    let ends_with_query = || {
+        let mut depth = 0;
+        let opening = earlier.iter().rposition(|own| {
+            depth += i32::from(own.token == Token::RParen) - i32::from(own.token == Token::LParen);
+            depth == 0
+        });
+        matches!(&earlier[..opening.unwrap_or(0)], [.., word] if is_word(word, "AS"))
+    };
+    let starts_query = || match earlier.last() {
+        Some(last) if last.token == Token::RParen => ends_with_query(),
+        Some(last) => last.token == Token::LParen || is_any(last, &["AS", "EXPLAIN", "ANALYZE"]),
+        None => true,
+    };
+    let next_clause = || split(rest, |own| is_any(own, &["SELECT", "WHERE", "QUALIFY"])).1.first();
+    is_word(&rest[0], "FROM")
+        && starts_query()
+        && next_clause().is_some_and(|own| is_any(own, &["WHERE", "QUALIFY"]))
 }
 
 /// What stands for the start of `tokens`, which is then taken off them.

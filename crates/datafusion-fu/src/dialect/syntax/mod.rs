@@ -2,6 +2,7 @@
 
 mod casts;
 mod distinct_on;
+mod lambdas;
 mod limits;
 mod names;
 mod order_by_all;
@@ -56,6 +57,7 @@ impl VisitorMut for Rewriter<'_> {
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<DataFusionError> {
         flow(functions::operators_as_calls(expr))?;
+        lambdas::fields_of_variables(expr);
         flow(aliases::expand(expr, self.0))?;
         flow(rows::in_subquery(expr, self.0))
     }

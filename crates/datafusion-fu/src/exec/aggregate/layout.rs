@@ -7,7 +7,7 @@ use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_expr::expressions::Literal;
+use datafusion::physical_expr::expressions::{Column, Literal};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
 use datafusion::physical_plan::udaf::AggregateFunctionExpr;
@@ -15,17 +15,18 @@ use itertools::Itertools;
 
 use super::buffered::buffered;
 use super::run::AggregateState;
+use crate::exec::portable::Phase;
 use crate::exec::stream::source;
-use crate::exec::{Batches, FILTERED, Operator, OperatorContext, OperatorState, Plan};
+use crate::exec::{Batches, FILTERED, Operator, OperatorContext, OperatorState, Plan, Spread};
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) enum Argument {
     Column(usize),
     /// Not carried with the rows.
     Constant(ScalarValue),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Aggregate {
     pub function: Arc<AggregateFunctionExpr>,
     pub arguments: Vec<Argument>,
@@ -33,9 +34,10 @@ pub(super) struct Aggregate {
     pub state_width: usize,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Layout {
     name: &'static str,
+    pub phase: Phase,
     /// The keys, then each aggregate's result.
     pub result_schema: SchemaRef,
     /// If the last result is unnested: for each column of the output, its place among the results.
@@ -88,6 +90,7 @@ impl Layout {
         };
         Ok(Self {
             name,
+            phase: Phase::Whole,
             result_schema,
             unnested: None,
             carried_schema: Schema::new(carried.iter().map(field).collect::<Result<Vec<_>>>()?)
@@ -142,6 +145,9 @@ impl fmt::Display for Layout {
         let keys = self.carried[..self.key_count()].iter().join(", ");
         let functions = self.aggregates.iter().map(|aggregate| &aggregate.function);
         let functions = functions.map(|f| f.human_display().unwrap_or(f.name())).join(", ");
+        if self.phase != Phase::Whole {
+            write!(f, "mode={:?}, ", self.phase)?;
+        }
         write!(f, "gby=[{keys}], aggr=[{functions}]")
     }
 }
@@ -149,6 +155,26 @@ impl fmt::Display for Layout {
 impl Operator for Layout {
     fn name(&self) -> &'static str {
         self.name
+    }
+
+    fn spread(&self) -> Spread {
+        let keys = self.key_schema.fields().iter().enumerate();
+        match self.phase {
+            Phase::Whole => Spread::ByKey(self.carried[..self.key_count()].to_vec()),
+            Phase::Partial => Spread::Any,
+            Phase::Final => Spread::ByKey(
+                keys.map(|(at, key)| Arc::new(Column::new(key.name(), at)) as _).collect(),
+            ),
+        }
+    }
+
+    fn states(&self) -> Option<SchemaRef> {
+        Some(Arc::clone(&self.state_schema))
+    }
+
+    fn phase(&self, phase: Phase) -> Option<Arc<dyn Operator>> {
+        let unnested = self.unnested.clone().filter(|_| phase != Phase::Partial);
+        Some(Arc::new(Self { phase, unnested, ..self.clone() }))
     }
 
     fn selectivity(&self) -> f64 {

@@ -25,6 +25,7 @@ use datafusion::physical_plan::udaf::AggregateFunctionExpr;
 use datafusion::physical_plan::{ExecutionPlanProperties, InputOrderMode};
 
 use super::matching::{Fragment, Match, UNKNOWN_SHAPE, first_stage, last_stage};
+use super::portable::PortableExec;
 use super::{BuildProbeExec, PartitionedExec, Plan};
 use buffered::buffered;
 use layout::Layout;
@@ -117,6 +118,7 @@ fn are_together(keys: Vec<Arc<dyn PhysicalExpr>>, input: &Plan) -> bool {
         let below: Option<_> = keys.iter().map(below).collect();
         return below.is_some_and(|keys| are_together(keys, projection.input()));
     }
+    let input = input.downcast_ref().map_or(input, PortableExec::template);
     let ours = input.downcast_ref::<PartitionedExec>();
     ours.is_some_and(|ours| ours.operator().keeps_together(&keys))
 }
@@ -124,6 +126,8 @@ fn are_together(keys: Vec<Arc<dyn PhysicalExpr>>, input: &Plan) -> bool {
 fn comes_from_us(plan: &Plan) -> bool {
     match plan.downcast_ref::<ProjectionExec>() {
         Some(projection) => comes_from_us(projection.input()),
-        None => plan.is::<PartitionedExec>() || plan.is::<BuildProbeExec>(),
+        None => {
+            plan.is::<PartitionedExec>() || plan.is::<BuildProbeExec>() || plan.is::<PortableExec>()
+        }
     }
 }

@@ -21,6 +21,7 @@ use super::table::GroupTable;
 use super::unnest::unnest;
 use super::worker::Worker;
 use crate::common::group_values::GroupIndexer;
+use crate::exec::portable::Phase;
 use crate::exec::radix::{BUCKETS, RadixPartitioner};
 use crate::exec::scan::files_of;
 use crate::exec::spill::Spill;
@@ -169,6 +170,9 @@ impl AggregateState {
             return Ok(stream::empty().boxed());
         };
         let _timer = self.env.compute.timer();
+        if self.layout.phase == Phase::Partial {
+            return Ok(stream::iter(table.into_states()?).boxed());
+        }
         let (results, claim) = table.into_results(Arc::clone(&self.layout.result_schema))?;
         let batches = in_batches(results, self.env.batch_size()).map(move |batch| {
             let _held = &claim;
@@ -181,7 +185,7 @@ impl AggregateState {
 #[async_trait]
 impl OperatorState for AggregateState {
     async fn drain(self: Arc<Self>, input: Plan, context: Arc<TaskContext>) -> Result<()> {
-        if let Some(files) = files_of(&input)
+        if let Some(files) = files_of(&input).filter(|_| self.layout.phase != Phase::Final)
             && let Some(reading) = Reading::new(&self.layout, files)?.map(Arc::new)
             && let Some(groups) = RowGroups::of(files, &context, reading.best_first())?
         {
@@ -216,6 +220,9 @@ impl OperatorState for AggregateState {
     fn produce(self: Arc<Self>, part: BucketRange) -> Result<Option<Batches>> {
         if !self.spill.is_used() {
             return Ok(Some(self.output(self.results_of(part.start)?)));
+        }
+        if self.layout.phase == Phase::Partial {
+            return Ok(Some(stream::iter(self.spill.read(&part)?).boxed()));
         }
         // DataFusion's merge spills again if it must, but smaller parts are cheaper than that.
         if part.len() > 1 && !self.env.budget.claim().try_resize(8 * self.spill.size_of(&part).1) {

@@ -11,6 +11,7 @@ use super::accumulators::{Accumulators, Scratch};
 use super::layout::Layout;
 use crate::common::group_values::GroupIndexer;
 use crate::exec::Reservation;
+use crate::exec::portable::Phase;
 use crate::udf::accumulators::{BarRequest, Bars, Screen};
 
 /// Rows per call of an accumulator: their group numbers stay in the cache.
@@ -57,8 +58,11 @@ impl GroupTable {
         self.indexer.size() + self.accumulators.size()
     }
 
-    /// Adds rows of the layout's carried columns.
-    pub fn update(&mut self, rows: &RecordBatch, scratch: &mut Scratch) -> Result<()> {
+    /// Adds rows of the layout's carried columns, or in the final phase states.
+    pub fn add(&mut self, rows: &RecordBatch, scratch: &mut Scratch) -> Result<()> {
+        if self.layout.phase == Phase::Final {
+            return self.merge(rows, scratch);
+        }
         for start in (0..rows.num_rows()).step_by(STEP) {
             let rows = rows.slice(start, STEP.min(rows.num_rows() - start));
             self.indexer.assign(&rows.columns()[..self.layout.key_count()], &mut scratch.groups)?;
@@ -73,7 +77,7 @@ impl GroupTable {
         self.indexer.assign(keys, groups)
     }
 
-    /// As [`Self::update`], for rows whose groups are in `scratch`.
+    /// As [`Self::add`], for rows whose groups are in `scratch`.
     pub fn update_assigned(&mut self, rows: &RecordBatch, scratch: &mut Scratch) -> Result<()> {
         self.accumulators.update(rows, self.indexer.group_count(), scratch)
     }

@@ -10,6 +10,7 @@ use super::accumulators::Scratch;
 use super::run::AggregateState;
 use super::table::GroupTable;
 use crate::common::group_values::GroupIndexer;
+use crate::exec::portable::Phase;
 use crate::exec::radix::{BUCKETS, RadixPartitioner};
 
 /// Up to this many groups, splitting costs more than the cache misses that it saves.
@@ -42,9 +43,12 @@ impl<'a> Worker<'a> {
     pub async fn push(&mut self, input: &RecordBatch) -> Result<()> {
         let state = self.state;
         let timer = state.env.compute.timer();
-        let rows = state.layout.carried_columns(input)?;
+        let rows = match state.layout.phase {
+            Phase::Final => input.clone(),
+            _ => state.layout.carried_columns(input)?,
+        };
         if let Some(table) = &mut self.own {
-            table.update(&rows, &mut self.scratch)?;
+            table.add(&rows, &mut self.scratch)?;
             drop(timer);
             return self.review(rows.num_rows()).await;
         }
@@ -105,7 +109,7 @@ impl<'a> Worker<'a> {
 
     async fn flush(&mut self) -> Result<()> {
         let Self { state, scratch, run, .. } = self;
-        state.distribute(run, |_, table, rows| table.update(rows, scratch)).await
+        state.distribute(run, |_, table, rows| table.add(rows, scratch)).await
     }
 
     pub async fn finish(mut self) -> Result<()> {

@@ -24,7 +24,7 @@ use itertools::Itertools;
 
 use super::{
     BUCKETS, Batches, BucketRange, BuildProbeExec, BuildSide, Operator, OperatorContext,
-    OperatorState, Plan, Probe, Reservation, Store, parts_of,
+    OperatorState, Plan, Probe, Reservation, Spread, Store, parts_of,
 };
 use order::Grouped;
 pub(crate) use order::KeyOrder;
@@ -120,6 +120,10 @@ impl Operator for Keyed {
     fn start(self: Arc<Self>, env: Arc<OperatorContext>) -> Result<Arc<dyn OperatorState>> {
         let store = Store::new(&env, [Arc::clone(&self.input_schema)]);
         Ok(Arc::new(Buckets { operator: self, store, env }))
+    }
+
+    fn spread(&self) -> Spread {
+        Spread::ByKey(self.order.keys.clone())
     }
 
     fn selectivity(&self) -> f64 {

@@ -96,8 +96,12 @@ impl Tasks {
             &self.folder.to_string_lossy(),
             &task.session_config,
         )?;
-        let BallistaFunctionRegistry { scalar_functions, aggregate_functions, window_functions, higher_order_functions } =
-            self.functions.as_ref();
+        let BallistaFunctionRegistry {
+            scalar_functions,
+            aggregate_functions,
+            window_functions,
+            higher_order_functions,
+        } = self.functions.as_ref();
         let context = TaskContext::new(
             None,
             task.session_id,

@@ -22,7 +22,7 @@ use super::{hot_key, merge};
 use crate::exec::matching::{Fragment, Match, UNKNOWN_SHAPE};
 use crate::exec::{
     Batches, BucketRange, FILTERED, Operator, OperatorContext, OperatorState, PartitionedExec,
-    Plan, Store, parts_of,
+    Plan, Spread, Store, parts_of,
 };
 
 pub(super) const NAME: &str = "FuDiffExec";
@@ -33,7 +33,8 @@ pub(super) fn recognize(plan: &Plan, config: &ConfigOptions) -> Result<Match> {
             return Ok(Match::Declined(UNKNOWN_SHAPE));
         }
         let (sides, reporter) = (diff.call.expressions().remove(0), reporter(&diff.arguments()?)?);
-        let operator = DiffOperator { sides, reporter };
+        let operator =
+            DiffOperator { keys: diff.groups.group_expr().input_exprs(), sides, reporter };
         Ok(Match::Replaced(PartitionedExec::plan(
             operator,
             diff.groups.input(),
@@ -45,6 +46,7 @@ pub(super) fn recognize(plan: &Plan, config: &ConfigOptions) -> Result<Match> {
 
 #[derive(Debug)]
 struct DiffOperator {
+    keys: Vec<Arc<dyn PhysicalExpr>>,
     sides: Arc<dyn PhysicalExpr>,
     reporter: Reporter,
 }
@@ -58,6 +60,11 @@ impl fmt::Display for DiffOperator {
 impl Operator for DiffOperator {
     fn name(&self) -> &'static str {
         NAME
+    }
+
+    /// It is at its best if it can read all of the old table first.
+    fn spread(&self) -> Spread {
+        Spread::EachBranchByKey(self.keys.clone())
     }
 
     fn selectivity(&self) -> f64 {

@@ -60,6 +60,10 @@ impl Operator for NumberCopies {
         NAME
     }
 
+    fn spread(&self) -> crate::exec::Spread {
+        crate::exec::Spread::ByKey(vec![Arc::clone(&self.fingerprint)])
+    }
+
     fn expressions(&self) -> Vec<Arc<dyn PhysicalExpr>> {
         vec![Arc::clone(&self.fingerprint)]
     }

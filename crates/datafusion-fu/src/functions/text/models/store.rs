@@ -55,7 +55,10 @@ impl Models {
     pub(super) fn get(&self, name: &str) -> Result<Arc<Loaded>, String> {
         let pinned = name.strip_prefix(PIN).and_then(|rest| rest.split_once(' '));
         let path = pinned.map_or(name, |(_, url)| url);
-        let fits = |own: &Arc<Loaded>| pinned.is_none() || own.pinned == name;
+        // Not by the URL, which another process may spell otherwise, as for a link.
+        let fits = |own: &Arc<Loaded>| {
+            pinned.is_none_or(|(hash, _)| own.pinned[PIN.len()..].starts_with(&format!("{hash} ")))
+        };
         let find = || {
             let url = self.url(path, pinned.is_some())?;
             let known = || self.loaded.read().get(url.as_str()).cloned().filter(fits);
