@@ -22,6 +22,7 @@ mod failure;
 mod memory;
 mod options;
 pub mod output;
+mod printable;
 mod progress;
 pub mod reports;
 mod secrets;

@@ -8,7 +8,7 @@ use datafusion::sql::parser::Statement;
 use datafusion_fu_files::KEYS_GO_IN_VARIABLES;
 use parking_lot::Mutex;
 
-use crate::output::printable_lines;
+use crate::printable::printable_lines;
 
 const VARIABLES: [&str; 2] = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
 /// A variable's value that is shorter is a placeholder, and may be any word.

@@ -4,7 +4,7 @@ use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 use unicode_width::UnicodeWidthStr;
 
-use crate::output::printable;
+use crate::printable::printable;
 
 /// How much of a long line is shown before the place, and in all.
 const BEFORE: usize = 40;

@@ -5,7 +5,6 @@ mod fit;
 mod lines;
 mod markup;
 mod page;
-mod printable;
 mod records;
 mod table;
 
@@ -17,10 +16,10 @@ use datafusion_fu_files::encode::{self, TextEncoder};
 use futures::{FutureExt, TryStreamExt};
 
 use crate::failure::Failure;
+pub(crate) use crate::printable::clipped;
+pub use crate::printable::{printable, printable_lines};
 pub(crate) use markup::Markup;
 pub use markup::html_fragment;
-pub(crate) use printable::clipped;
-pub use printable::{printable, printable_lines};
 
 /// How rows are written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
