@@ -48,9 +48,8 @@ pub use executor::prepare_executor;
 pub use scheduler::prepare_scheduler;
 pub use secret::Secret;
 
-/// For `dfu-cluster`, which serves the ports itself.
-#[doc(hidden)]
-pub mod internal {
+/// For a program that serves the ports itself, as `dfu-cluster` does.
+pub mod serving {
     pub use crate::client::refusal;
     pub use crate::executor::Parts;
     pub use crate::settings::{JOB_PREFIX, LEASE_HEADER, MESSAGE_BYTES};

@@ -1,7 +1,7 @@
 //! Nanoseconds per row of the shared kernels, beside Arrow's where it has one: `cargo bench`.
 
 // The kernels are private to the library, so they are compiled into this program too.
-#![allow(dead_code, unused_imports)]
+#![allow(dead_code, unused_imports, unused_macros)]
 
 #[path = "../src/common/mod.rs"]
 mod common;

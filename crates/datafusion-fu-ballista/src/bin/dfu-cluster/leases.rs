@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ballista_scheduler::scheduler_server::SchedulerServer;
-use datafusion_fu_ballista::internal::{JOB_PREFIX, LEASE_HEADER};
+use datafusion_fu_ballista::serving::{JOB_PREFIX, LEASE_HEADER};
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use parking_lot::Mutex;
 use tonic::service::Interceptor;

@@ -12,7 +12,7 @@ use ballista_scheduler::scheduler_process::create_scheduler;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion_fu_ballista::Secret;
-use datafusion_fu_ballista::internal::MESSAGE_BYTES;
+use datafusion_fu_ballista::serving::MESSAGE_BYTES;
 use datafusion_fu_files::Stores;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use tonic::service::Routes;

@@ -183,7 +183,7 @@ impl Completion {
     }
 }
 
-fn struct_fields<'a>(fields: &'a Fields, name: impl AsRef<str>) -> Option<&'a Fields> {
+fn struct_fields(fields: &Fields, name: impl AsRef<str>) -> Option<&Fields> {
     fields.iter().find_map(|field| match field.data_type() {
         DataType::Struct(inner) if field.name().eq_ignore_ascii_case(name.as_ref()) => Some(inner),
         _ => None,

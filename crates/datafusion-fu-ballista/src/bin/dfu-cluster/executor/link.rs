@@ -8,7 +8,7 @@ use ballista_core::serde::protobuf::{
     RegisterExecutorParams, TaskStatus, UpdateTaskStatusParams, executor_status,
 };
 use datafusion_fu_ballista::Secret;
-use datafusion_fu_ballista::internal::{MESSAGE_BYTES, refusal};
+use datafusion_fu_ballista::serving::{MESSAGE_BYTES, refusal};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep};
 use tonic::Status;

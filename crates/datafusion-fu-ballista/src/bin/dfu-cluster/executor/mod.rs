@@ -17,7 +17,7 @@ use ballista_executor::executor_process::{ExecutorProcessConfig, structure_execu
 use ballista_executor::flight_service::BallistaFlightService;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion_fu_ballista::Secret;
-use datafusion_fu_ballista::internal::{MESSAGE_BYTES, Parts};
+use datafusion_fu_ballista::serving::{MESSAGE_BYTES, Parts};
 use datafusion_fu_files::Stores;
 use datafusion_fu_session::{LockedFolder, Pool, Stacks, default_limit, models, parse_size};
 use link::Link;
