@@ -53,7 +53,7 @@ def dfu_seconds(command: list[str], sql: str, runs: int) -> float:
 
 
 def agrees(kind: str, written: Path, expected: oracle.Rows) -> bool:
-    answers = pq.read_table(written).sort_by("id")["answer"].to_pylist()
+    answers = [row["answer"] for row in sorted(pq.read_table(written).to_pylist(), key=lambda row: row["id"])]
     if kind != "tagger":
         return bool(answers == expected)
     return len(answers) == len(expected) and all(
