@@ -376,19 +376,21 @@ class Jobs(ABC):
         t: Table,
         /,
         *,
-        rate: object,
+        rate: object = None,
+        n: object = None,
         seed: object = None,
     ) -> Result:
-        """Gives exactly `ceil(p * N)` of the `N` rows, chosen uniformly, in one pass.
+        """Gives exactly `ceil(p * N)` of the `N` rows, or `k` of them, chosen uniformly, in one pass.
 
-        It holds little more than the sample in memory, and the sample cannot spill. With a `seed`, the same
-        rows give the same sample in any order and in every release; for that, a large table passes through the
-        temporary folder.
+        A table of fewer than `k` rows is given whole. It holds little more than the sample in memory, and the
+        sample cannot spill. With a `seed`, the same rows give the same sample in any order and in every
+        release; for that, a large table passes through the temporary folder.
         """
         return self._call(
             "sample_exact",
             {"t": t},
-            rate=(_values.constant, rate, True),
+            rate=(_values.constant, rate, False),
+            n=(_values.constant, n, False),
             seed=(_values.constant, seed, False),
         )
 
@@ -464,6 +466,28 @@ class Jobs(ABC):
             trim=(_values.names_or_all, trim, False),
             ignore_case=(_values.names_or_all, ignore_case, False),
             empty_as_null=(_values.names_or_all, empty_as_null, False),
+        )
+
+    def profile(
+        self,
+        t: Table,
+        /,
+        *,
+        cap: object = None,
+    ) -> Result:
+        """Describes each column and nested field of a table, in one scan.
+
+        Gives `position`, `column_name`, `column_type`, `row_count`, `null_count`, `distinct_count`, `is_exact`,
+        `is_unique`, `min`, `max`, `mean`, `q25`, `q50`, `q75`, `most_common` and `histogram`.
+
+        A row is exact if its column has at most `cap` distinct values. Past that, `is_exact` is false:
+        `distinct_count`, the quartiles and `histogram` are repeatable estimates, and what is not known is NULL.
+        `cap` is 10,000, or 1,000 if the result has more than 200 rows.
+        """
+        return self._call(
+            "profile",
+            {"t": t},
+            cap=(_values.constant, cap, False),
         )
 
     def enrich(

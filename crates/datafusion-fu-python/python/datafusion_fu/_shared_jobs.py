@@ -15,6 +15,7 @@ __all__ = [
     "funnel_summary",
     "left_outer_join",
     "pagerank",
+    "profile",
     "retention",
     "sample_by_keys",
     "sample_exact",
@@ -36,6 +37,7 @@ funnel = shared.funnel
 funnel_summary = shared.funnel_summary
 left_outer_join = shared.left_outer_join
 pagerank = shared.pagerank
+profile = shared.profile
 retention = shared.retention
 sample_by_keys = shared.sample_by_keys
 sample_exact = shared.sample_exact
