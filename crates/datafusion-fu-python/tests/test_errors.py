@@ -40,7 +40,7 @@ def read(table):
         (lambda: fu.sql("SELECT * FROM t", t=pa.table([[1], [2]], ["a", "a"])), fu.QueryError, "two columns"),
         (lambda: fu.sql("SELECT * FROM t", t=FRAME, T=FRAME), fu.QueryError, "given twice"),
         (lambda: fu.sql("INSERT INTO t VALUES (1, '')", t=FRAME), fu.QueryError, "only read"),
-        (lambda: fu.sql("SELECT text::INT FROM t", t=FRAME).pl(), fu.ExecutionError, "Cannot cast"),
+        (lambda: fu.sql("SELECT text::INT FROM t", t=FRAME).pl(), fu.ExecutionError, "TRY_CAST gives NULL"),
         (lambda: read(pl.DataFrame({"o": pl.Series([object()], dtype=pl.Object)})), fu.QueryError, "column 'o'"),
         (lambda: read(pl.DataFrame({"big": pl.Series([1], dtype=pl.Int128)})), fu.QueryError, 'column "big"'),
         (lambda: read(pd.DataFrame({"p": pd.PeriodIndex(["2026-01"], freq="M")})), fu.QueryError, "periods"),
@@ -84,7 +84,7 @@ def test_a_message_holds_no_key(monkeypatch):
 def test_a_stream_that_has_failed_does_not_end_as_if_it_were_whole():
     reader = pa.RecordBatchReader.from_stream(fu.sql("SELECT text::INT FROM t", t=FRAME))
     for _ in range(2):
-        with pytest.raises(pa.ArrowException, match="Cannot cast"):
+        with pytest.raises(pa.ArrowException, match="TRY_CAST gives NULL"):
             reader.read_next_batch()
 
 
