@@ -72,7 +72,7 @@ const HAZARDS: &[&str] = &[
     "SELECT id, sessionize(ts, INTERVAL '1 day') OVER (PARTITION BY CASE WHEN amount < 9 THEN -0.0 ELSE 0.0 END ORDER BY ts), \
      lag(amount) IGNORE NULLS OVER (PARTITION BY CASE WHEN amount < 9 THEN -0.0 ELSE 0.0 END ORDER BY ts) FROM events",
     "SELECT count(*) FROM (SELECT id FROM dedup(events, key => page, latest => ts) UNION ALL \
-     SELECT 1 FROM sessions(events, time => ts, gap => INTERVAL '1 hour') UNION ALL SELECT id FROM sample_by_keys(events, users, key => user_id))",
+     SELECT 1 FROM fill_gaps((SELECT DISTINCT ts::DATE AS day FROM events WHERE id < 3), time => day, every => '1 day') UNION ALL SELECT id FROM sample_by_keys(events, users, key => user_id))",
     "SELECT count(*) FROM sample_by_keys(events, (SELECT id FROM events LIMIT 7), key => id)",
     "SELECT * FROM diff_summary(events, (SELECT * FROM events WHERE id < 9 UNION ALL SELECT * FROM events WHERE id > 19), key => id)",
     "SELECT * FROM funnel_summary(events, key => user_id, time => ts, steps => {a: amount < 50, b: amount > 20})",

@@ -48,5 +48,5 @@ fn an_unquoted_name_finds_a_column_in_any_case() {
         folder.sql(sql).prints(rows);
     }
     folder.sql("SELECT \"id\" FROM 'a.csv'").fails("there is no column id; did you mean \"ID\"?");
-    folder.sql("SELECT ab FROM 'd.csv'").fails("No field named ab");
+    folder.sql("SELECT ab FROM 'd.csv'").fails("there is no column ab");
 }
