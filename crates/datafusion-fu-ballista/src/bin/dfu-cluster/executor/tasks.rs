@@ -30,6 +30,8 @@ use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status};
 
 type Answer<T> = Result<Response<T>, Status>;
+/// The job, the stage and the task.
+type TaskId = (String, u32, u32);
 
 #[derive(Clone)]
 pub struct Tasks {
@@ -44,8 +46,7 @@ pub struct Tasks {
     pub threads: Handle,
     pub reports: UnboundedSender<TaskStatus>,
     pub given_up: CancellationToken,
-    /// By job, stage and task.
-    pub running: Arc<Mutex<HashMap<(String, u32, u32), CancellationToken>>>,
+    pub running: Arc<Mutex<HashMap<TaskId, CancellationToken>>>,
 }
 
 impl Tasks {

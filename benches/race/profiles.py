@@ -1,4 +1,4 @@
-"""Times `dfu profile` beside DuckDB's SUMMARIZE: python profile.py DIR [--dfu PATH]. data.py writes DIR."""
+"""Times `dfu profile` beside DuckDB's SUMMARIZE: python profiles.py DIR [--dfu PATH]. data.py writes DIR."""
 
 import argparse
 import json

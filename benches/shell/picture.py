@@ -1,6 +1,6 @@
 """Types a session into the shell in tmux, and draws the screen as docs/shell.svg.
 
-python benches/shell_picture.py target/release/dfu
+python benches/shell/picture.py target/release/dfu
 """
 
 import argparse
@@ -11,7 +11,7 @@ import time
 from html import escape
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 COLUMNS, ROWS = 80, 60
 CELL_WIDTH, LINE_HEIGHT, MARGIN = 8.4, 18, 16
 PROMPT = "dfu>"
