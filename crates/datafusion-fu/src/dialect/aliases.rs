@@ -12,7 +12,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use itertools::Itertools;
 
-use super::nodes::{call, fill, name_of, nested, unnamed, unnested};
+use super::nodes::{call, change_parts, fill, name_of, nested, unnamed, unnested};
 use crate::corrections::walk::template;
 
 /// A function of the dialect. One name may have several, for different numbers of arguments.
@@ -235,11 +235,10 @@ fn with_clauses(
 
 /// `fu_as_json` comes with the writer of files. Without it, only text is JSON.
 fn without_absent_helpers(expansion: &mut Expr, state: &SessionState) {
-    let _: ControlFlow<()> = visit_expressions_mut(expansion, |part| {
+    change_parts(expansion, |part| {
         if matches!(part, Expr::Function(own) if name_of(own).is_some_and(|name| name == "fu_as_json" && !has_function(state, &name)))
         {
             *part = Expr::Identifier("j".into());
         }
-        ControlFlow::Continue(())
     });
 }

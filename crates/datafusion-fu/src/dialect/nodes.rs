@@ -70,15 +70,22 @@ pub(super) fn items(expr: &Expr) -> &[Expr] {
     }
 }
 
+/// Shows `change` each expression in `node`, inner ones first.
+pub(super) fn change_parts(node: &mut impl VisitMut, mut change: impl FnMut(&mut Expr)) {
+    let _: ControlFlow<()> = visit_expressions_mut(node, |part| {
+        change(part);
+        ControlFlow::Continue(())
+    });
+}
+
 /// Puts what `value` gives in the place of each bare name in a template.
 pub(super) fn fill(template: &mut impl VisitMut, mut value: impl FnMut(&str) -> Option<Expr>) {
-    let _: ControlFlow<()> = visit_expressions_mut(template, |part| {
+    change_parts(template, |part| {
         if let Expr::Identifier(name) = part
             && let Some(value) = value(&name.value)
         {
             *part = value;
         }
-        ControlFlow::Continue(())
     });
 }
 

@@ -6,12 +6,11 @@ use std::ops::ControlFlow;
 
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
-    Expr, GroupByExpr, Query, SelectItem, SetExpr, Visit, VisitMut, visit_expressions,
-    visit_expressions_mut,
+    Expr, GroupByExpr, Query, SelectItem, SetExpr, Visit, visit_expressions,
 };
 
 use crate::corrections::walk::taken;
-use crate::dialect::nodes::{call, is_over_rows, text};
+use crate::dialect::nodes::{call, change_parts, is_over_rows, text};
 
 fn each(node: &impl Visit, mut see: impl FnMut(&Expr)) {
     let _: ControlFlow<()> = visit_expressions(node, |part| {
@@ -20,17 +19,10 @@ fn each(node: &impl Visit, mut see: impl FnMut(&Expr)) {
     });
 }
 
-fn change(node: &mut impl VisitMut, mut change: impl FnMut(&mut Expr)) {
-    let _: ControlFlow<()> = visit_expressions_mut(node, |part| {
-        change(part);
-        ControlFlow::Continue(())
-    });
-}
-
 /// `expr` with no parentheses, and with no casts unless it `shows_casts`.
 fn spelling(expr: &Expr, shows_casts: bool) -> String {
     let mut expr = expr.clone();
-    change(&mut expr, |part| match part {
+    change_parts(&mut expr, |part| match part {
         Expr::Cast { .. } | Expr::AtTimeZone { .. } if shows_casts => {}
         Expr::Cast { expr: inner, .. }
         | Expr::AtTimeZone { timestamp: inner, .. }
@@ -87,9 +79,9 @@ pub(super) fn tell_apart(query: &mut Query, state: &SessionState) {
             *part = call("fu_cast", [taken(part), text(name)]);
         }
     };
-    change(&mut select.projection, &mut mark);
-    change(&mut select.group_by, &mut mark);
-    change(&mut select.having, &mut mark);
-    change(&mut select.qualify, &mut mark);
-    change(&mut query.order_by, &mut mark);
+    change_parts(&mut select.projection, &mut mark);
+    change_parts(&mut select.group_by, &mut mark);
+    change_parts(&mut select.having, &mut mark);
+    change_parts(&mut select.qualify, &mut mark);
+    change_parts(&mut query.order_by, &mut mark);
 }

@@ -1,11 +1,9 @@
 //! In `item -> item.price`, DataFusion takes `item` for a table.
 
-use std::ops::ControlFlow;
-
-use datafusion::sql::sqlparser::ast::{AccessExpr, Expr, Ident, Subscript, visit_expressions_mut};
+use datafusion::sql::sqlparser::ast::{AccessExpr, Expr, Ident, Subscript};
 
 use crate::corrections::walk::plain;
-use crate::dialect::nodes::text;
+use crate::dialect::nodes::{change_parts, text};
 
 fn field(name: &Ident) -> AccessExpr {
     AccessExpr::Subscript(Subscript::Index { index: text(plain(name)) })
@@ -14,7 +12,7 @@ fn field(name: &Ident) -> AccessExpr {
 pub(super) fn fields_of_variables(expr: &mut Expr) {
     let Expr::Lambda(lambda) = expr else { return };
     let variables: Vec<_> = lambda.params.iter().map(|own| plain(&own.name)).collect();
-    let _: ControlFlow<()> = visit_expressions_mut(&mut lambda.body, |part| {
+    change_parts(&mut lambda.body, |part| {
         match part {
             Expr::CompoundIdentifier(names) if variables.contains(&plain(&names[0])) => {
                 let root = Box::new(Expr::Identifier(names[0].clone()));
@@ -33,6 +31,5 @@ pub(super) fn fields_of_variables(expr: &mut Expr) {
             }
             _ => {}
         }
-        ControlFlow::Continue(())
     });
 }

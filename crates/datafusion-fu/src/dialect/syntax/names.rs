@@ -10,11 +10,11 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
     Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, JoinConstraint, JoinOperator,
     ObjectName, ObjectNamePart, Select, SelectItem, SelectItemQualifiedWildcardKind, TableFactor,
-    VisitorMut, visit_expressions_mut,
+    VisitorMut,
 };
 
 use crate::corrections::walk::{factors, plain, taken, visit};
-use crate::dialect::nodes::{call, name_of, quoted, text, unnested};
+use crate::dialect::nodes::{call, change_parts, name_of, quoted, text, unnested};
 
 pub(in crate::dialect) fn name_columns(statement: &mut Statement) -> Result<()> {
     let mut tables = Tables::default();
@@ -60,13 +60,12 @@ impl VisitorMut for Tables {
 /// `expr` as it is written, with the names of its functions in lower case.
 pub(super) fn written(expr: &Expr) -> String {
     let mut expr = unnested(expr).clone();
-    let _: ControlFlow<()> = visit_expressions_mut(&mut expr, |part| {
+    change_parts(&mut expr, |part| {
         if let Expr::Function(call) = part
             && let Some(name) = name_of(call)
         {
             call.name.0 = vec![ObjectNamePart::Identifier(Ident::new(name))];
         }
-        ControlFlow::Continue(())
     });
     expr.to_string()
 }

@@ -1,7 +1,6 @@
 //! `PIVOT` is a `GROUP BY` with a filtered aggregate for each listed value.
 
 use std::collections::HashSet;
-use std::ops::ControlFlow;
 
 use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::planner::{
@@ -10,12 +9,13 @@ use datafusion::logical_expr::planner::{
 use datafusion::sql::sqlparser::ast::BinaryOperator::{And, Eq};
 use datafusion::sql::sqlparser::ast::{
     Expr, ExprWithAlias, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr,
-    PivotValueSource, SelectItem, TableFactor, Value, visit_expressions_mut,
+    PivotValueSource, SelectItem, TableFactor, Value,
 };
 use itertools::Itertools;
 
 use crate::dialect::nodes::{
-    binary, call, derived, items, name_of, nested, quoted, select_from, text, unnested,
+    binary, call, change_parts, derived, items, name_of, nested, quoted, select_from, text,
+    unnested,
 };
 
 /// A call of this in the place of the default gives the keys of the statement `PIVOT`.
@@ -154,14 +154,13 @@ fn filtered(mut expr: Expr, test: &Expr, context: &dyn RelationPlannerContext) -
     let mut has_aggregate = false;
     let is_aggregate =
         |name: String| context.context_provider().get_aggregate_meta(&name).is_some();
-    let _: ControlFlow<()> = visit_expressions_mut(&mut expr, |part| {
+    change_parts(&mut expr, |part| {
         if let Expr::Function(own) = part
             && name_of(own).is_some_and(is_aggregate)
         {
             let both = own.filter.take().into_iter().fold(test.clone(), |a, b| binary(a, And, *b));
             (own.filter, has_aggregate) = (Some(Box::new(both)), true);
         }
-        ControlFlow::Continue(())
     });
     match has_aggregate {
         true => Ok(expr),
