@@ -79,7 +79,8 @@ fn test_rows(
     let mut columns = Vec::new();
     for column in condition.columns() {
         let Some(chunk) = group.chunk(*column) else { return Ok(None) };
-        columns.push(chunk.read(rows)?);
+        let Some(values) = chunk.read_window(rows)? else { return Ok(None) };
+        columns.push(values);
     }
     Ok(test(condition, columns, rows.len()))
 }

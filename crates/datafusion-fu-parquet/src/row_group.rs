@@ -177,10 +177,10 @@ impl RowGroup {
         Some(self.chunk(self.column_of(output)?)?.entry_count(rows))
     }
 
-    /// `None` unless `output` is a column of the file that we decode.
+    /// `None` unless `output` is a column of the file that we decode, and its values fit one array.
     pub fn values(&mut self, output: usize, rows: &Selection) -> Result<Option<ArrayRef>> {
         let chunk = self.column_of(output).and_then(|column| self.chunk(column));
-        Ok(chunk.map(|chunk| chunk.read(rows)).transpose()?)
+        Ok(chunk.map(|chunk| chunk.read_window(rows)).transpose()?.flatten())
     }
 
     /// The least and greatest value of `output` as arrays of one row, and whether it may be NULL.

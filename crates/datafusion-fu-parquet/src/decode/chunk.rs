@@ -19,6 +19,8 @@ use super::plain::{Fixed, Plain, Strings, Values};
 use super::types::{IntoArray, is_stored_as};
 use super::{Rows, Selection, damaged};
 
+const MAX_COPIED_BYTES: usize = 32 << 20;
+
 /// A column's values as entries, and the entry of each row. Entries may repeat or be unused.
 #[derive(Debug)]
 pub struct Encoded {
@@ -29,6 +31,9 @@ pub struct Encoded {
 pub(crate) trait Chunk: Send {
     /// The pages that it opens stay open until [`Self::close_before`].
     fn read(&mut self, rows: &Selection) -> Result<ArrayRef>;
+
+    /// For more rows than a batch has. `None` if that would copy too much of a dictionary's text.
+    fn read_window(&mut self, rows: &Selection) -> Result<Option<ArrayRef>>;
 
     /// The entries are the dictionary, then the values of pages that have none.
     fn encoded(&mut self, rows: &Selection) -> Result<Encoded>;
@@ -181,7 +186,7 @@ impl<P: Plain> Column<P> {
             return Ok(None);
         };
         if self.dictionary.is_none() {
-            let is_text = self.stored.data_type == DataType::Utf8View;
+            let is_text = self.stored.data_type.is_string();
             self.dictionary = Some(P::new(bytes.decompress()?, *count, is_text)?);
         }
         Ok(self.dictionary.as_mut())
@@ -199,7 +204,7 @@ impl<P: Plain> Column<P> {
         if let Some(next) = next.filter(|_| pages[number].body.is_pending()) {
             decompress_together(&[&pages[number].body, &next.body])?;
         }
-        let page = pages[number].open(*is_nullable, *data_type == DataType::Utf8View)?;
+        let page = pages[number].open(*is_nullable, data_type.is_string())?;
         (self.open[number], self.next) = (Some(page), number + 1);
         self.first_open = self.first_open.min(number);
         Ok(())
@@ -228,23 +233,8 @@ impl<P: Plain> Column<P> {
         }
         Ok(())
     }
-}
 
-fn check_codes(codes: &[u32], entries: usize) -> Result<()> {
-    // Signed arithmetic and OR vectorize on every processor, where an unsigned maximum does not.
-    let last = entries.min(i32::MAX as usize) as i32 - 1;
-    let outside = |code: &u32| last.wrapping_sub(code.cast_signed()) | code.cast_signed();
-    match codes.iter().fold(0, |signs, code| signs | outside(code)) {
-        0.. => Ok(()),
-        _ => Err(damaged("a code lies outside its dictionary")),
-    }
-}
-
-impl<P: Plain> Chunk for Column<P>
-where
-    Values<P::Native>: IntoArray,
-{
-    fn read(&mut self, rows: &Selection) -> Result<ArrayRef> {
+    fn values(&mut self, rows: &Selection) -> Result<(Values<P::Native>, Option<NullBuffer>)> {
         let buffers = self.dictionary(rows)?.map(P::as_dictionary).unwrap_or_default();
         let mut out = Values { items: Vec::with_capacity(rows.len()), buffers };
         let (mut nulls, mut codes) = (NullBufferBuilder::new(rows.len()), Vec::new());
@@ -268,7 +258,33 @@ where
             }
             Ok(())
         })?;
-        out.into_array(&self.stored.data_type, nulls.finish())
+        Ok((out, nulls.finish()))
+    }
+}
+
+fn check_codes(codes: &[u32], entries: usize) -> Result<()> {
+    // Signed arithmetic and OR vectorize on every processor, where an unsigned maximum does not.
+    let last = entries.min(i32::MAX as usize) as i32 - 1;
+    let outside = |code: &u32| last.wrapping_sub(code.cast_signed()) | code.cast_signed();
+    match codes.iter().fold(0, |signs, code| signs | outside(code)) {
+        0.. => Ok(()),
+        _ => Err(damaged("a code lies outside its dictionary")),
+    }
+}
+
+impl<P: Plain> Chunk for Column<P>
+where
+    Values<P::Native>: IntoArray,
+{
+    fn read(&mut self, rows: &Selection) -> Result<ArrayRef> {
+        let (values, nulls) = self.values(rows)?;
+        values.into_array(&self.stored.data_type, nulls)
+    }
+
+    fn read_window(&mut self, rows: &Selection) -> Result<Option<ArrayRef>> {
+        let ((values, nulls), data_type) = (self.values(rows)?, &self.stored.data_type);
+        let fits = values.copied_bytes(data_type) <= MAX_COPIED_BYTES;
+        fits.then(|| values.into_array(data_type, nulls)).transpose()
     }
 
     fn encoded(&mut self, rows: &Selection) -> Result<Encoded> {

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayData, ArrayRef, BinaryViewArray, StringViewArray, make_array};
 use datafusion::arrow::buffer::{Buffer, NullBuffer};
+use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::DataType::{self, *};
 use datafusion::parquet::basic::Type;
-use datafusion::parquet::errors::Result;
+use datafusion::parquet::errors::{ParquetError, Result};
 
 use super::plain::Values;
 
@@ -22,7 +23,7 @@ pub(super) fn is_stored_as(data_type: &DataType, physical: Type) -> bool {
         ),
         Type::FLOAT => *data_type == Float32,
         Type::DOUBLE => *data_type == Float64,
-        Type::BYTE_ARRAY => matches!(data_type, Utf8View | BinaryView),
+        Type::BYTE_ARRAY => matches!(data_type, Utf8View | BinaryView | Utf8 | Binary),
         _ => false,
     }
 }
@@ -34,6 +35,11 @@ pub(crate) fn is_decodable(data_type: &DataType) -> bool {
 }
 
 pub(super) trait IntoArray {
+    /// How many bytes of text an array of this type would hold a copy of.
+    fn copied_bytes(&self, _data_type: &DataType) -> usize {
+        0
+    }
+
     fn into_array(self, data_type: &DataType, nulls: Option<NullBuffer>) -> Result<ArrayRef>;
 }
 
@@ -58,16 +64,27 @@ numbers!(i32);
 numbers!(i64);
 
 impl IntoArray for Values<u128> {
+    fn copied_bytes(&self, to: &DataType) -> usize {
+        let lengths = self.items.iter().map(|view| *view as u32 as usize);
+        if matches!(to, Utf8 | Binary) { lengths.sum() } else { 0 }
+    }
+
     fn into_array(self, to: &DataType, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
+        if self.copied_bytes(to) > i32::MAX as usize {
+            return Err(ParquetError::General(format!(
+                "a batch of {to} holds 2 GiB at most; lower datafusion.execution.batch_size"
+            )));
+        }
         let (views, buffers) = (self.items.into(), self.buffers);
         // SAFETY: each view is empty or comes from `Strings::read`, which names bytes of the buffer
-        // that it adds. `Strings::new` checked those as UTF-8 if the type is `Utf8View`. The checked
+        // that it adds. `Strings::new` checked those as UTF-8 if the type is text. The checked
         // constructors would read the text of every row, and not only of every dictionary entry.
-        Ok(unsafe {
-            match to {
-                Utf8View => Arc::new(StringViewArray::new_unchecked(views, buffers, nulls)),
-                _ => Arc::new(BinaryViewArray::new_unchecked(views, buffers, nulls)),
+        let views: ArrayRef = unsafe {
+            match to.is_string() {
+                true => Arc::new(StringViewArray::new_unchecked(views, buffers, nulls)),
+                false => Arc::new(BinaryViewArray::new_unchecked(views, buffers, nulls)),
             }
-        })
+        };
+        Ok(if views.data_type() == to { views } else { cast(&views, to)? })
     }
 }

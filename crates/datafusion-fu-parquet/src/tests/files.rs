@@ -46,12 +46,14 @@ pub fn decoded_types() -> Vec<DataType> {
         Utf8View,
         Utf8View,
         BinaryView,
+        Utf8,
+        Binary,
     ]
 }
 
 pub fn other_types() -> Vec<DataType> {
     use DataType::*;
-    vec![Boolean, Utf8, Decimal128(30, 4), DataType::new_list(Int64, true)]
+    vec![Boolean, LargeUtf8, Decimal128(30, 4), DataType::new_list(Int64, true)]
 }
 
 fn column(rng: &mut StdRng, data_type: &DataType, rows: usize) -> ArrayRef {
