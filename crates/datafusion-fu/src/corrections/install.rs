@@ -35,8 +35,9 @@ const SYNTAX: [Syntax; 15] = [
     zones::SYNTAX,
 ];
 /// Before DataFusion gives each operand the type of the other.
-const AS_WRITTEN: [ExprRule; 9] = [
+const AS_WRITTEN: [ExprRule; 10] = [
     list_length::in_items,
+    map_entries::of_usual_map,
     zones::named,
     ignored_syntax::distinct_pairs,
     shortcuts::avoided,

@@ -45,6 +45,7 @@ mod lambdas;
 mod leaf_pushdown;
 mod list_length;
 mod lossy_casts;
+mod map_entries;
 mod named_windows;
 mod null_structs;
 mod offsets;
