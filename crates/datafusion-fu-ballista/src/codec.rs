@@ -1,4 +1,4 @@
-//! The encoding of the pack's operators, beside that of Ballista's own nodes.
+//! The encoding of our operators, scans and writes, beside that of Ballista's own nodes.
 
 use std::sync::Arc;
 
@@ -10,7 +10,9 @@ use datafusion::logical_expr::{AggregateUDF, HigherOrderUDF, ScalarUDF, WindowUD
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr_common::physical_expr::proto_decode::PhysicalExprDecodeCtx;
 use datafusion::physical_expr_common::physical_expr::proto_encode::PhysicalExprEncodeCtx;
-use datafusion_fu::distributed::{Phase, PortableExec, arrived};
+use datafusion::physical_plan::empty::EmptyExec;
+use datafusion_fu::distributed::{OpaqueExec, Phase, PortableExec, arrived};
+use datafusion_fu_files::{StageFilesExec, scan_on_arrival, stand_in};
 use datafusion_proto::bytes::{
     physical_plan_from_bytes_with_extension_codec, physical_plan_to_bytes_with_extension_codec,
 };
@@ -21,6 +23,11 @@ use crate::workarounds::windows;
 
 /// No message of protobuf's starts with a zero, which would be field 0.
 const MARK: &[u8] = b"\0fu";
+/// After the mark, the kind of node.
+const OPERATOR: u8 = b'o';
+const SCAN: u8 = b's';
+const WRITE: u8 = b'w';
+const OPAQUE: u8 = b'q';
 const PHASES: [Phase; 3] = [Phase::Whole, Phase::Partial, Phase::Final];
 
 type Hosts = Arc<dyn PhysicalExtensionCodec>;
@@ -50,13 +57,28 @@ impl PhysicalExtensionCodec for Codec {
         context: &TaskContext,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Plan> {
-        let Some([phase, recipe @ ..]) = bytes.strip_prefix(MARK) else {
+        let Some(own) = bytes.strip_prefix(MARK) else {
             return self.0.try_decode(bytes, inputs, context, converter);
         };
-        let unknown = || internal_datafusion_err!("an operator has the unknown phase {phase}");
-        let phase = *PHASES.get(usize::from(*phase)).ok_or_else(unknown)?;
-        let recipe = physical_plan_from_bytes_with_extension_codec(recipe, context, self)?;
-        arrived(recipe, phase, inputs.to_vec(), context.session_config().options())
+        let decoded = |plan| physical_plan_from_bytes_with_extension_codec(plan, context, self);
+        let unknown = || internal_datafusion_err!("a node from another release");
+        match (own, inputs) {
+            ([OPERATOR, phase, recipe @ ..], _) => {
+                let phase = *PHASES.get(usize::from(*phase)).ok_or_else(unknown)?;
+                arrived(
+                    decoded(recipe)?,
+                    phase,
+                    inputs.to_vec(),
+                    context.session_config().options(),
+                )
+            }
+            ([SCAN, stand_in @ ..], []) => scan_on_arrival(&decoded(stand_in)?),
+            ([WRITE, write @ ..], [rows]) => StageFilesExec::from_bytes(write, Arc::clone(rows)),
+            ([OPAQUE, empty @ ..], [rows]) => {
+                Ok(OpaqueExec::plan(Arc::clone(rows), decoded(empty)?.schema()))
+            }
+            _ => Err(unknown()),
+        }
     }
 
     fn try_encode(
@@ -65,13 +87,20 @@ impl PhysicalExtensionCodec for Codec {
         bytes: &mut Vec<u8>,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
-        let Some(ours) = node.downcast_ref::<PortableExec>() else {
+        let encoded = |plan| physical_plan_to_bytes_with_extension_codec(plan, self).map(Vec::from);
+        let (kind, body) = if let Some(ours) = node.downcast_ref::<PortableExec>() {
+            let recipe = Arc::clone(ours.recipe()).transform_up(windows::with_variants)?.data;
+            (vec![OPERATOR, ours.phase() as u8], encoded(recipe)?)
+        } else if let Some(stand_in) = stand_in(&node) {
+            (vec![SCAN], encoded(stand_in)?)
+        } else if let Some(write) = node.downcast_ref::<StageFilesExec>() {
+            (vec![WRITE], write.to_bytes()?)
+        } else if node.is::<OpaqueExec>() {
+            (vec![OPAQUE], encoded(Arc::new(EmptyExec::new(node.schema())))?)
+        } else {
             return self.0.try_encode(node, bytes, converter);
         };
-        let recipe = Arc::clone(ours.recipe()).transform_up(windows::with_variants)?.data;
-        bytes.extend(MARK);
-        bytes.push(ours.phase() as u8);
-        bytes.extend(physical_plan_to_bytes_with_extension_codec(recipe, self)?);
+        bytes.extend([MARK, &kind, &body].concat());
         Ok(())
     }
 

@@ -34,11 +34,13 @@ impl Warnings {
         Self(Arc::new(receive))
     }
 
-    pub(crate) fn of(config: &SessionConfig) -> Self {
+    /// Those of a session, which are dropped if it has no such extension.
+    pub fn of(config: &SessionConfig) -> Self {
         config.get_extension::<Self>().map_or_else(|| Self::new(drop), Arc::unwrap_or_clone)
     }
 
-    pub(crate) fn warn(&self, message: String) {
+    /// Passes `message` on.
+    pub fn warn(&self, message: String) {
         (self.0)(message);
     }
 }

@@ -51,10 +51,11 @@ pub use location::{KEYS_GO_IN_VARIABLES, Location, Remote, local_path};
 pub use lossless::{fits, read_as, with_leaves};
 pub use names::has_format;
 pub use partitions::{PartitionFolder, partition_values};
-pub use portable::{scan_for_sending, scan_on_arrival};
+pub use portable::{scan_for_executors, scan_on_arrival, stand_in, unproven_bytes};
 #[cfg(feature = "s3")]
 pub use s3::Stores;
 pub use schema::merge_columns;
+pub use source::is_unread;
 pub use sql::{Parameters, check_order, mark_paths, plan_in_any_case};
 pub use statement::{keep_order, prepare_to_run, sql, statement_to_plan};
 pub use table::{
@@ -63,7 +64,9 @@ pub use table::{
     with_types,
 };
 pub use text::without_doubts;
-pub use write::{PendingWrites, Upload, recover, write_file};
+pub use write::{
+    Executors, PendingWrites, StageFilesExec, TargetTable, Upload, recover, write_file,
+};
 
 pub use self::parquet::{OnRead, ParquetFile};
 

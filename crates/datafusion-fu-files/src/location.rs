@@ -19,6 +19,7 @@ use crate::error::file_error;
 /// Why a secret in a statement is refused.
 pub const KEYS_GO_IN_VARIABLES: &str =
     "keys are not taken from SQL or URLs; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
+pub const NEEDS_CREDENTIALS: &str = "S3 needs credentials";
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
 

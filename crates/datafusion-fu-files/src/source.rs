@@ -1,28 +1,39 @@
 //! The scan of files that are read from front to back: CSV, JSON and Arrow.
 
+use std::io::Read;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::common::internal_datafusion_err;
 use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{exec_datafusion_err, internal_datafusion_err};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{
     FileOpenFuture, FileOpener, FileScanConfig, FileSource,
 };
 use datafusion::datasource::projection::{ProjectionOpener, SplitProjection};
 use datafusion::datasource::table_schema::TableSchema;
-use datafusion::error::Result;
+use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion::physical_plan::{PhysicalExpr, apply_expression_roots};
 use futures::{FutureExt, StreamExt};
-use object_store::ObjectStore;
+use object_store::{ObjectMeta, ObjectStore};
 
 use crate::error::file_error;
 use crate::ipc;
 use crate::listing::{CHANGED, Listed};
+use crate::location::NEEDS_CREDENTIALS;
 use crate::text::TextPiece;
+
+const UNREAD: &str = "an executor cannot read the client's file";
+
+/// Whether an executor has failed because it does not see a CSV, JSON or Arrow file.
+pub fn is_unread(error: &DataFusionError) -> bool {
+    // An error arrives as text. The last two come before the scan opens a file.
+    let causes = [UNREAD, NEEDS_CREDENTIALS, "No suitable object store"];
+    causes.iter().any(|cause| error.message().contains(cause))
+}
 
 /// As an extension of a `PartitionedFile`, what is to be read.
 #[derive(Debug)]
@@ -39,7 +50,7 @@ pub struct RowSource {
     projection: SplitProjection,
     batch_size: usize,
     metrics: ExecutionPlanMetricsSet,
-    /// Whether other processes see the files too.
+    /// Whether the user has declared the files as a table that every machine of a cluster has.
     pub is_shared: bool,
 }
 
@@ -112,13 +123,29 @@ struct Opener {
     batch_size: usize,
 }
 
+impl Opener {
+    /// The file that another process has listed. No copy of a local file has the same tag.
+    fn find(&self, meta: &ObjectMeta) -> Result<Listed> {
+        let file = Listed::of_object(&self.store.0, &self.store.1, meta)?;
+        if file.object.is_none() && meta.e_tag.as_ref().is_some_and(|tag| *tag != file.stamp.tag())
+        {
+            return Err(file_error(&file.path, "it has changed, or is another file of that name"));
+        }
+        let start = file.read_from(0).and_then(|mut bytes| bytes.read(&mut [0]));
+        start.map_err(|error| file_error(&file.path, error))?;
+        Ok(file)
+    }
+}
+
 impl FileOpener for Opener {
     fn open(&self, piece: PartitionedFile) -> Result<FileOpenFuture> {
         let Piece { file, text } =
             piece.extension().ok_or_else(|| internal_datafusion_err!("not a file of ours"))?;
         let file = match file {
             Some(file) => file.clone(),
-            None => Listed::of_object(&self.store.0, &self.store.1, &piece.object_meta)?,
+            None => self
+                .find(&piece.object_meta)
+                .map_err(|error| exec_datafusion_err!("{UNREAD} {}", error.message()))?,
         };
         let (columns, batch_size) = (Arc::clone(&self.columns), self.batch_size);
         let unchanged = |file: &Listed| match file.has_changed() {

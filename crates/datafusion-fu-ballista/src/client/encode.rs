@@ -4,7 +4,6 @@
 use std::sync::Arc;
 
 use ballista_core::extension::SessionConfigExt;
-use datafusion::catalog::Session;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_err};
 use datafusion::datasource::memory::MemorySourceConfig;
@@ -12,7 +11,7 @@ use datafusion::datasource::physical_plan::{CsvSource, FileScanConfig};
 use datafusion::datasource::sink::DataSinkExec;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::limit::GlobalLimitExec;
@@ -23,13 +22,27 @@ use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, execute_stream_partitioned};
 use datafusion::prelude::SessionConfig;
 use datafusion_fu::distributed::PortableExec;
-use datafusion_fu_files::scan_for_sending;
+use datafusion_fu_files::{scan_for_executors, unproven_bytes};
 use datafusion_proto::bytes::physical_plan_to_bytes_with_extension_codec;
 use futures::TryStreamExt;
 
 use super::Plan;
 use crate::settings::INLINED_BYTES;
 use crate::workarounds::{joins, orders, unions, windows};
+
+/// Smaller paths are sent as rows, which costs less than finding out that executors lack them.
+const SMALL_PATH_BYTES: u64 = 1 << 20;
+
+/// Who reads CSV, JSON and Arrow paths.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Paths {
+    /// The executors if they see them, and else the client.
+    Tried,
+    /// The executors, who must also see the client's own Parquet files, and not copies.
+    Required,
+    /// The client, who sends their rows.
+    Inlined,
+}
 
 fn encode(plan: &Plan, config: &SessionConfig) -> Result<Vec<u8>> {
     let codec = config.ballista_physical_extension_codec();
@@ -63,19 +76,25 @@ fn has_huge_limit(plan: &Plan) -> bool {
     skip.max(plan.fetch()).is_some_and(|rows| u32::try_from(rows).is_err())
 }
 
-fn only_client_reads(plan: &Plan, config: &SessionConfig) -> bool {
+fn for_executors(plan: &Plan, paths: Paths) -> Option<Plan> {
+    scan_for_executors(plan, paths != Paths::Required)
+}
+
+pub fn only_client_reads(plan: &Plan, paths: Paths, config: &SessionConfig) -> bool {
     // The scheduler replaces these in some tasks of a union, and then waits for those for ever.
     let is_stub = plan.is::<EmptyExec>() || plan.is::<PlaceholderRowExec>();
+    let is_inlined = |bytes| match paths {
+        Paths::Tried => bytes < SMALL_PATH_BYTES,
+        other => other == Paths::Inlined,
+    };
     plan.children().is_empty()
         && (is_stub
             || in_memory(plan).is_some()
-            || loses_options(plan)
-            || encode(&scan_for_sending(plan).unwrap_or_else(|| Arc::clone(plan)), config).is_err())
-}
-
-/// Whether the plan merely reads what the client has, or nothing.
-pub fn is_left_to_client(plan: &Plan, session: &dyn Session) -> bool {
-    only_client_reads(plan, session.config())
+            || unproven_bytes(plan).is_some_and(is_inlined)
+            || for_executors(plan, paths).map_or_else(
+                || loses_options(plan) || encode(plan, config).is_err(),
+                |ours| encode(&ours, config).is_err(),
+            ))
 }
 
 /// Refuses what a cluster cannot run, or would get wrong.
@@ -110,45 +129,52 @@ pub fn check(plan: &Plan) -> Result<()> {
     plan.apply(check).map(drop)
 }
 
-/// The bytes to send, and their place in the memory pool.
+/// `plan` with the rows of each table that only the client reads. They are counted in `memory`.
 pub async fn with_inlined_tables(
-    plan: Plan,
+    plan: &Plan,
+    paths: Paths,
     context: &Arc<TaskContext>,
-) -> Result<(Vec<u8>, MemoryReservation)> {
-    let config = context.session_config();
-    let memory = MemoryConsumer::new("ClusterExec").register(context.memory_pool());
-    let plan = orders::with_lost_sorts(&plan, &|node| only_client_reads(node, config))?;
+    memory: &MemoryReservation,
+) -> Result<Plan> {
+    let is_inlined = |node: &Plan| only_client_reads(node, paths, context.session_config());
+    let plan = orders::with_lost_sorts(plan, &is_inlined)?;
     let mut tables = Vec::new();
     plan.apply(|node| {
-        tables.extend(only_client_reads(node, config).then(|| Arc::clone(node)));
+        tables.extend(is_inlined(node).then(|| Arc::clone(node)));
         Ok(TreeNodeRecursion::Continue)
     })?;
+    memory.free();
     let mut inlined = Vec::new();
     for table in &tables {
-        inlined.push(read(table, context, &memory).await?);
+        inlined.push(read(table, context, memory).await?);
     }
     let substitute = |node: Plan| match tables.iter().position(|table| Arc::ptr_eq(table, &node)) {
         Some(position) => Ok(Transformed::yes(Arc::clone(&inlined[position]))),
-        None => joins::in_one_task(node)?
+        None => Ok(Transformed::no(node)),
+    };
+    Ok(plan.transform_up(substitute)?.data)
+}
+
+/// The bytes to send, for a plan whose tables are inlined.
+pub fn to_bytes(plan: Plan, paths: Paths, config: &SessionConfig) -> Result<Vec<u8>> {
+    let substitute = |node: Plan| {
+        joins::in_one_task(node)?
             .transform_data(joins::with_one_build_side)?
             .transform_data(orders::with_ordered_offset)?
             .transform_data(unions::with_sorts_apart)?
             .transform_data(windows::with_variants)?
             .transform_data(with_its_column)?
             .transform_data(|node| {
-                Ok(scan_for_sending(&node).map_or(Transformed::no(node), Transformed::yes))
-            }),
+                Ok(for_executors(&node, paths).map_or(Transformed::no(node), Transformed::yes))
+            })
     };
-    let bytes = encode(&plan.transform_up(substitute)?.data, config).map_err(|error| {
+    encode(&plan.transform_up(substitute)?.data, config).map_err(|error| {
         let cause = error.strip_backtrace();
         let cause = cause.split(['{', '\n']).next().unwrap_or_default();
         exec_datafusion_err!(
             "Ballista cannot send a part of this plan ({cause}); run the query without the cluster"
         )
-    })?;
-    memory.free();
-    memory.try_grow(bytes.len())?;
-    Ok((bytes, memory))
+    })
 }
 
 /// A `range` of which only the rows are counted would arrive unable to make them.
@@ -172,7 +198,10 @@ async fn read(
     memory: &MemoryReservation,
 ) -> Result<Plan> {
     let mut partitions = Vec::new();
-    for mut batches in execute_stream_partitioned(Arc::clone(table), Arc::clone(context))? {
+    // A scan hands its files out only once, and the client may yet need the original.
+    for mut batches in
+        execute_stream_partitioned(Arc::clone(table).reset_state()?, Arc::clone(context))?
+    {
         let mut partition = Vec::new();
         while let Some(batch) = batches.try_next().await? {
             let sizes =
@@ -180,9 +209,9 @@ async fn read(
             memory.try_grow(sizes.sum::<Result<usize, _>>()?)?;
             if memory.size() > INLINED_BYTES {
                 return exec_err!(
-                    "a query can carry {} MiB of tables that only the client reads (CSV and JSON \
-                     paths, tables in memory), and this one needs more; COPY them to Parquet that \
-                     the executors can read",
+                    "a query can carry {} MiB of tables that only the client reads (tables in \
+                     memory, and CSV or JSON that the executors do not see), and this one needs \
+                     more; COPY them to S3, or to a folder that the executors share",
                     INLINED_BYTES >> 20
                 );
             }

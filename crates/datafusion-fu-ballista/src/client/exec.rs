@@ -6,7 +6,8 @@ use std::sync::Arc;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
@@ -14,10 +15,12 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
 };
+use datafusion_fu_files::{is_unread, unproven_bytes};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryFutureExt, stream};
 
-use super::job::Scheduler;
+use super::encode::Paths;
+use super::job::{Job, Scheduler};
 use super::{Plan, analyze, encode};
 use crate::workarounds::joins;
 
@@ -25,6 +28,7 @@ use crate::workarounds::joins;
 pub struct ClusterExec {
     scheduler: Scheduler,
     plan: Plan,
+    paths: Paths,
     /// Whether it gives the stages' metrics in place of the rows.
     analyzes: bool,
     properties: Arc<PlanProperties>,
@@ -36,23 +40,37 @@ fn properties(schema: SchemaRef) -> Arc<PlanProperties> {
 }
 
 impl ClusterExec {
-    pub fn new(scheduler: Scheduler, plan: Plan) -> Result<Self> {
+    pub fn new(scheduler: Scheduler, plan: Plan, paths: Paths) -> Result<Self> {
         encode::check(&plan)?;
-        Ok(Self { scheduler, properties: properties(plan.schema()), plan, analyzes: false })
+        Ok(Self { scheduler, properties: properties(plan.schema()), plan, paths, analyzes: false })
     }
 
     pub fn analyzed(self, schema: SchemaRef) -> Self {
         Self { analyzes: true, properties: properties(schema), ..self }
     }
 
+    async fn finished_job(&self, context: &Arc<TaskContext>) -> Result<Job> {
+        let memory = MemoryConsumer::new(self.name()).register(context.memory_pool());
+        let broadcasts = joins::needs_broadcasts(&self.plan)?;
+        let (mut plan, mut paths) = (Arc::clone(&self.plan), self.paths);
+        loop {
+            plan = encode::with_inlined_tables(&plan, paths, context, &memory).await?;
+            let bytes = encode::to_bytes(Arc::clone(&plan), paths, context.session_config())?;
+            memory.try_grow(bytes.len())?;
+            let may_inline =
+                paths == Paths::Tried && plan.exists(|node| Ok(unproven_bytes(node).is_some()))?;
+            match self.scheduler.run(bytes, broadcasts, context).await {
+                Err(error) if may_inline && is_unread(&error) => paths = Paths::Inlined,
+                outcome => return outcome,
+            }
+        }
+    }
+
     async fn run(
         self,
         context: Arc<TaskContext>,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-        let (bytes, _memory) =
-            encode::with_inlined_tables(Arc::clone(&self.plan), &context).await?;
-        let broadcasts = joins::needs_broadcasts(&self.plan)?;
-        let mut job = self.scheduler.run(bytes, broadcasts, &context).await?;
+        let mut job = self.finished_job(&context).await?;
         if !self.analyzes {
             return Ok(job.rows(self.schema()));
         }

@@ -9,6 +9,7 @@ mod exec;
 mod job;
 mod results;
 mod subqueries;
+mod write;
 
 use std::sync::Arc;
 
@@ -24,7 +25,8 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::OptimizerRule;
 use datafusion::physical_plan::replace_children_if_necessary;
 use datafusion::prelude::SessionContext;
-use datafusion_fu::distributed::{InProcess, with_portable_operators};
+use datafusion_fu::distributed::{Cluster, Connection, InProcess, with_portable_operators};
+use encode::Paths;
 use exec::ClusterExec;
 use job::Scheduler;
 pub use job::refusal;
@@ -67,13 +69,15 @@ pub fn connect(ctx: &SessionContext, address: &str) -> Result<()> {
     physical.insert(place.unwrap_or(0), Arc::new(joins::BroadcastOnlyWhereRight));
 
     let planner = ClusterPlanner { local: Arc::clone(state.query_planner()), scheduler };
+    let planner = Arc::new(planner);
+    config.set_extension(Arc::new(Connection(Arc::clone(&planner) as _)));
     *ctx.state_ref().write() =
         datafusion_fu::distributed::rebuild(&state, |builder: SessionStateBuilder| {
             builder
                 .with_config(config)
                 .with_optimizer_rules(logical)
                 .with_physical_optimizer_rules(physical)
-                .with_query_planner(Arc::new(planner))
+                .with_query_planner(planner)
         });
     Ok(())
 }
@@ -105,17 +109,18 @@ impl QueryPlanner for ClusterPlanner {
         match query {
             _ if is_own => self.local.create_physical_plan(query, session).await,
             LogicalPlan::Analyze(analyze) => {
-                let plan = self.plan_for_tasks(&analyze.input, session).await?;
-                let job = ClusterExec::new(self.scheduler.clone(), plan)?;
+                let plan = self.plan(&analyze.input, session).await?;
+                let job = ClusterExec::new(self.scheduler.clone(), plan, Paths::Tried)?;
                 Ok(Arc::new(job.analyzed(Arc::clone(analyze.schema.inner()))))
             }
-            _ => self.distribute(self.plan_for_tasks(query, session).await?, session),
+            _ => self.distribute(self.plan(query, session).await?, session),
         }
     }
 }
 
-impl ClusterPlanner {
-    async fn plan_for_tasks(&self, query: &LogicalPlan, session: &dyn Session) -> Result<Plan> {
+#[async_trait]
+impl Cluster for ClusterPlanner {
+    async fn plan(&self, query: &LogicalPlan, session: &dyn Session) -> Result<Plan> {
         let query = &subqueries::with_their_values(query, self, session).await?;
         let Some(state) = session.as_any().downcast_ref::<SessionState>() else {
             return self.local.create_physical_plan(query, session).await;
@@ -128,15 +133,24 @@ impl ClusterPlanner {
         Ok(plan)
     }
 
+    fn job(&self, plan: Plan) -> Result<Plan> {
+        Ok(Arc::new(ClusterExec::new(self.scheduler.clone(), plan, Paths::Required)?))
+    }
+}
+
+impl ClusterPlanner {
     fn distribute(&self, plan: Plan, session: &dyn Session) -> Result<Plan> {
-        // The client writes: an executor's files would land on its own disk, and twice on a retry.
         if let Some(sink) = plan.downcast_ref::<DataSinkExec>() {
             let rows = self.distribute(Arc::clone(sink.input()), session)?;
-            return replace_children_if_necessary(plan, vec![rows]);
+            return match write::on_executors(sink, &self.scheduler, session)? {
+                Some(target) => Ok(Arc::new(DataSinkExec::new(rows, Arc::new(target), None))),
+                None => replace_children_if_necessary(plan, vec![rows]),
+            };
         }
-        match encode::is_left_to_client(&plan, session) {
+        // There is nothing to compute if it merely reads what the client has.
+        match encode::only_client_reads(write::unmerged(&plan), Paths::Inlined, session.config()) {
             true => Ok(plan),
-            false => Ok(Arc::new(ClusterExec::new(self.scheduler.clone(), plan)?)),
+            false => Ok(Arc::new(ClusterExec::new(self.scheduler.clone(), plan, Paths::Tried)?)),
         }
     }
 }

@@ -14,10 +14,9 @@ use ballista_executor::execution_engine::{
 };
 use ballista_executor::executor_process::ExecutorProcessConfig;
 use datafusion::common::Result;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
 use datafusion::prelude::SessionConfig;
 use datafusion_fu::SessionStateBuilderExt;
 use datafusion_proto::physical_plan::PhysicalExtensionCodec;
@@ -26,9 +25,7 @@ use written::Written;
 
 use crate::settings::{self, MESSAGE_BYTES};
 use crate::workarounds::connections::Connections;
-use crate::workarounds::joins::follows_probe_side;
-use crate::workarounds::orders::is_ordered;
-use crate::workarounds::windows;
+use crate::workarounds::{range_joins, windows};
 
 /// Gives an executor the pack's functions and settings. Call it after setting your own overrides:
 /// they stay, and a function of yours wins over ours of the same name.
@@ -68,7 +65,7 @@ impl Parts {
         Self {
             functions: functions(&hosts.override_function_registry.clone().unwrap_or_default()),
             config: settings::produced(hosts.override_config_producer.as_ref()),
-            engine: Arc::new(WithOurOperators(engine)),
+            engine: Arc::new(Engine(engine)),
             codec: crate::codec::with_ours(hosts.override_physical_codec.clone()),
         }
     }
@@ -93,10 +90,10 @@ fn functions(hosts: &BallistaFunctionRegistry) -> Arc<BallistaFunctionRegistry> 
     Arc::new(functions)
 }
 
-/// Each task swaps in our scans and range joins, which take the place of one node each.
-struct WithOurOperators(Arc<dyn ExecutionEngine>);
+/// The host's engine, with tasks of ours.
+struct Engine(Arc<dyn ExecutionEngine>);
 
-impl ExecutionEngine for WithOurOperators {
+impl ExecutionEngine for Engine {
     fn create_query_stage_exec(
         &self,
         job: JobId,
@@ -107,22 +104,7 @@ impl ExecutionEngine for WithOurOperators {
         work_dir: &str,
         config: &SessionConfig,
     ) -> Result<Arc<dyn QueryStageExecutor>> {
-        let swap = |node: Arc<dyn ExecutionPlan>| {
-            if let Some(scan) = datafusion_fu_files::scan_on_arrival(&node)? {
-                return Ok(Transformed::yes(scan));
-            }
-            let nested = node.downcast_ref::<NestedLoopJoinExec>().map(|join| *join.join_type());
-            let kind = nested.or(node.downcast_ref::<HashJoinExec>().map(|join| join.join_type));
-            // The plan above may count on the order of rows, and on which partition they are in.
-            let is_same = kind.is_some_and(follows_probe_side) && !is_ordered(&node);
-            let ours = if is_same {
-                datafusion_fu::distributed::range_join(&node, config.options())?
-            } else {
-                None
-            };
-            Ok(ours.map_or(Transformed::no(node), Transformed::yes))
-        };
-        let plan = plan.transform_up(swap)?.data;
+        let plan = plan.transform_up(|node| range_joins::with_ours(node, config.options()))?.data;
         let written = Written::new(work_dir, job.clone(), stage);
         let inner = |plan| {
             self.0.create_query_stage_exec(job, stage, task, partitions, plan, work_dir, config)

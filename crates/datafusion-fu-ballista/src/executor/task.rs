@@ -24,12 +24,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::written::Written;
 use crate::Plan;
-use crate::workarounds::failure;
+use crate::workarounds::{failure, unions};
 
 #[derive(Debug)]
 pub struct Task {
     inner: Arc<dyn QueryStageExecutor>,
     written: Written,
+    /// Which of the operators' metrics to report.
+    reported: Vec<bool>,
     ended: CancellationToken,
 }
 
@@ -39,12 +41,17 @@ impl Task {
         written: Written,
         inner: impl FnOnce(Plan) -> Result<Arc<dyn QueryStageExecutor>>,
     ) -> Result<Self> {
-        let ended = CancellationToken::new();
+        let (ended, reported) = (CancellationToken::new(), unions::known_to_scheduler(&writer));
         let until_end = |rows: &Plan| {
             Arc::new(UntilEnd { rows: Arc::clone(rows), ended: ended.clone() }) as Plan
         };
         let inputs = writer.children().into_iter().map(until_end).collect();
-        Ok(Self { inner: inner(replace_children_if_necessary(writer, inputs)?)?, written, ended })
+        Ok(Self {
+            inner: inner(replace_children_if_necessary(writer, inputs)?)?,
+            written,
+            reported,
+            ended,
+        })
     }
 }
 
@@ -68,6 +75,8 @@ impl QueryStageExecutor for Task {
 
     fn collect_plan_metrics(&self) -> Vec<MetricsSet> {
         let mut operators = self.inner.collect_plan_metrics();
+        let mut reported = self.reported.iter();
+        operators.retain(|_| reported.next().is_none_or(|is_known| *is_known));
         if let Some(writer) = operators.first_mut() {
             self.written.metrics().into_iter().for_each(|metric| writer.push(metric));
         }

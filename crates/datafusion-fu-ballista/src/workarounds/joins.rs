@@ -40,7 +40,7 @@ fn is_doubtful_broadcast(plan: &Plan, config: &ConfigOptions) -> bool {
     if *join.partition_mode() != PartitionMode::CollectLeft || join.null_aware {
         return false;
     }
-    let fits = estimated_bytes(join.left(), |_| VALUE_BYTES)
+    let fits = estimate(join.left(), |_| VALUE_BYTES)
         .is_some_and(|bytes| (1..limit(config)).contains(&bytes));
     !(follows_probe_side(join.join_type) && fits)
 }
@@ -49,20 +49,24 @@ fn limit(config: &ConfigOptions) -> usize {
     config.extensions.get::<BallistaConfig>().map_or(0, |c| c.broadcast_join_threshold_bytes())
 }
 
-fn estimated_bytes(table: &Plan, width: fn(&DataType) -> usize) -> Option<usize> {
+fn estimate(table: &Plan, width: fn(&DataType) -> usize) -> Option<usize> {
     let known = StatisticsContext::new().compute(table.as_ref(), &StatisticsArgs::new()).ok()?;
     let row = table.schema().fields().iter().map(|field| width(field.data_type())).sum();
     let by_rows = known.num_rows.get_value().map(|rows| rows.saturating_mul(row));
     known.total_byte_size.get_value().copied().filter(|bytes| *bytes > 0).or(by_rows)
 }
 
-/// For a table that one of our operators builds in each task.
-pub fn may_broadcast(table: &Plan, config: &ConfigOptions) -> Option<bool> {
-    let width = |own: &DataType| match own {
+/// Closer than the scheduler's own estimate, which counts every value alike.
+pub fn estimated_bytes(table: &Plan) -> Option<usize> {
+    estimate(table, |own| match own {
         DataType::Boolean => 1,
         _ => own.primitive_width().unwrap_or(VALUE_BYTES),
-    };
-    estimated_bytes(table, width).map(|bytes| bytes < limit(config))
+    })
+}
+
+/// For a table that one of our operators builds in each task.
+pub fn may_broadcast(table: &Plan, config: &ConfigOptions) -> Option<bool> {
+    estimated_bytes(table).map(|bytes| bytes < limit(config))
 }
 
 /// Makes the scheduler's choice before the shuffles are planned.

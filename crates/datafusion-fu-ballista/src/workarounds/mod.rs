@@ -4,5 +4,6 @@ pub mod connections;
 pub mod failure;
 pub mod joins;
 pub mod orders;
+pub mod range_joins;
 pub mod unions;
 pub mod windows;

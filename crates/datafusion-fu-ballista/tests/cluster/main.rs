@@ -5,7 +5,10 @@
 mod access;
 mod command;
 mod failures;
+mod paths;
 mod plans;
 mod s3;
 mod sqllogic;
 mod support;
+mod watchdog;
+mod writes;

@@ -327,3 +327,21 @@ async fn executors_read_files_as_the_client_does() {
         assert!(stages.contains("file_groups="), "{stages}");
     }
 }
+
+#[tokio::test]
+async fn a_union_of_unlike_columns_can_be_analyzed() {
+    let cluster = Cluster::new(1);
+    let [ctx, _] = sessions(&cluster, partitions(2), 300).await;
+    for sql in [
+        "SELECT count(DISTINCT id) FROM (SELECT id FROM events UNION ALL SELECT amount FROM events)",
+        "SELECT * FROM asof_join(events, (SELECT id, ts FROM events), key => id, time => ts)",
+        "SELECT * FROM funnel_summary(events, key => user_id, time => ts, steps => {a: amount < 50, b: true})",
+    ] {
+        let stages = rows(&ctx, &format!("EXPLAIN ANALYZE {sql}")).await.expect(sql).join("\n");
+        let mut scans = stages.lines().filter(|line| line.contains("file_type=parquet")).peekable();
+        assert!(
+            scans.peek().is_some() && scans.all(|line| line.contains("output_rows=300,")),
+            "{stages}"
+        );
+    }
+}

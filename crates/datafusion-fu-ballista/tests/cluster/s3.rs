@@ -42,4 +42,34 @@ fn executors_read_a_bucket_with_keys_of_their_own() {
     let refusal = outcome(locked_out.client(&["-c", &latest]).envs(variables(given("SECRET"))));
     assert!(!format!("{refusal:?}").contains("not-the-secret"));
     assert_fails(refusal, "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
+
+    let wide = "SELECT value AS id, md5(value::TEXT) AS s FROM range(50000) GROUP BY value";
+    let text = "'s3://tests/cluster/text/'";
+    let write = format!("COPY ({wide}) TO {text} STORED AS CSV OPTIONS (mode 'overwrite')");
+    let copy = format!("COPY (SELECT * FROM {text}) TO 'copy/' OPTIONS (mode 'overwrite')");
+    let count = |from| format!("SELECT count(DISTINCT s) AS n FROM {from}");
+    let (of_text, of_copy) = (count(text), count("'copy/'"));
+    let job = ["incremental", "run", total, "--state=state"];
+    // Where executors do not reach the files, the client does their work.
+    let no_keys = Cluster::new(1);
+    for (cluster, is_shared) in [(&cluster, true), (&locked_out, false), (&no_keys, false)] {
+        for (arguments, answer, warning) in [
+            (&["-c", &write][..], "", "the client writes it"),
+            (&["-c", &of_text], "n\n50000\n", ""),
+            (&["-c", &copy], "", "the client writes it"),
+            (&["-c", &of_copy], "n\n50000\n", ""),
+            (&job, "x\n7\n", "the client computes the days"),
+        ] {
+            let run = cluster.client(arguments).envs(variables(given("SECRET"))).output().unwrap();
+            let said = String::from_utf8_lossy(&run.stderr);
+            assert!(
+                run.status.success() && run.stdout == answer.as_bytes(),
+                "{arguments:?}: {said}"
+            );
+            assert!(
+                if is_shared { !said.contains("warning") } else { said.contains(warning) },
+                "{said}"
+            );
+        }
+    }
 }

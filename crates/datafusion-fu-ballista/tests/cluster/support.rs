@@ -26,13 +26,13 @@ pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
 }
 
-/// `dfu-cluster`, with none of the caller's AWS variables.
+/// `dfu-cluster`, with none of the caller's AWS variables or profiles.
 pub fn command(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_dfu-cluster"));
     for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("AWS_")) {
         command.env_remove(name);
     }
-    command.env("XDG_CONFIG_HOME", SETTINGS);
+    command.env("XDG_CONFIG_HOME", SETTINGS).env("HOME", SETTINGS);
     command.args(arguments).env("RUST_LOG", "off").stdin(Stdio::null()).stdout(Stdio::piped());
     command
 }

@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
+use std::sync::mpsc;
 
 use object_store::ObjectStoreExt;
 use object_store::aws::AmazonS3Builder;
@@ -106,6 +107,65 @@ fn mistakes_in_the_variables_are_named_before_any_request() {
             .fails(message)
             .hides(SECRET);
     }
+}
+
+/// Finds no object, and passes on the head of each request.
+fn recording_server() -> (String, mpsc::Receiver<String>) {
+    let (listener, (heard, requests)) =
+        (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
+    let endpoint = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut peer in listener.incoming().map(Result::unwrap) {
+            let lines = BufReader::new(&peer).lines().map_while(Result::ok);
+            heard.send(lines.take_while(|line| !line.is_empty()).collect()).ok();
+            write!(peer, "HTTP/1.1 403 Forbidden\r\nconnection: close\r\n\r\n").ok();
+        }
+    });
+    (endpoint, requests)
+}
+
+#[test]
+fn a_profile_gives_keys_a_region_and_an_endpoint() {
+    let (endpoint, requests) = recording_server();
+    let config = format!(
+        "\u{feff}[default]\r\nregion = eu-north-1\r\nendpoint_url = {endpoint}/one\r\n\r\n\
+         # a comment\n[profile Team]\nregion=us-west-2\nservices = own\naws_access_key_id = LOSES\n\
+         [services own]\ns3 =\n  endpoint_url = {endpoint}/two\n\
+         [profile admin]\nrole_arn = arn:aws:iam::1:role/admin\nsource_profile = default\n"
+    );
+    let keys = format!(
+        "[default]\naws_access_key_id = FIRST\naws_secret_access_key = {SECRET}\n\
+         [Team]\nAWS_ACCESS_KEY_ID = SECOND\naws_secret_access_key = {SECRET}\naws_session_token = {TOKEN}==\n"
+    );
+    let read = |variables: &[(&'static str, &str)]| {
+        let folder =
+            variables.iter().fold(Folder::new(), |own, (name, value)| own.with(name, value));
+        folder.file("aws-config", &config).file("aws-keys", &keys);
+        folder.sql("SELECT * FROM 's3://bucket/a.csv'")
+    };
+    let own = [
+        ("AWS_ACCESS_KEY_ID", "THIRD"),
+        ("AWS_SECRET_ACCESS_KEY", SECRET),
+        ("AWS_ENDPOINT_URL", &format!("{endpoint}/three")),
+    ];
+    for (variables, parts, has_token) in [
+        (&[("AWS_SESSION_TOKEN", TOKEN)][..], ["/one/bucket", "=FIRST/", "/eu-north-1/"], false),
+        (&[("AWS_PROFILE", "Team")], ["/two/bucket", "=SECOND/", "/us-west-2/"], true),
+        (
+            &[("AWS_REGION", "ap-east-1"), own[2]],
+            ["/three/bucket", "=FIRST/", "/ap-east-1/"],
+            false,
+        ),
+        (&own, ["/three/bucket", "=THIRD/", "/us-east-1/"], false),
+    ] {
+        read(variables).fails("check AWS_ACCESS_KEY_ID").hides(SECRET).hides(TOKEN);
+        let request = requests.try_iter().last().unwrap();
+        assert!(parts.iter().all(|part| request.contains(part)), "{request}");
+        assert_eq!(request.contains(&format!("token: {TOKEN}")), has_token, "{request}");
+    }
+    read(&[("AWS_PROFILE", "admin")]).fails("admin has role_arn");
+    read(&[("AWS_PROFILE", "team")]).fails("AWS_PROFILE is team, but ~/.aws has no such profile");
+    assert_eq!(requests.try_iter().count(), 0);
 }
 
 #[test]

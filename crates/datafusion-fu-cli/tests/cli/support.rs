@@ -72,6 +72,7 @@ impl Folder {
         for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("AWS_")) {
             command.env_remove(name);
         }
+        command.env("AWS_CONFIG_FILE", "aws-config").env("AWS_SHARED_CREDENTIALS_FILE", "aws-keys");
         command.envs(self.1.clone());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command

@@ -25,7 +25,7 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use object_store::memory::InMemory;
 use rand::prelude::*;
 
-use crate::{FileSchema, scan_for_sending, scan_on_arrival, sql};
+use crate::{FileSchema, scan_for_executors, scan_on_arrival, sql, stand_in};
 
 const FLOATS: [f64; 6] = [f64::NAN, -f64::NAN, -1.5, 0.0, 2.5, f64::INFINITY];
 const TEXTS: [&str; 4] = ["", "a", "z", "é"];
@@ -357,7 +357,8 @@ async fn a_scan_in_a_bucket_fails_once_its_object_is_replaced() {
         .await
         .unwrap();
     answer(&ctx, "COPY (SELECT * FROM range(2, 6)) TO 'mem://b/a.parquet'").await.unwrap();
-    let sent = scan_on_arrival(&scan_for_sending(&plan).unwrap()).unwrap().unwrap();
+    let sent = stand_in(&scan_for_executors(&plan, true).unwrap()).unwrap();
+    let sent = scan_on_arrival(&sent).unwrap();
     for plan in [plan, sent] {
         let error =
             datafusion::physical_plan::collect(plan, ctx.task_ctx()).await.unwrap_err().to_string();

@@ -1,6 +1,7 @@
-//! `s3://` URLs. A bucket's store is made on first use, from the usual AWS variables.
+//! `s3://` URLs. A bucket's store is made on first use, from the usual AWS variables or profile.
 
 mod client;
+mod profile;
 mod settings;
 
 use std::collections::HashMap;

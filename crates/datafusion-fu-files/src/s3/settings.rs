@@ -9,7 +9,11 @@ use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::{BackoffConfig, RetryConfig};
 use url::Url;
 
-const ENDPOINTS: [&str; 3] = ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"];
+use super::profile;
+use crate::location::NEEDS_CREDENTIALS;
+
+const ENDPOINTS: [&str; 4] =
+    ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT", profile::ENDPOINT];
 const KEYS: [&str; 2] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"];
 /// Each is a set of variables that gives a role.
 const ROLES: [&[&str]; 3] = [
@@ -23,9 +27,20 @@ pub fn from_environment() -> Result<AmazonS3Builder> {
         Some((name.into_string().ok()?, value.to_string_lossy().into_owned()))
     };
     let variables = std::env::vars_os().filter_map(text);
-    let variables: HashMap<_, _> =
+    let mut variables: HashMap<_, _> =
         variables.filter(|(name, value)| name.starts_with("AWS_") && !value.is_empty()).collect();
-    check_credentials(&variables)?;
+    // With no credentials, `object_store` would ask the address of EC2's metadata, on any machine.
+    if !has_credentials(&variables)? {
+        let Some(of_profile) = profile::variables(&variables)? else {
+            return plan_err!(
+                "{NEEDS_CREDENTIALS}: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY; or AWS_PROFILE; or \
+                 AWS_SKIP_SIGNATURE=true for a public bucket; or AWS_EC2_METADATA_DISABLED=false for \
+                 an EC2 instance's role"
+            );
+        };
+        variables.remove("AWS_SESSION_TOKEN");
+        variables.extend(of_profile);
+    }
 
     // DataFusion's pauses add up to most of a minute before a wrong endpoint shows.
     let backoff = BackoffConfig { max_backoff: Duration::from_secs(1), ..Default::default() };
@@ -62,22 +77,17 @@ pub fn from_environment() -> Result<AmazonS3Builder> {
     Ok(builder)
 }
 
-/// With no credentials, `object_store` would ask the address of EC2's metadata, on any machine.
-fn check_credentials(variables: &HashMap<String, String>) -> Result<()> {
+fn has_credentials(variables: &HashMap<String, String>) -> Result<bool> {
     let has = |name: &&str| variables.contains_key(*name);
     let is = |name: &str, value: &str| {
         variables.get(name).is_some_and(|v| v.eq_ignore_ascii_case(value))
     };
     match KEYS.map(|name| has(&name)) {
-        [true, true] => Ok(()),
+        [true, true] => Ok(true),
         [true, false] => plan_err!("{} is set, but {} is not; set both", KEYS[0], KEYS[1]),
         [false, true] => plan_err!("{} is set, but {} is not; set both", KEYS[1], KEYS[0]),
-        _ if ROLES.iter().any(|names| names.iter().all(has)) => Ok(()),
-        _ if is("AWS_SKIP_SIGNATURE", "true") || is("AWS_EC2_METADATA_DISABLED", "false") => Ok(()),
-        _ => plan_err!(
-            "S3 needs credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY; or \
-             AWS_SKIP_SIGNATURE=true for a public bucket; or AWS_EC2_METADATA_DISABLED=false for \
-             an EC2 instance's role"
-        ),
+        _ => Ok(ROLES.iter().any(|names| names.iter().all(has))
+            || is("AWS_SKIP_SIGNATURE", "true")
+            || is("AWS_EC2_METADATA_DISABLED", "false")),
     }
 }

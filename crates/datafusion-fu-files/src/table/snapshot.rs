@@ -134,8 +134,7 @@ impl Snapshot {
                 texts.into_iter().map(|text| piece(file, Some(text), values.clone()))
             },
         );
-        // An external table is for a cluster's executors to read, and a path for its client.
-        let is_shared = request.declared.is_some() && listed.iter().all(|file| file.copy.is_none());
+        let is_shared = request.declared.is_some() && files.iter().all(|file| file.is_plain());
         Ok(Self::of_rows(schema.clone(), listed, pieces.collect(), is_shared))
     }
 

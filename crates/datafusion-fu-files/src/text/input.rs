@@ -25,9 +25,6 @@ pub struct Storage {
 }
 
 impl Storage {
-    pub const PLAIN: Self =
-        Self { compression: FileCompressionType::UNCOMPRESSED, encoding: UTF_8 };
-
     pub fn of(file: &Listed, given: Option<&'static Encoding>) -> io::Result<Self> {
         let compression = kind::compression(file)?;
         let head = kind::head(compression.convert_read(file.read_from(0)?)?, 3).map_err(damaged)?;

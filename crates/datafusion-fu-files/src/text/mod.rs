@@ -87,6 +87,10 @@ impl TextFile {
         file.map_err(io::Error::from)?.map_err(|error| file_error(&path, error))
     }
 
+    pub fn is_plain(&self) -> bool {
+        self.storage.is_plain()
+    }
+
     pub fn has_columns(&self) -> bool {
         self.inference.columns.len() > 0
     }

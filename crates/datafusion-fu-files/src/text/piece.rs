@@ -70,15 +70,21 @@ impl TextPiece {
             .collect()
     }
 
-    /// For another process to read it. `None` if it is the whole of a file that cannot be split.
-    pub fn to_json(&self) -> Option<serde_json::Value> {
-        let parts = (self.syntax, &*self.names, &*self.spellings, &self.bytes, self.is_first);
-        serde_json::to_value(parts).ok().filter(|_| self.storage.is_plain())
+    /// One piece for both, if `next` of the same file starts where this one ends.
+    pub fn joined(&self, next: &Self) -> Option<Self> {
+        let bytes = self.bytes.start..next.bytes.end;
+        (self.bytes.end == next.bytes.start).then(|| Self { bytes, ..self.clone() })
+    }
+
+    /// For another process to read it.
+    pub fn to_json(&self) -> serde_json::Value {
+        let Self { storage, syntax, names, spellings, bytes, is_first } = self;
+        serde_json::json!((storage, syntax, &**names, &**spellings, bytes, is_first))
     }
 
     pub fn from_json(json: serde_json::Value) -> serde_json::Result<Self> {
-        let (syntax, names, spellings, bytes, is_first) = serde_json::from_value(json)?;
+        let (storage, syntax, names, spellings, bytes, is_first) = serde_json::from_value(json)?;
         let (names, spellings) = (Arc::new(names), Arc::new(spellings));
-        Ok(Self { storage: Storage::PLAIN, syntax, names, spellings, bytes, is_first })
+        Ok(Self { storage, syntax, names, spellings, bytes, is_first })
     }
 }

@@ -35,6 +35,8 @@ pub fn new_staging() -> String {
 /// A file that is encoded and waits for the commit.
 pub struct StagedFile {
     pub staged: String,
+    /// Empty, or the folders that it belongs in and a `/`.
+    pub partition: String,
     /// Its name in the target's folder.
     pub name: String,
     /// For a store that needs no staging, the upload whose end is the commit.
@@ -51,13 +53,20 @@ pub struct Change<'a> {
 /// Makes a write's files. It is shared with the tasks that fill them.
 pub struct Staging {
     store: Arc<dyn Store>,
-    name: String,
+    pub name: String,
+    /// Starts the names of its files, since other processes may stage in the same folder.
+    writer: uuid::Uuid,
     target: Arc<Target>,
     files: AtomicUsize,
     open: PendingWrites,
 }
 
 impl Staging {
+    pub fn new(store: Arc<dyn Store>, name: String, target: &Arc<Target>) -> Self {
+        let (writer, (files, open)) = (uuid::Uuid::new_v4(), Default::default());
+        Self { store, name, writer, target: Arc::clone(target), files, open }
+    }
+
     fn is_direct(&self) -> bool {
         self.target.folder.is_none() && self.store.creates_whole_files()
     }
@@ -71,17 +80,29 @@ impl Staging {
     /// A new file for the folder `partition`, which is empty or ends in `/`.
     pub async fn create(&self, partition: &str) -> Result<(StagedFile, Box<dyn Output>)> {
         let number = self.files.fetch_add(1, Relaxed);
-        let name = match &self.target.folder {
-            Some(folder) => {
-                let id = &self.name[STAGING.len()..];
-                format!("{partition}part-{id}-{number:05}.{}", folder.extension)
-            }
-            None => self.target.file_name()?,
+        let name = self.final_name(partition, number)?;
+        let staged = match self.is_direct() {
+            true => name.clone(),
+            false => format!("{}/{}-{number}.tmp", self.name, self.writer.simple()),
         };
-        let staged =
-            if self.is_direct() { name.clone() } else { format!("{}/{number}.tmp", self.name) };
         let output = self.store.create(&staged, self.open.add()).await;
-        Ok((StagedFile { staged, name, unfinished: None }, output.map_err(|e| self.failed(e))?))
+        let file = StagedFile { staged, partition: partition.to_owned(), name, unfinished: None };
+        Ok((file, output.map_err(|cause| self.failed(cause))?))
+    }
+
+    /// Takes on files that other processes have staged, each with its partition, in their order.
+    pub fn adopt(&self, files: Vec<(String, String)>) -> Result<Vec<StagedFile>> {
+        let adopt = |(staged, partition): (String, String)| {
+            let name = self.final_name(&partition, self.files.fetch_add(1, Relaxed))?;
+            Ok(StagedFile { staged, partition, name, unfinished: None })
+        };
+        files.into_iter().map(adopt).collect()
+    }
+
+    fn final_name(&self, partition: &str, number: usize) -> Result<String> {
+        let Some(folder) = &self.target.folder else { return self.target.file_name() };
+        let id = &self.name[STAGING.len()..];
+        Ok(format!("{partition}part-{id}-{number:05}.{}", folder.extension))
     }
 
     pub async fn close(&self, mut file: StagedFile, output: Box<dyn Output>) -> Result<StagedFile> {
@@ -113,9 +134,7 @@ impl Transaction {
         target: &Arc<Target>,
         warnings: Warnings,
     ) -> Result<Self> {
-        let (files, open) = Default::default();
-        let staging =
-            Staging { store, name: new_staging(), target: Arc::clone(target), files, open };
+        let staging = Staging::new(store, new_staging(), target);
         let mut transaction = Self { staging: Arc::new(staging), lease: None, warnings };
         let Staging { store, name, .. } = transaction.staging.as_ref();
         if !transaction.staging.is_direct() {
@@ -181,7 +200,7 @@ impl Transaction {
     }
 
     async fn replace_file(&self, files: Vec<StagedFile>) -> Result<()> {
-        for StagedFile { staged, name, unfinished } in files {
+        for StagedFile { staged, name, unfinished, .. } in files {
             let replaced = match unfinished {
                 Some(upload) => upload.finish().await,
                 None => self.staging.store.publish(&staged, &name).await,

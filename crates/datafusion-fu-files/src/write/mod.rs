@@ -1,6 +1,7 @@
 //! The one writer. It encodes rows into staged files, which a commit then makes the target's.
 
 mod commit;
+mod executors;
 mod existing;
 mod file;
 mod options;
@@ -11,6 +12,7 @@ mod recovery;
 mod sink;
 mod spill;
 mod store;
+mod task;
 #[cfg(test)]
 mod tests;
 
@@ -22,10 +24,12 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::exec_datafusion_err;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::EmptyRecordBatchStream;
 use futures::FutureExt;
 use tokio::sync::oneshot;
 
-use commit::Transaction;
+use commit::{Staging, Transaction};
+pub use executors::Executors;
 use existing::Existing;
 pub use file::Encoding;
 pub use options::{Folder, Mode, Target};
@@ -34,6 +38,7 @@ pub use recovery::recover;
 pub use sink::TargetTable;
 use store::Store;
 pub use store::Upload;
+pub use task::StageFilesExec;
 
 use crate::error::Warnings;
 
@@ -51,7 +56,36 @@ pub async fn write_file(
     let config = context.session_config().options();
     let target = Target::file(path.clone(), options, config)?;
     target.check(&rows.schema())?;
+    let rows = Rows { stream: rows, executors: None };
     write_to(store::open(&target.folder_location()?), Arc::new(target), None, rows, context).await
+}
+
+struct Rows {
+    /// It is not read if executors write the rows.
+    stream: SendableRecordBatchStream,
+    executors: Option<Executors>,
+}
+
+impl Rows {
+    async fn stage(
+        self,
+        staging: &Arc<Staging>,
+        target: &Arc<Target>,
+        context: &Arc<TaskContext>,
+    ) -> Result<partitioned::Staged> {
+        let Self { mut stream, executors } = self;
+        if let Some(executors) = executors {
+            match executors.stage(staging, target, &stream.schema(), context).await? {
+                // A folder may need a file all the same, to show its columns.
+                Some(staged) if staged.files.is_empty() => {
+                    stream = Box::pin(EmptyRecordBatchStream::new(stream.schema()));
+                }
+                Some(staged) => return Ok(staged),
+                None => {}
+            }
+        }
+        partitioned::stage(staging, target, stream, context, 1).await
+    }
 }
 
 /// Runs on a task that outlives this future, so that a cancelled write still cleans up.
@@ -59,7 +93,7 @@ async fn write_to(
     store: Arc<dyn Store>,
     target: Arc<Target>,
     before: Option<Vec<store::Entry>>,
-    rows: SendableRecordBatchStream,
+    rows: Rows,
     context: &Arc<TaskContext>,
 ) -> Result<u64> {
     let pending = PendingWrites::of(context.session_config());
@@ -81,11 +115,11 @@ async fn supervise(
     store: Arc<dyn Store>,
     target: &Arc<Target>,
     before: Option<Vec<store::Entry>>,
-    rows: SendableRecordBatchStream,
+    rows: Rows,
     context: &Arc<TaskContext>,
     caller: &mut oneshot::Sender<Result<u64>>,
 ) -> Result<u64> {
-    let (schema, warnings) = (rows.schema(), Warnings::of(context.session_config()));
+    let (schema, warnings) = (rows.stream.schema(), Warnings::of(context.session_config()));
     let before = match &target.folder {
         Some(_) => {
             existing::check_outside_tables(target, &store.location()).await?;
@@ -98,7 +132,7 @@ async fn supervise(
         None => recovery::sweep(store.as_ref(), &warnings).await.map(|()| None)?,
     };
     let transaction = Transaction::begin(store, target, warnings).await?;
-    let stage = AssertUnwindSafe(partitioned::stage(&transaction.staging, target, rows, context));
+    let stage = AssertUnwindSafe(rows.stage(&transaction.staging, target, context));
     let staged = tokio::select! {
         staged = stage.catch_unwind() => staged.unwrap_or_else(|panic| {
             let cause = panic.downcast_ref::<String>().map(String::as_str);

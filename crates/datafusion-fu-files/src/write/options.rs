@@ -6,6 +6,7 @@ use std::path::Path;
 use datafusion::common::config::{ConfigFileType, ConfigOptions, TableOptions};
 use datafusion::common::parsers::CompressionTypeVariant as Compression;
 use datafusion::error::Result;
+use serde::{Deserialize, Serialize};
 
 use super::file::Encoding;
 use crate::location::Location;
@@ -21,7 +22,7 @@ pub struct Target {
     pub folder: Option<Folder>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Folder {
     pub mode: Mode,
     pub partition_by: Vec<String>,
@@ -36,7 +37,7 @@ pub struct Folder {
 }
 
 /// What to do with the data that a folder holds.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Mode {
     /// There must be none.
     Create,

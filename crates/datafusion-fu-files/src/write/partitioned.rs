@@ -95,14 +95,16 @@ fn size_of_batch(batch: &RecordBatch) -> usize {
     batch.columns().iter().map(|column| used_bytes(column) + 128).sum()
 }
 
+/// So many `writers` may share this process's memory for writes.
 pub async fn stage(
     staging: &Arc<Staging>,
     target: &Arc<Target>,
     input: SendableRecordBatchStream,
     context: &Arc<TaskContext>,
+    writers: usize,
 ) -> Result<Staged> {
     let memory = match context.memory_pool().memory_limit() {
-        MemoryLimit::Finite(limit) => (limit / 4).clamp(MEMORY.start, MEMORY.end),
+        MemoryLimit::Finite(limit) => (limit / 4 / writers).clamp(MEMORY.start, MEMORY.end),
         _ => MEMORY.end,
     };
     // It stays within its quarter by itself, so it is counted but never refused.

@@ -27,9 +27,10 @@ use parking_lot::Mutex;
 use super::file::Encoding;
 use super::options::Target;
 use super::store::{self, Entry};
-use super::{Mode, recovery};
+use super::{Executors, Mode, Rows, recovery};
 use crate::error::Warnings;
 
+/// The target of a `COPY` or `INSERT`, and the sink in its plan.
 #[derive(Debug, Clone)]
 pub struct TargetTable {
     target: Arc<Target>,
@@ -38,17 +39,24 @@ pub struct TargetTable {
     order: Vec<SortExpr>,
     /// What the folder held before the query listed its own files, which may be the same ones.
     before: Arc<Mutex<Option<Vec<Entry>>>>,
+    executors: Option<Executors>,
 }
 
 impl TargetTable {
     /// Fails if rows of this schema could not be read back from `target`.
-    pub fn new(target: Target, schema: SchemaRef, order: Vec<SortExpr>) -> Result<Self> {
+    pub(crate) fn new(target: Target, schema: SchemaRef, order: Vec<SortExpr>) -> Result<Self> {
         target.check(&schema)?;
-        Ok(Self { target: Arc::new(target), schema, order, before: Arc::default() })
+        Ok(Self {
+            target: Arc::new(target),
+            schema,
+            order,
+            before: Arc::default(),
+            executors: None,
+        })
     }
 
     /// Call it before the query is planned to run.
-    pub async fn note_files(&self, config: &SessionConfig) -> Result<()> {
+    pub(crate) async fn note_files(&self, config: &SessionConfig) -> Result<()> {
         if self
             .target
             .folder
@@ -63,8 +71,18 @@ impl TargetTable {
         Ok(())
     }
 
-    pub fn is_one_file(&self) -> bool {
+    pub(crate) fn is_one_file(&self) -> bool {
         self.target.folder.is_none()
+    }
+
+    /// The columns by which the target is partitioned, if it is a folder.
+    pub fn partition_columns(&self) -> Option<&[String]> {
+        Some(&self.target.folder.as_ref()?.partition_by)
+    }
+
+    /// The sink reads its own input only if `executors` turn out not to reach the folder.
+    pub fn with_executors(&self, executors: Executors) -> Self {
+        Self { executors: Some(executors), ..self.clone() }
     }
 }
 
@@ -153,6 +171,7 @@ impl DataSink for TargetTable {
     ) -> Result<u64> {
         let (store, before) =
             (store::open(&self.target.folder_location()?), self.before.lock().take());
+        let rows = Rows { stream: rows, executors: self.executors.clone() };
         super::write_to(store, Arc::clone(&self.target), before, rows, context).await
     }
 }

@@ -13,6 +13,7 @@ use datafusion::arrow::datatypes::Int64Type;
 use datafusion::error::Result;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::parquet::file::metadata::ParquetMetaData;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use object_store::memory::InMemory;
 use rand::rngs::StdRng;
@@ -22,7 +23,7 @@ use tokio::sync::Notify;
 
 use super::pending::Pending;
 use super::store::{self, Depth, Entry, Lease, Output, Store};
-use super::{PendingWrites, Target, write_to};
+use super::{Executors, PendingWrites, Rows, StageFilesExec, Target, write_to};
 use crate::names::staging_of;
 use crate::{FileSchema, Location};
 
@@ -89,6 +90,10 @@ impl Store for Faulty<Arc<dyn Store>> {
 
     async fn lease(&self, staging: &str) -> io::Result<Box<dyn Lease>> {
         self.1.step(self.0.lease(staging)).await
+    }
+
+    async fn join(&self, staging: &str) -> io::Result<()> {
+        self.1.step(self.0.join(staging)).await
     }
 
     async fn take_over(&self, staging: &str) -> io::Result<Option<Box<dyn Lease>>> {
@@ -181,8 +186,8 @@ impl Place {
             .ctx
             .sql(&format!("SELECT id, id % 10 AS p FROM (SELECT unnest({ids:?}) AS id)"))
             .await?;
-        write_to(store, self.target(mode), None, rows.execute_stream().await?, &self.ctx.task_ctx())
-            .await
+        let rows = Rows { stream: rows.execute_stream().await?, executors: None };
+        write_to(store, self.target(mode), None, rows, &self.ctx.task_ctx()).await
     }
 
     async fn read(&self) -> Result<Vec<i64>> {
@@ -341,5 +346,33 @@ async fn writers_that_race_lose_nothing() {
                 .all(|e| e.to_string().contains("another writer"))
         );
         assert_eq!(place.stagings().await, [""; 0]);
+    }
+}
+
+/// The executors are this process, to which the target's folder goes by another name.
+#[tokio::test(flavor = "multi_thread")]
+async fn the_client_writes_where_executors_have_another_folder() {
+    for (theirs, files) in [("ours", 2), ("theirs", 1)] {
+        let root = tempfile::tempdir().unwrap();
+        std::fs::create_dir(root.path().join("theirs")).unwrap();
+        let ctx = SessionContext::new_with_config(SessionConfig::new().with_target_partitions(2));
+        let query = "SELECT value FROM range(99) GROUP BY value";
+        let plan = async || ctx.sql(query).await.unwrap().create_physical_plan().await.unwrap();
+        let run = move |plan: Arc<dyn ExecutionPlan>| {
+            let sent = plan.downcast_ref::<StageFilesExec>().unwrap().to_bytes()?;
+            let sent = String::from_utf8(sent).unwrap().replace("ours", theirs);
+            StageFilesExec::from_bytes(sent.as_bytes(), Arc::clone(plan.children()[0]))
+        };
+        let executors = Some(Executors { rows: plan().await, run: Arc::new(run) });
+        let stream = execute_stream(plan().await, ctx.task_ctx()).unwrap();
+        let folder = Location::Local(root.path().join("ours"));
+        let target =
+            Target::of_copy(folder.clone(), true, None, vec![], [].into(), &Default::default());
+        let rows = Rows { stream, executors };
+        let written =
+            write_to(store::open(&folder), target.unwrap().into(), None, rows, &ctx.task_ctx())
+                .await;
+        let count = |name| root.path().join(name).read_dir().unwrap().count();
+        assert_eq!((written.unwrap(), count("ours"), count("theirs")), (99, files, 0));
     }
 }

@@ -3,8 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
-use datafusion::arrow::compute::{CastOptions, cast_with_options};
+use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
 use datafusion::catalog::streaming::StreamingTable;
@@ -15,6 +14,7 @@ use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, col};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+pub(crate) use datafusion_fu::distributed::conform;
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryFutureExt};
 
@@ -67,15 +67,6 @@ pub(crate) fn standing_in(
         col(format!("c{index}")).alias_qualified(qualifier.cloned(), field.name())
     });
     LogicalPlanBuilder::scan(name, provider_as_source(table), None)?.project(columns)?.build()
-}
-
-pub(crate) fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-    let strict = CastOptions { safe: false, ..CastOptions::default() };
-    let columns = (batch.columns().iter().zip(schema.fields()))
-        .map(|(column, field)| cast_with_options(column, field.data_type(), &strict))
-        .collect::<Result<_, _>>()?;
-    let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns, &rows)?)
 }
 
 impl fmt::Debug for Lazy {

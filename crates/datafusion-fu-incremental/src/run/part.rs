@@ -6,6 +6,7 @@ use datafusion::common::Result;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, execute_stream};
+use datafusion_fu::distributed::Cluster;
 use futures::future::ready;
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -57,16 +58,19 @@ impl Part {
         }
     }
 
-    /// `tables` hold the day's files.
+    /// `tables` hold the day's files. They are read on `cluster`, if there is one.
     pub async fn build_day(
         &self,
         node: &Node,
-        tables: Vec<SourceTable>,
+        tables: &[SourceTable],
         state: &SessionState,
+        cluster: Option<&dyn Cluster>,
     ) -> Result<()> {
-        let (aggregation, rows) =
-            (&self.lower.aggregation, query::over(&self.lower.rows, &tables)?);
-        let rows = state.query_planner().create_physical_plan(&rows, state).await?;
+        let (aggregation, rows) = (&self.lower.aggregation, query::over(&self.lower.rows, tables)?);
+        let rows = match cluster {
+            Some(cluster) => cluster.plan(&rows, state).await?,
+            None => state.query_planner().create_physical_plan(&rows, state).await?,
+        };
         let threads = state.config().target_partitions();
         let (mut states, mut context) = (aggregation.states_of(rows)?, state.task_ctx());
         if threads == 1 && states.output_partitioning().partition_count() == 1 {
@@ -75,11 +79,15 @@ impl Part {
             config.options_mut().execution.skip_partial_aggregation_probe_rows_threshold =
                 usize::MAX;
             context = Arc::new(TaskContext::from(state).with_session_config(config));
+        } else if cluster.is_some() {
+            states = aggregation.reduced_in_tasks(states, threads)?;
         } else {
             states = aggregation.reduced(states, threads)?;
         }
-        let states = execute_stream(states, context)?;
-        self.cache.write(node, states.boxed(), None).await
+        if let Some(cluster) = cluster {
+            states = cluster.job(states)?;
+        }
+        self.cache.write(node, execute_stream(states, context)?.boxed(), None).await
     }
 
     /// For a block whose children are built.

@@ -2,12 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use chrono::NaiveDate;
 use datafusion::common::Result;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::execution::SessionState;
 use datafusion::execution::memory_pool::MemoryLimit;
+use datafusion_fu::distributed::Connection;
+use datafusion_fu_files::Warnings;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
@@ -32,6 +35,7 @@ pub(crate) struct Refresh {
     /// One for each of the split's aggregates.
     pub parts: Vec<Arc<Part>>,
     pub report: Report,
+    has_left_cluster: AtomicBool,
 }
 
 impl Refresh {
@@ -57,7 +61,7 @@ impl Refresh {
         }
         let lines = day_lines(&run_plan, &parts).into();
         let report = Report { lines, meter: Arc::clone(&run_plan.meter) };
-        Ok(Arc::new(Self { run_plan, parts, report }))
+        Ok(Arc::new(Self { run_plan, parts, report, has_left_cluster: AtomicBool::new(false) }))
     }
 
     /// Whether the state is whole now, which it is not if the cap on days was reached.
@@ -182,12 +186,39 @@ impl Refresh {
         if node.level > 0 {
             return part.build_block(&node, &state).await;
         }
-        let meter = &self.run_plan.meter;
-        part.build_day(&node, self.run_plan.tables_of(&[node.first], meter)?, &state).await?;
-        meter.days.lock().insert(node.first);
+        self.build_day(&part, &node, &state).await?;
+        self.run_plan.meter.days.lock().insert(node.first);
         self.run_plan.job.watcher.0.iter().for_each(|watch| watch(&self.report));
         let of_session = state.config().get_extension::<Watcher>();
         of_session.iter().flat_map(|watcher| &watcher.0).for_each(|watch| watch(&self.report));
+        Ok(())
+    }
+
+    /// On the cluster if there is one, until it fails for any reason. Its executors may lack the
+    /// files or the host's functions, and an error in the query comes again here.
+    async fn build_day(&self, part: &Part, node: &Node, state: &SessionState) -> Result<()> {
+        let RunPlan { meter, sources, .. } = &self.run_plan;
+        let tables = self.run_plan.tables_of(&[node.first], meter)?;
+        let connection = state.config().get_extension::<Connection>();
+        let Some(connection) = connection.filter(|_| !self.has_left_cluster.load(Relaxed)) else {
+            return part.build_day(node, &tables, state, None).await;
+        };
+        let Err(cause) = part.build_day(node, &tables, state, Some(connection.0.as_ref())).await
+        else {
+            // Tasks do not say how much of a Parquet file they read.
+            let parquet = sources.iter().zip(&tables).filter(|(_, table)| table.text.is_none());
+            let files = parquet.flat_map(|(source, _)| source.files_of(node.first));
+            meter.bytes.fetch_add(files.map(|file| file.object.size).sum(), Relaxed);
+            return Ok(());
+        };
+        let is_first = !self.has_left_cluster.swap(true, Relaxed);
+        part.build_day(node, &tables, state, None).await?;
+        if is_first {
+            let cause = cause.find_root().message();
+            Warnings::of(state.config()).warn(format!(
+                "incremental: the client computes the days, since the cluster cannot: {cause}"
+            ));
+        }
         Ok(())
     }
 }

@@ -11,10 +11,9 @@ use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::udaf::AggregateFunctionExpr;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
-use futures::future::ready;
+use datafusion_fu::distributed::OpaqueExec;
 use itertools::Itertools;
 
-use crate::common::lazy;
 use crate::common::lazy::Plan;
 
 #[derive(Debug)]
@@ -58,14 +57,8 @@ impl Aggregation {
 
     /// States that may repeat their keys.
     pub fn states_of(&self, rows: Plan) -> Result<Plan> {
-        let partitions = (0..rows.output_partitioning().partition_count()).map(|partition| {
-            let rows = Arc::clone(&rows);
-            lazy::partition(&self.row_schema, move |context| {
-                ready(rows.execute(partition, context))
-            })
-        });
         // Hidden, because DataFusion shapes its states by what it knows of the rows' order.
-        let mut rows = lazy::plan(&self.row_schema, partitions.collect())?;
+        let mut rows = OpaqueExec::plan(rows, Arc::clone(&self.row_schema));
         if let Some(order) = &self.order {
             rows = Arc::new(SortExec::new(order.clone(), rows).with_preserve_partitioning(true));
         }
@@ -76,6 +69,16 @@ impl Aggregation {
     pub fn reduced(&self, states: Plan, partitions: usize) -> Result<Plan> {
         let states = self.by_key(states, partitions)?;
         self.step(AggregateMode::PartialReduce, self.keys.as_final(), states)
+    }
+
+    /// As [`reduced`](Self::reduced), where a merge into one stream would be one task.
+    pub fn reduced_in_tasks(&self, states: Plan, partitions: usize) -> Result<Plan> {
+        let keys = self.keys.output_exprs();
+        if keys.is_empty() || partitions == 1 {
+            return self.reduced(states, 1);
+        }
+        let states = RepartitionExec::try_new(states, Partitioning::Hash(keys, partitions))?;
+        self.step(AggregateMode::PartialReduce, self.keys.as_final(), Arc::new(states))
     }
 
     pub fn finished(&self, states: Plan, partitions: usize) -> Result<Plan> {

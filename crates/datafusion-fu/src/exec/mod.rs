@@ -14,6 +14,7 @@ mod lookups;
 pub mod matching;
 mod memory;
 mod once;
+pub mod opaque;
 mod partitioned;
 pub mod portable;
 mod radix;

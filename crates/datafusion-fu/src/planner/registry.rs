@@ -39,8 +39,8 @@ pub(crate) struct Registry {
     pub operators: Vec<Matcher>,
     pub rules: Vec<(Place, Arc<dyn OptimizerRule + Send + Sync>)>,
     pub physical_rules: Vec<(Place, Arc<dyn PhysicalOptimizerRule + Send + Sync>)>,
-    /// Those of the physical rules that hold the matchers.
-    pub operator_rules: Vec<UseOperators>,
+    /// Those that [`node_rule`](Self::node_rule) takes a GROUP BY over for.
+    pub operator_aggregates: Vec<Arc<AggregateUDF>>,
     pub expr_planners: Vec<Arc<dyn ExprPlanner>>,
     pub relation_planners: Vec<Arc<dyn RelationPlanner>>,
     /// One entry per public function. Names that start with `fu_` are internal and have none.
@@ -74,24 +74,30 @@ impl Registry {
         self.physical_rules.push((to, Arc::new(WrapRule::new(name, None))));
     }
 
+    pub fn table_rule(&self) -> UseOperators {
+        let matchers = self.table_operators.clone();
+        UseOperators { name: TABLE_RULE, matchers, aggregates: None, may_broadcast: None }
+    }
+
+    pub fn node_rule(&self) -> UseOperators {
+        let (matchers, aggregates) = (self.operators.clone(), self.operator_aggregates.clone());
+        UseOperators {
+            name: NODE_RULE,
+            matchers,
+            aggregates: Some(aggregates),
+            may_broadcast: None,
+        }
+    }
+
     /// Once every function is in: adds the rules that put their operators in.
     pub fn with_operator_rules(mut self) -> Self {
-        let (name, matchers) = (TABLE_RULE, self.table_operators.clone());
-        let rule = UseOperators { name, matchers, aggregates: None, may_broadcast: None };
-        self.operator_rules.push(rule.clone());
+        self.operator_aggregates = self.aggregates.clone();
+        let (tables, nodes) = (Arc::new(self.table_rule()), Arc::new(self.node_rule()));
         // Before joins choose their sides by size, and before the estimates for what is left.
-        self.physical_rules.insert(0, (Place::Before("join_selection"), Arc::new(rule)));
-        let (name, matchers) = (NODE_RULE, self.operators.clone());
-        let rule = UseOperators {
-            name,
-            matchers,
-            aggregates: Some(self.aggregates.clone()),
-            may_broadcast: None,
-        };
-        self.operator_rules.push(rule.clone());
+        self.physical_rules.insert(0, (Place::Before("join_selection"), tables));
         // Before DataFusion's rule that adds the sorts and shuffles which our operators do not
         // need.
-        self.physical_rules.push((Place::Before("EnsureRequirements"), Arc::new(rule)));
+        self.physical_rules.push((Place::Before("EnsureRequirements"), nodes));
         self.physical_rules.push((Place::Last, Arc::new(ShareInputs)));
         self.physical_rules
             .push((Place::Last, Arc::new(UseScan { scalars: self.scalars.clone() })));

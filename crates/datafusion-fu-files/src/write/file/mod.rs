@@ -1,6 +1,7 @@
 //! Encodes the rows of one file, on as many threads as there are.
 
 mod parquet;
+mod settings;
 mod text;
 
 use std::sync::Arc;
@@ -14,12 +15,13 @@ use datafusion::common::parsers::CompressionTypeVariant as Compression;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::Result;
 use datafusion::parquet::file::metadata::SortingColumn;
+pub use settings::Settings;
 
 use super::commit::{StagedFile, Staging};
 use super::store::Output;
 use crate::names::Format;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Encoding {
     /// With the order of the rows, which the footer tells.
     Parquet(Box<TableParquetOptions>, Vec<(String, SortingColumn)>),

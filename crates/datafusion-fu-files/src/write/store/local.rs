@@ -162,6 +162,18 @@ impl Store for LocalStore {
         Err(io::Error::other("its staging folder keeps being removed"))
     }
 
+    async fn join(&self, staging: &str) -> io::Result<()> {
+        let folder = self.root.join(staging);
+        let (_writers, _own) =
+            (fs::metadata(folder.join(LOCK))?, tempfile::tempfile_in(&folder)?.metadata()?);
+        // The writer could not set the permissions of another user's files.
+        #[cfg(unix)]
+        if _writers.uid() != _own.uid() {
+            return Err(io::Error::other("it runs as another user"));
+        }
+        Ok(())
+    }
+
     async fn take_over(&self, staging: &str) -> io::Result<Option<Box<dyn Lease>>> {
         let folder = self.root.join(staging);
         match folder.symlink_metadata() {
@@ -246,7 +258,9 @@ impl Store for LocalStore {
 
     async fn remove_staging(&self, staging: &str) -> io::Result<()> {
         let folder = self.root.join(staging);
-        blocking(move || if_found(fs::remove_dir_all(folder)).map(drop)).await
+        let remove = move || if_found(fs::remove_dir_all(&folder)).map(drop);
+        // A task that has not yet heard of its cancellation may add a file meanwhile.
+        blocking(move || remove().or_else(|_| remove()).or_else(|_| remove())).await
     }
 
     async fn remove_if_new(&self) {

@@ -57,6 +57,9 @@ pub trait Store: Send + Sync {
     /// Makes the folder `staging`, and shows other writers that this one is alive.
     async fn lease(&self, staging: &str) -> io::Result<Box<dyn Lease>>;
 
+    /// Fails unless this process can make files in `staging` that are as good as its writer's own.
+    async fn join(&self, staging: &str) -> io::Result<()>;
+
     /// `None` while the writer of `staging` is alive.
     async fn take_over(&self, staging: &str) -> io::Result<Option<Box<dyn Lease>>>;
 

@@ -173,6 +173,12 @@ impl Store for RemoteStore {
         Ok(Box::new(OwnLease { renewals, _renewer: renewer, _lock: lock }))
     }
 
+    async fn join(&self, staging: &str) -> io::Result<()> {
+        self.remote.store.head(&self.key(&format!("{staging}/{LEASE}"))?).await?;
+        // Keys may allow reading alone.
+        self.put(&format!("{staging}/{}.tmp", uuid::Uuid::new_v4().simple()), Bytes::new()).await
+    }
+
     async fn take_over(&self, staging: &str) -> io::Result<Option<Box<dyn Lease>>> {
         let path = lock_path(staging);
         let is_dead = match path.is_file().then(|| local::lock(&path)) {
