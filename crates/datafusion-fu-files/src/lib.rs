@@ -51,7 +51,9 @@ pub use location::{KEYS_GO_IN_VARIABLES, Location, Remote, local_path};
 pub use lossless::{fits, read_as, with_leaves};
 pub use names::has_format;
 pub use partitions::{PartitionFolder, partition_values};
-pub use portable::{scan_for_executors, scan_on_arrival, stand_in, unproven_bytes};
+pub use portable::{
+    Run, SMALL_PATH_BYTES, scan_for_executors, scan_on_arrival, stand_in, unproven_bytes,
+};
 #[cfg(feature = "s3")]
 pub use s3::Stores;
 pub use schema::merge_columns;
@@ -59,9 +61,9 @@ pub use source::is_unread;
 pub use sql::{Parameters, check_order, mark_paths, plan_in_any_case};
 pub use statement::{keep_order, prepare_to_run, sql, statement_to_plan};
 pub use table::{
-    FileSchema, Inferred, NamedTable, ReadOptions, Snapshot, TextColumns, TextFolder, as_listing,
-    has_inferred_types, looks_like_path, parquet_files, paths_read, readers, replace_schema,
-    with_types,
+    FileSchema, Inferred, NamedTable, ReadOptions, RemoteInference, Snapshot, TextColumns,
+    TextFolder, as_listing, has_inferred_types, looks_like_path, parquet_files, paths_read,
+    readers, replace_schema, with_types,
 };
 pub use text::without_doubts;
 pub use write::{

@@ -6,6 +6,7 @@ use datafusion::common::parsers::CompressionTypeVariant as Compression;
 use percent_encoding::{
     AsciiSet, CONTROLS, percent_decode_str, percent_encode, percent_encode_byte,
 };
+use serde::{Deserialize, Serialize};
 
 /// A partition's NULL as Hive, Spark, pyarrow and Polars write it, and as DuckDB does.
 pub(crate) const NULL_NAMES: [&str; 2] = ["__HIVE_DEFAULT_PARTITION__", "NULL"];
@@ -22,7 +23,7 @@ const ESCAPED: &AsciiSet = &CONTROLS
     .add(b'*').add(b'[').add(b']').add(b'"').add(b'<').add(b'>').add(b'|');
 
 /// In the order in which a write looks for them, where a folder has several.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Format {
     Parquet,
     Csv,

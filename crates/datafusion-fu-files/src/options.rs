@@ -4,6 +4,7 @@ use chrono::format::StrftimeItems;
 use datafusion::arrow::datatypes::{DataType, Fields};
 use datafusion::common::config::TableParquetOptions;
 use encoding_rs::Encoding;
+use serde::{Deserialize, Serialize};
 
 use crate::names::{Extension, Format};
 use crate::values::Rules;
@@ -36,11 +37,12 @@ pub struct Declared {
 }
 
 /// All that changes what is inferred from one CSV or JSON file. `None` is left to detection.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct TextOptions {
     pub header: Option<bool>,
     pub delimiter: Option<u8>,
     /// `Some(None)` for a file in which quotes are ordinary characters.
+    #[serde(skip)]
     pub quote: Option<Option<u8>>,
     pub escape: Option<u8>,
     pub comment: Option<u8>,
@@ -49,6 +51,7 @@ pub struct TextOptions {
     pub allows_short_rows: bool,
     /// How many fields a row is said to have.
     pub width: Option<usize>,
+    #[serde(skip)]
     pub encoding: Option<&'static Encoding>,
     pub rules: Rules,
 }

@@ -19,12 +19,13 @@ use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion::physical_plan::{PhysicalExpr, apply_expression_roots};
 use futures::{FutureExt, StreamExt};
 use object_store::{ObjectMeta, ObjectStore};
+use serde::{Deserialize, Serialize};
 
 use crate::error::file_error;
 use crate::ipc;
 use crate::listing::{CHANGED, Listed};
 use crate::location::NEEDS_CREDENTIALS;
-use crate::text::TextPiece;
+use crate::text::{FirstPass, TextPiece};
 
 const UNREAD: &str = "an executor cannot read the client's file";
 
@@ -40,8 +41,22 @@ pub fn is_unread(error: &DataFusionError) -> bool {
 pub struct Piece {
     /// `None` in a plan from another process, where the `PartitionedFile` says which it is.
     pub file: Option<Listed>,
-    /// `None` for a whole Arrow file.
-    pub text: Option<TextPiece>,
+    pub content: Content,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Content {
+    /// A whole file.
+    Arrow,
+    Text(TextPiece),
+    /// In place of a text file's rows, what can be inferred from them.
+    FirstPass(Box<FirstPass>),
+}
+
+impl Content {
+    pub fn text(&self) -> Option<&TextPiece> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
 }
 
 #[derive(Clone)]
@@ -139,7 +154,7 @@ impl Opener {
 
 impl FileOpener for Opener {
     fn open(&self, piece: PartitionedFile) -> Result<FileOpenFuture> {
-        let Piece { file, text } =
+        let Piece { file, content } =
             piece.extension().ok_or_else(|| internal_datafusion_err!("not a file of ours"))?;
         let file = match file {
             Some(file) => file.clone(),
@@ -153,9 +168,13 @@ impl FileOpener for Opener {
             Ok(true) => Err(file_error(&file.path, CHANGED)),
             Err(error) => Err(file_error(&file.path, error)),
         };
-        let batches = match text {
-            Some(text) => text.read(&file, columns, batch_size),
-            None => ipc::read(&file, columns),
+        let batches = match content {
+            Content::Text(text) => text.read(&file, columns, batch_size),
+            Content::Arrow => ipc::read(&file, columns),
+            Content::FirstPass(pass) => {
+                let answer = FirstPass::clone(pass).run(file, columns).into_stream();
+                return Ok(futures::future::ok(answer.boxed()).boxed());
+            }
         };
         unchanged(&file)?;
         let batches = batches.map_err(|error| file_error(&file.path, error))?;

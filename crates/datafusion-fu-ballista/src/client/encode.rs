@@ -22,16 +22,13 @@ use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, execute_stream_partitioned};
 use datafusion::prelude::SessionConfig;
 use datafusion_fu::distributed::PortableExec;
-use datafusion_fu_files::{scan_for_executors, unproven_bytes};
+use datafusion_fu_files::{SMALL_PATH_BYTES, scan_for_executors, unproven_bytes};
 use datafusion_proto::bytes::physical_plan_to_bytes_with_extension_codec;
 use futures::TryStreamExt;
 
 use super::Plan;
 use crate::settings::INLINED_BYTES;
 use crate::workarounds::{joins, orders, unions, windows};
-
-/// Smaller paths are sent as rows, which costs less than finding out that executors lack them.
-const SMALL_PATH_BYTES: u64 = 1 << 20;
 
 /// Who reads CSV, JSON and Arrow paths.
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -26,6 +26,7 @@ use datafusion::optimizer::OptimizerRule;
 use datafusion::physical_plan::replace_children_if_necessary;
 use datafusion::prelude::SessionContext;
 use datafusion_fu::distributed::{Cluster, Connection, InProcess, with_portable_operators};
+use datafusion_fu_files::RemoteInference;
 use encode::Paths;
 use exec::ClusterExec;
 use job::Scheduler;
@@ -70,6 +71,8 @@ pub fn connect(ctx: &SessionContext, address: &str) -> Result<()> {
 
     let planner = ClusterPlanner { local: Arc::clone(state.query_planner()), scheduler };
     let planner = Arc::new(planner);
+    let cluster = Arc::clone(&planner);
+    config.set_extension(Arc::new(RemoteInference::new(Arc::new(move |plan| cluster.job(plan)))));
     config.set_extension(Arc::new(Connection(Arc::clone(&planner) as _)));
     *ctx.state_ref().write() =
         datafusion_fu::distributed::rebuild(&state, |builder: SessionStateBuilder| {

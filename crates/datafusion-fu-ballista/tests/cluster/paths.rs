@@ -1,6 +1,6 @@
 //! Executors read CSV and JSON paths, and compute the days of an incremental run.
 
-use crate::support::{Cluster, outcome};
+use crate::support::{Cluster, assert_fails, outcome};
 
 #[test]
 fn executors_read_the_paths_that_they_see() {
@@ -58,4 +58,27 @@ fn executors_compute_the_days_of_an_incremental_run() {
             }
         }
     }
+}
+
+#[test]
+fn executors_make_the_first_pass_over_a_large_file() {
+    let cluster = Cluster::new(1);
+    let tasks = || cluster.executors[0].tasks().len();
+    let write = |name: &str, last: &[u8]| {
+        let text =
+            [b"id,name\n", &b"1,\"caf\xe9 au lait, s'il vous plait\"\n".repeat(40_000)[..], last];
+        std::fs::write(cluster.folder.path().join(name), text.concat()).unwrap();
+    };
+    write("a.csv", b"2.5,x\n");
+    let read = "read_csv('a.csv', encoding => 'latin1'";
+    let types = format!("DESCRIBE SELECT id FROM {read})");
+    assert!(cluster.sql(&types).unwrap().contains("id,DOUBLE"));
+    assert_eq!(tasks(), 1);
+    let bare = format!(
+        "SELECT count(*) AS n FROM {read}, quote => '', delimiter => ';') WHERE \"id,name\" LIKE '%\"'"
+    );
+    assert_eq!(cluster.sql(&bare).unwrap(), "n\n40000\n");
+    write("b.csv", b"2,x,y\n");
+    let fault = cluster.sql("SELECT count(*) FROM read_csv('b.csv', encoding => 'latin1')");
+    assert_fails(fault, "error: b.csv: line 40002");
 }

@@ -120,8 +120,10 @@ impl Resolver {
                 Snapshot::from_arrow(request, &files, &opened, &warnings)?
             }
             _ => {
-                let open =
-                    |file| TextFile::open(format, file, request.text.clone(), warnings.clone());
+                let open = |file| {
+                    let (options, state) = (request.text.clone(), Arc::clone(&state));
+                    async move { super::inference::infer(format, file, options, &state).await }
+                };
                 let options = format!("{format} {:?}", request.text);
                 let opened =
                     open_all(&self.text_files, options.into(), &files, threads, open).await?;

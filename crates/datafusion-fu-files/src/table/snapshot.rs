@@ -25,8 +25,8 @@ use crate::listing::Listed;
 use crate::options::Request;
 use crate::parquet::{OnRead, ParquetFile, Scan};
 use crate::schema::common_fields;
-use crate::source::{Piece, RowSource};
-use crate::text::{TextFile, TextPiece, TextTable};
+use crate::source::{Content, Piece, RowSource};
+use crate::text::{TextFile, TextTable};
 
 /// Some files, as they were when they were listed, as a table.
 #[derive(Debug, Clone)]
@@ -113,7 +113,8 @@ impl Snapshot {
     ) -> Result<Self> {
         let stored: Vec<_> = files.iter().map(Arc::as_ref).collect();
         let (schema, values) = typed_columns(request, listed, &stored, &[], warnings)?;
-        let pieces = listed.iter().zip(values).map(|(file, values)| piece(file, None, values));
+        let pieces =
+            listed.iter().zip(values).map(|(file, values)| piece(file, Content::Arrow, values));
         Ok(Self::of_rows(schema, listed, pieces.collect(), false))
     }
 
@@ -131,7 +132,7 @@ impl Snapshot {
         table.warn(listed, stored, warnings);
         let pieces = table.pieces(stored)?.into_iter().zip(listed).zip(&values).flat_map(
             |((texts, file), values)| {
-                texts.into_iter().map(|text| piece(file, Some(text), values.clone()))
+                texts.into_iter().map(|text| piece(file, Content::Text(text), values.clone()))
             },
         );
         let is_shared = request.declared.is_some() && files.iter().all(|file| file.is_plain());
@@ -149,10 +150,10 @@ impl Snapshot {
     }
 }
 
-fn piece(file: &Listed, text: Option<TextPiece>, values: Vec<ScalarValue>) -> PartitionedFile {
+fn piece(file: &Listed, content: Content, values: Vec<ScalarValue>) -> PartitionedFile {
     let piece = PartitionedFile::new(file.path.to_string_lossy(), file.stamp.size)
         .with_partition_values(values);
-    piece.with_extension(Piece { file: Some(file.clone()), text })
+    piece.with_extension(Piece { file: Some(file.clone()), content })
 }
 
 /// The columns of files that have types of their own, which are `stored`.

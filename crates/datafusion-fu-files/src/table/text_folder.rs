@@ -7,10 +7,12 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::Fields;
 use datafusion::common::{Result, ScalarValue, internal_datafusion_err};
 use datafusion::datasource::table_schema::TableSchema;
+use datafusion::execution::SessionState;
 use datafusion::prelude::SessionConfig;
 use object_store::path::Path;
 
 use super::Snapshot;
+use super::inference::infer;
 use super::resolver::without_empty;
 use crate::error::Warnings;
 use crate::listing::Listed;
@@ -66,9 +68,9 @@ impl TextFolder {
     }
 
     /// Reads the file at `location` from end to end.
-    pub async fn infer(&self, location: &Path, config: &SessionConfig) -> Result<Inferred> {
+    pub async fn infer(&self, location: &Path, state: &SessionState) -> Result<Inferred> {
         let (file, options) = (self.listed(location)?.clone(), self.request.text.clone());
-        let file = TextFile::open(self.format, file, options, Warnings::of(config)).await?;
+        let file = infer(self.format, file, options, state).await?;
         Ok(Inferred(Arc::new(file)))
     }
 
@@ -127,7 +129,7 @@ impl TextColumns {
     /// whether day or month comes first, say.
     pub fn reading_of(&self, column: &str) -> String {
         let text =
-            self.whole.pieces.iter().find_map(|piece| piece.extension::<Piece>()?.text.as_ref());
+            self.whole.pieces.iter().find_map(|piece| piece.extension::<Piece>()?.content.text());
         let spellings = text.map(|text| text.spellings_within(column)).unwrap_or_default();
         // A header's name counts for a column in another letter case, unless it is a column too.
         let names = self.stored().iter().map(|field| field.name());

@@ -7,6 +7,7 @@ mod csv_layout;
 mod csv_quotes;
 mod csv_reader;
 mod csv_rows;
+mod elsewhere;
 mod input;
 mod json_inference;
 mod json_rows;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::Result;
+pub use elsewhere::FirstPass;
 use input::{Input, Storage};
 pub use piece::TextPiece;
 use serde::{Deserialize, Serialize};

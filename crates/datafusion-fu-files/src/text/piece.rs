@@ -14,7 +14,7 @@ use crate::listing::Listed;
 use crate::values::{Rules, Spelling};
 
 /// How a table's values are written.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Spellings {
     pub rules: Rules,
     /// By the names that lead to a value. One that is not here needs no conversion of ours.
@@ -30,7 +30,8 @@ impl Spellings {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(into = "Parts", from = "Parts")]
 pub struct TextPiece {
     pub(super) storage: Storage,
     pub(super) syntax: Syntax,
@@ -75,16 +76,19 @@ impl TextPiece {
         let bytes = self.bytes.start..next.bytes.end;
         (self.bytes.end == next.bytes.start).then(|| Self { bytes, ..self.clone() })
     }
+}
 
-    /// For another process to read it.
-    pub fn to_json(&self) -> serde_json::Value {
-        let Self { storage, syntax, names, spellings, bytes, is_first } = self;
-        serde_json::json!((storage, syntax, &**names, &**spellings, bytes, is_first))
+/// The fields of a [`TextPiece`], in their order.
+type Parts = (Storage, Syntax, Vec<String>, Spellings, Range<u64>, bool);
+
+impl From<TextPiece> for Parts {
+    fn from(TextPiece { storage, syntax, names, spellings, bytes, is_first }: TextPiece) -> Self {
+        (storage, syntax, Vec::clone(&names), Spellings::clone(&spellings), bytes, is_first)
     }
+}
 
-    pub fn from_json(json: serde_json::Value) -> serde_json::Result<Self> {
-        let (storage, syntax, names, spellings, bytes, is_first) = serde_json::from_value(json)?;
-        let (names, spellings) = (Arc::new(names), Arc::new(spellings));
-        Ok(Self { storage, syntax, names, spellings, bytes, is_first })
+impl From<Parts> for TextPiece {
+    fn from((storage, syntax, names, spellings, bytes, is_first): Parts) -> Self {
+        Self { storage, syntax, names: names.into(), spellings: spellings.into(), bytes, is_first }
     }
 }

@@ -19,6 +19,7 @@ use super::options::Target;
 use super::partitioned::Staged;
 use super::task::{Assignment, Report, StageFilesExec, UNREACHED};
 use crate::error::Warnings;
+use crate::portable::Run;
 use crate::source::is_unread;
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -28,8 +29,8 @@ type Plan = Arc<dyn ExecutionPlan>;
 pub struct Executors {
     /// The rows to write. Each of their partitions gets files of its own.
     pub rows: Plan,
-    /// Makes a node that runs a plan there.
-    pub run: Arc<dyn Fn(Plan) -> Result<Plan> + Send + Sync>,
+    /// Stands for the cluster.
+    pub run: Run,
 }
 
 impl fmt::Debug for Executors {

@@ -20,7 +20,7 @@ pub(super) async fn infer(
     meter: &Meter,
 ) -> Result<Vec<Inferred>> {
     count_as_read(files, meter);
-    let reads = files.iter().map(|file| folder.infer(&file.object.location, state.config()));
+    let reads = files.iter().map(|file| folder.infer(&file.object.location, state));
     let reads = stream::iter(reads.collect_vec());
     reads.buffered(state.config().target_partitions()).try_collect().await
 }

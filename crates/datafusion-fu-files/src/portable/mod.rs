@@ -3,6 +3,9 @@
 //! Each is sent as one of DataFusion's scans, its *stand-in*. What that would lose goes with each
 //! file as one more partition value.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -18,15 +21,21 @@ use datafusion_fu_parquet::ScanSource;
 use serde::{Deserialize, Serialize};
 
 use crate::parquet::SoundReading;
-use crate::source::{Piece, RowSource};
-use crate::text::TextPiece;
+use crate::source::{Content, Piece, RowSource};
 
 type Plan = Arc<dyn ExecutionPlan>;
+
+/// Makes a node that runs a plan on a cluster.
+pub type Run = Arc<dyn Fn(Plan) -> Result<Plan> + Send + Sync>;
+
+/// A client reads smaller CSV, JSON and Arrow paths itself, which costs less than a job.
+pub const SMALL_PATH_BYTES: u64 = 1 << 20;
 
 #[derive(Serialize, Deserialize)]
 struct Note {
     e_tag: Option<String>,
-    text: Option<serde_json::Value>,
+    /// `None` for Parquet.
+    content: Option<Content>,
 }
 
 fn scan_of(plan: &Plan) -> Option<&FileScanConfig> {
@@ -80,18 +89,18 @@ pub fn scan_for_executors(plan: &Plan, allows_copies: bool) -> Option<Plan> {
         let mut sent: Vec<PartitionedFile> = Vec::new();
         for file in files {
             let mut file = file.clone();
-            if let Some(Piece { file: listed, text }) = file.extension::<Piece>() {
+            if let Some(Piece { file: listed, content }) = file.extension::<Piece>() {
                 let listed = listed.as_ref().filter(|listed| listed.copy.is_none())?;
-                let (meta, mut text) = (listed.meta().ok()?, text.clone());
+                let (meta, mut content) = (listed.meta().ok()?, content.clone());
                 // A plan would otherwise grow with the size of its files.
                 let last = sent.last().filter(|last| last.object_meta.location == meta.location);
-                let earlier = last.and_then(|last| last.extension::<Piece>()?.text.as_ref());
-                if let Some(both) = earlier.zip(text.as_ref()).and_then(|(a, b)| a.joined(b)) {
-                    text = Some(both);
+                let earlier = last.and_then(|last| last.extension::<Piece>()?.content.text());
+                if let Some(both) = earlier.zip(content.text()).and_then(|(a, b)| a.joined(b)) {
+                    content = Content::Text(both);
                     sent.pop();
                 }
                 file.object_meta = meta;
-                file = file.with_extension(Piece { file: None, text });
+                file = file.with_extension(Piece { file: None, content });
             }
             file.object_meta.e_tag.take_if(|_| is_local && is_shared && allows_copies);
             sent.push(file);
@@ -110,11 +119,12 @@ pub fn stand_in(plan: &Plan) -> Option<Plan> {
         (_, rows) => with_projection_of(rows?, JsonSource::new(source.table_schema().clone()))?,
     };
     let noted = |file: &PartitionedFile| {
-        let text = match file.extension::<Piece>() {
+        let content = match file.extension::<Piece>() {
             Some(Piece { file: Some(_), .. }) => return None,
-            piece => piece.and_then(|piece| piece.text.as_ref()).map(TextPiece::to_json),
+            piece => piece.map(|piece| piece.content.clone()),
         };
-        let (note, mut file) = (Note { e_tag: file.object_meta.e_tag.clone(), text }, file.clone());
+        let (note, mut file) =
+            (Note { e_tag: file.object_meta.e_tag.clone(), content }, file.clone());
         file.partition_values.push(ScalarValue::from(serde_json::to_string(&note).ok()?));
         Some(file)
     };
@@ -125,8 +135,7 @@ pub fn stand_in(plan: &Plan) -> Option<Plan> {
 pub fn scan_on_arrival(stand_in: &Plan) -> Result<Plan> {
     let restored = scan_of(stand_in).and_then(|scan| {
         let source = scan.file_source();
-        let parquet = source.downcast_ref::<ParquetSource>();
-        let source = match parquet {
+        let source = match source.downcast_ref::<ParquetSource>() {
             Some(own) => SoundReading::default().source(own.clone()),
             None => {
                 let rows = RowSource::new(source.table_schema().clone(), true);
@@ -135,45 +144,15 @@ pub fn scan_on_arrival(stand_in: &Plan) -> Result<Plan> {
         };
         let restored = |file: &PartitionedFile| {
             let mut file = file.clone();
-            let Note { e_tag, text } =
+            let Note { e_tag, content } =
                 serde_json::from_str(file.partition_values.pop()?.try_as_str()??).ok()?;
             file.object_meta.e_tag = e_tag;
-            let text = text.map(TextPiece::from_json).transpose().ok()?;
-            Some(if parquet.is_some() {
-                file
-            } else {
-                file.with_extension(Piece { file: None, text })
+            Some(match content {
+                Some(content) => file.with_extension(Piece { file: None, content }),
+                None => file,
             })
         };
         rebuilt(scan, source, |files| files.iter().map(restored).collect())
     });
     restored.ok_or_else(|| internal_datafusion_err!("a scan from another release"))
-}
-
-#[cfg(test)]
-mod tests {
-    use datafusion::physical_plan::collect;
-    use datafusion::prelude::SessionContext;
-
-    use super::*;
-    use crate::{FileSchema, is_unread, sql};
-
-    #[tokio::test]
-    async fn a_copy_of_a_path_is_not_taken_for_it() {
-        let folder = tempfile::tempdir().unwrap();
-        let [path, copy] = ["a.csv", "b.csv"].map(|name| folder.path().join(name));
-        std::fs::write(&path, "x\n1\n").unwrap();
-        std::fs::write(&copy, "x\n2\n").unwrap();
-        let ctx = SessionContext::new();
-        FileSchema::register(&ctx, &[]).unwrap();
-        let rows = sql(&ctx, &format!("SELECT * FROM '{}'", path.display())).await.unwrap();
-        let plan = rows.create_physical_plan().await.unwrap();
-        let sent = stand_in(&scan_for_executors(&plan, true).unwrap()).unwrap();
-        let read = || collect(scan_on_arrival(&sent).unwrap(), ctx.task_ctx());
-        assert_eq!(read().await.unwrap()[0].num_rows(), 1);
-        std::fs::rename(copy, &path).unwrap();
-        assert!(is_unread(&read().await.unwrap_err()));
-        std::fs::remove_file(path).unwrap();
-        assert!(is_unread(&read().await.unwrap_err()));
-    }
 }
