@@ -50,7 +50,7 @@ pub use secret::Secret;
 
 /// For a program that serves the ports itself, as `dfu-cluster` does.
 pub mod serving {
-    pub use crate::client::refusal;
+    pub use crate::client::{DefaultPartitions, FEWEST_PARTITIONS, refusal};
     pub use crate::executor::Parts;
     pub use crate::settings::{JOB_PREFIX, LEASE_HEADER, MESSAGE_BYTES};
 }

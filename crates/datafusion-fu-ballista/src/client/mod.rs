@@ -7,6 +7,7 @@ mod analyze;
 mod encode;
 mod exec;
 mod job;
+mod partitions;
 mod results;
 mod subqueries;
 mod write;
@@ -31,6 +32,7 @@ use encode::Paths;
 use exec::ClusterExec;
 use job::Scheduler;
 pub use job::refusal;
+pub use partitions::{DefaultPartitions, FEWEST_PARTITIONS};
 
 use crate::workarounds::joins;
 use crate::{Plan, Secret, codec, settings};
@@ -128,10 +130,17 @@ impl Cluster for ClusterPlanner {
         let Some(state) = session.as_any().downcast_ref::<SessionState>() else {
             return self.local.create_physical_plan(query, session).await;
         };
-        let state = &for_several_processes(state);
-        let plan = self.local.create_physical_plan(query, state).await?;
+        let mut state = for_several_processes(state);
+        let mut plan = self.local.create_physical_plan(query, &state).await?;
+        if let Some(finer) = partitions::with_enough(&state, &plan)? {
+            plan = self.local.create_physical_plan(query, &finer).await?;
+            state = finer;
+        }
         if joins::has_doubtful_broadcast(&plan, state.config_options())? {
-            return self.local.create_physical_plan(query, &joins::without_broadcasts(state)).await;
+            return self
+                .local
+                .create_physical_plan(query, &joins::without_broadcasts(&state))
+                .await;
         }
         Ok(plan)
     }

@@ -92,3 +92,17 @@ fn the_tour_runs() {
     let cluster = Cluster::new(2);
     outcome(cluster.client(&["-f", "examples/tour.sql"]).current_dir(repository())).unwrap();
 }
+
+#[test]
+fn a_query_has_a_partition_for_each_thread_of_the_cluster() {
+    let cluster = Cluster::new(3);
+    let grouping = "EXPLAIN ANALYZE SELECT DISTINCT value FROM range(99)";
+    let join = "SET ballista.optimizer.broadcast_join_threshold_bytes = 0; \
+                EXPLAIN ANALYZE SELECT * FROM range(99) a JOIN range(99) b USING (value)";
+    for (flags, sql, partitions) in
+        [(&[][..], grouping, 6), (&[], join, 16), (&["--threads=6"], join, 6)]
+    {
+        let stages = outcome(cluster.client(&["-c", sql]).args(flags)).unwrap();
+        assert!(stages.contains(&format!("Hash([value@0], {partitions})")), "{stages}");
+    }
+}

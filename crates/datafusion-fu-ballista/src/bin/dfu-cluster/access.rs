@@ -3,12 +3,14 @@
 use std::ffi::OsString;
 use std::net::TcpListener;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use ballista_core::utils::{GrpcServerConfig, create_grpc_server};
 use datafusion::error::Result;
 use datafusion_fu_ballista::Secret;
 use tonic::service::Routes;
 use tonic::transport::server::TcpIncoming;
+use tonic::transport::{Channel, Endpoint};
 
 use crate::Outcome;
 
@@ -46,6 +48,15 @@ impl Flags {
         let file = self.secret.iter().flat_map(|path| ["--secret".into(), path.into()]);
         file.chain(self.open.then(|| "--open".into())).collect()
     }
+}
+
+/// To the server at `address`, which has this long for each answer.
+pub fn channel(address: &str, secret: Option<&Secret>, deadline: Duration) -> Outcome<Channel> {
+    let mut endpoint = Endpoint::from_shared(format!("http://{address}"))?;
+    if let Some(secret) = secret {
+        endpoint = secret.for_endpoints()(endpoint).map_err(|error| error.to_string())?;
+    }
+    Ok(endpoint.connect_timeout(deadline).timeout(deadline).connect_lazy())
 }
 
 /// Every port is served here.

@@ -6,20 +6,21 @@ mod leases;
 mod local;
 mod network;
 mod scheduler;
+mod size;
 
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use clap::{Arg, Args, FromArgMatches, Subcommand};
+use clap::{Arg, ArgMatches, Args, FromArgMatches, Subcommand};
 use datafusion::prelude::SessionContext;
+use datafusion_fu_ballista::serving::{DefaultPartitions, FEWEST_PARTITIONS};
 use datafusion_fu_ballista::{Secret, connect, connect_with_secret};
-use datafusion_fu_session::{Remote, Stacks};
+use datafusion_fu_session::{MAX_THREADS, Remote, Stacks};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const SCHEDULER: &str = "127.0.0.1:50050";
-const PARTITIONS: usize = 16;
 /// Ballista warns of each spill of a shuffle, which is routine.
 const LOG: &str = "warn,ballista_core::execution_plans::sort_shuffle=error";
 const ABOUT: &str = "dfu on a Ballista cluster.
@@ -50,7 +51,7 @@ fn main() -> ExitCode {
         .long_about(None)
         .arg(address.global(true).help("The cluster's scheduler"))
         .mut_arg("threads", |flag| {
-            flag.help(format!("Partitions per query [default: {PARTITIONS}]"))
+            flag.help("Partitions per query [default: the threads of all executors]")
         })
         .mut_arg("memory_limit", |flag| {
             flag.help("The client's memory; each executor has its own limit")
@@ -64,13 +65,7 @@ fn main() -> ExitCode {
     let matches = datafusion_fu_cli::parse(command, std::env::args_os());
     let access = access::Flags::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     if let Some(sql) = matches.subcommand_matches("sql") {
-        let address = sql.get_one::<String>("scheduler").cloned().unwrap_or_default();
-        let connect = Arc::new(move |ctx: &SessionContext| match access.read()? {
-            Some(secret) => connect_with_secret(ctx, &address, &secret),
-            None => connect(ctx, &address),
-        });
-        let remote = Remote { connect, partitions: PARTITIONS };
-        return datafusion_fu_cli::run(sql, Some(remote));
+        return datafusion_fu_cli::run(sql, Some(remote(sql, access)));
     }
     let server = Server::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     serve(server, &access).map_or_else(
@@ -80,6 +75,26 @@ fn main() -> ExitCode {
         },
         |()| ExitCode::SUCCESS,
     )
+}
+
+fn remote(sql: &ArgMatches, access: access::Flags) -> Remote {
+    let address = sql.get_one::<String>("scheduler").cloned().unwrap_or_default();
+    let ask = || size::ask(&address, access.read().ok()?.as_ref());
+    let threads = (!sql.contains_id("threads")).then(ask).flatten();
+    let threads = threads.map(|threads| threads.min(MAX_THREADS.into()));
+    let connect = Arc::new(move |ctx: &SessionContext| {
+        if let Some(threads) = threads {
+            ctx.state_ref()
+                .write()
+                .config_mut()
+                .set_extension(Arc::new(DefaultPartitions(threads)));
+        }
+        match access.read()? {
+            Some(secret) => connect_with_secret(ctx, &address, &secret),
+            None => connect(ctx, &address),
+        }
+    });
+    Remote { connect, partitions: threads.unwrap_or(FEWEST_PARTITIONS) }
 }
 
 fn serve(server: Server, access: &access::Flags) -> Outcome {

@@ -20,7 +20,7 @@ use tonic::service::interceptor::InterceptedService;
 
 use crate::leases::Leases;
 use crate::network::{self, LOOPBACK, listen, warn_if_exposed};
-use crate::{Outcome, access};
+use crate::{Outcome, access, size};
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -104,6 +104,7 @@ pub async fn start(
         .max_encoding_message_size(MESSAGE_BYTES as usize)
         .max_decoding_message_size(MESSAGE_BYTES as usize);
     let routes = Routes::new(InterceptedService::new(service, leases));
+    let routes = size::told_by(routes, Arc::clone(&executors));
     let serving = async move { access::serve(listener, routes, secret.as_ref()).await };
     Ok(Started { address, executors, serving })
 }

@@ -12,9 +12,9 @@ use datafusion_fu_ballista::serving::{MESSAGE_BYTES, refusal};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep};
 use tonic::Status;
-use tonic::transport::{Channel, Endpoint};
+use tonic::transport::Channel;
 
-use crate::Outcome;
+use crate::{Outcome, access};
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
 /// For each answer of the scheduler's.
@@ -30,11 +30,7 @@ pub struct Link {
 
 impl Link {
     pub fn to(address: &str, secret: Option<&Secret>) -> Outcome<Self> {
-        let mut endpoint = Endpoint::from_shared(format!("http://{address}"))?;
-        if let Some(secret) = secret {
-            endpoint = secret.for_endpoints()(endpoint).map_err(|error| error.to_string())?;
-        }
-        let channel = endpoint.connect_timeout(DEADLINE).timeout(DEADLINE).connect_lazy();
+        let channel = access::channel(address, secret, DEADLINE)?;
         let client =
             SchedulerGrpcClient::new(channel).max_encoding_message_size(MESSAGE_BYTES as usize);
         Ok(Self { address: address.to_owned(), has_secret: secret.is_some(), client })
