@@ -39,9 +39,16 @@ pub fn is_unread(error: &DataFusionError) -> bool {
 /// As an extension of a `PartitionedFile`, what is to be read.
 #[derive(Debug)]
 pub struct Piece {
-    /// `None` in a plan from another process, where the `PartitionedFile` says which it is.
-    pub file: Option<Listed>,
+    pub file: Origin,
     pub content: Content,
+}
+
+/// The `PartitionedFile` itself has the path as the user wrote it, for `input_file_name()`.
+#[derive(Debug)]
+pub enum Origin {
+    Listed(Listed),
+    /// As another process has listed it.
+    Sent(ObjectMeta),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -157,9 +164,9 @@ impl FileOpener for Opener {
         let Piece { file, content } =
             piece.extension().ok_or_else(|| internal_datafusion_err!("not a file of ours"))?;
         let file = match file {
-            Some(file) => file.clone(),
-            None => self
-                .find(&piece.object_meta)
+            Origin::Listed(file) => file.clone(),
+            Origin::Sent(meta) => self
+                .find(meta)
                 .map_err(|error| exec_datafusion_err!("{UNREAD} {}", error.message()))?,
         };
         let (columns, batch_size) = (Arc::clone(&self.columns), self.batch_size);

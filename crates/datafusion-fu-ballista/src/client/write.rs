@@ -9,7 +9,7 @@ use datafusion::physical_expr::expressions::col;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
-use datafusion_fu_files::{Executors, TargetTable};
+use datafusion_fu_files::{Executors, TargetTable, unproven_bytes};
 
 use super::encode::{self, Paths};
 use super::exec::ClusterExec;
@@ -36,7 +36,7 @@ pub fn on_executors(
         return Ok(None);
     }
     // The client copies a path of any size, which it could not send.
-    let paths = if rows.children().is_empty() { Paths::Required } else { Paths::Tried };
+    let paths = if unproven_bytes(rows).is_some() { Paths::Required } else { Paths::Tried };
     let scheduler = scheduler.clone();
     let run = move |plan| Ok(Arc::new(ClusterExec::new(scheduler.clone(), plan, paths)?) as Plan);
     let rows = in_few_files(Arc::clone(rows), keys, session)?;

@@ -5,6 +5,7 @@ use datafusion::common::{DataFusionError, exec_datafusion_err};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
 const REJECTED: &str = "was rejected by executor";
+const WRAPPERS: [&str; 3] = ["Execution error: ", "External error: ", "DataFusion error: "];
 const START: &str = "fu{";
 const END: char = '}';
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'"').add(b'\'').add(b'\\').add(b'%').add(END as u8);
@@ -24,9 +25,11 @@ pub fn cause_of(failure: &str) -> DataFusionError {
     let marked = failure.split_once(START).and_then(|(_, rest)| rest.split_once(END));
     let message = marked
         .map_or(failure.trim().into(), |(text, _)| percent_decode_str(text).decode_utf8_lossy());
-    DataFusionError::Execution(
-        message.strip_prefix("Execution error: ").unwrap_or(&message).to_owned(),
-    )
+    let mut message = message.as_ref();
+    while let Some(rest) = WRAPPERS.iter().find_map(|wrapper| message.strip_prefix(wrapper)) {
+        message = rest;
+    }
+    DataFusionError::Execution(message.to_owned())
 }
 
 /// As context, since the error's root decides whether Ballista tries again.

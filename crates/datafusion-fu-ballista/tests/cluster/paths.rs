@@ -20,6 +20,8 @@ fn executors_read_the_paths_that_they_see() {
             let answer = outcome(&mut cluster.client(&[threads, "-c", &sql])).unwrap();
             assert_eq!(answer, "n,i,x,d\n20000,199990000,40000.0,2024-01-28\n", "{path}");
         }
+        let name = cluster.sql(&format!("SELECT DISTINCT input_file_name() AS f FROM '{path}'"));
+        assert_eq!(name.unwrap(), format!("f\n{path}\n"));
         let stages = cluster.sql(&format!("EXPLAIN ANALYZE {sql}")).unwrap();
         assert!(stages.contains("file_type=text"), "{stages}");
     }

@@ -2,9 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use datafusion::physical_plan::collect;
+use datafusion_fu_files::FileSchema;
 use nix::sys::signal::Signal;
 
-use crate::support::{Cluster, Process, assert_fails, outcome, wait_until};
+use crate::support::{Cluster, Process, assert_fails, outcome, partitions, wait_until};
 
 /// Every file below `folder`, hidden ones too.
 fn files(folder: &Path) -> Vec<PathBuf> {
@@ -75,7 +77,7 @@ fn a_tasks_failure_leaves_the_folder_as_it_was() {
     let before = files(cluster.folder.path());
     let table = "CREATE EXTERNAL TABLE t (id BIGINT NOT NULL) STORED AS PARQUET LOCATION 't/'";
     let null = format!("{table}; INSERT OVERWRITE t SELECT nullif(id, 500) FROM ({rows})");
-    assert_fails(sql(&cluster, &null), "has null but schema specifies non-nullable");
+    assert_fails(sql(&cluster, &null), "error: Invalid batch column at '0' has null");
     let copy = format!(
         "COPY (SELECT 1 / (id - 500) AS id FROM ({rows})) TO 't/' OPTIONS (mode 'overwrite')"
     );
@@ -117,4 +119,20 @@ fn a_killed_process_leaves_the_old_data_or_the_new() {
             "{victim}"
         );
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn executors_may_write_from_their_own_copy_of_parquet() {
+    let cluster = Cluster::new(1);
+    sql(&cluster, "COPY (SELECT * FROM range(9)) TO 'a.parquet'").unwrap();
+    let [source, copy, target] =
+        ["a.parquet", "copy", "t/"].map(|name| cluster.folder.path().join(name));
+    let ctx = cluster.context(partitions(2));
+    FileSchema::register(&ctx, &[]).unwrap();
+    let write = format!("COPY '{}' TO '{}'", source.display(), target.display());
+    let plan =
+        datafusion_fu_files::sql(&ctx, &write).await.unwrap().create_physical_plan().await.unwrap();
+    std::fs::copy(&source, &copy).and_then(|_| std::fs::rename(&copy, &source)).unwrap();
+    collect(plan, ctx.task_ctx()).await.unwrap();
+    assert_eq!(sql(&cluster, "SELECT sum(value) AS n FROM 't/'").unwrap(), "n\n36\n");
 }

@@ -129,7 +129,7 @@ fn a_profile_gives_keys_a_region_and_an_endpoint() {
     let (endpoint, requests) = recording_server();
     let config = format!(
         "\u{feff}[default]\r\nregion = eu-north-1\r\nendpoint_url = {endpoint}/one\r\n\r\n\
-         # a comment\n[profile Team]\nregion=us-west-2\nservices = own\naws_access_key_id = LOSES\n\
+         # a comment\n[profile \"Team\"]\nregion=us-west-2\nservices = own\naws_access_key_id = LOSES\n\
          [services own]\ns3 =\n  endpoint_url = {endpoint}/two\n\
          [profile admin]\nrole_arn = arn:aws:iam::1:role/admin\nsource_profile = default\n"
     );
@@ -156,6 +156,11 @@ fn a_profile_gives_keys_a_region_and_an_endpoint() {
             ["/three/bucket", "=FIRST/", "/ap-east-1/"],
             false,
         ),
+        (
+            &[own[0], own[1], ("AWS_PROFILE", "Team")],
+            ["/two/bucket", "=THIRD/", "/us-west-2/"],
+            false,
+        ),
         (&own, ["/three/bucket", "=THIRD/", "/us-east-1/"], false),
     ] {
         read(variables).fails("check AWS_ACCESS_KEY_ID").hides(SECRET).hides(TOKEN);
@@ -164,7 +169,7 @@ fn a_profile_gives_keys_a_region_and_an_endpoint() {
         assert_eq!(request.contains(&format!("token: {TOKEN}")), has_token, "{request}");
     }
     read(&[("AWS_PROFILE", "admin")]).fails("admin has role_arn");
-    read(&[("AWS_PROFILE", "team")]).fails("AWS_PROFILE is team, but ~/.aws has no such profile");
+    read(&[("AWS_PROFILE", "team")]).fails("AWS_PROFILE is team, but no such profile");
     assert_eq!(requests.try_iter().count(), 0);
 }
 

@@ -18,10 +18,13 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion_fu_parquet::ScanSource;
+use object_store::ObjectMeta;
+use object_store::path::Path;
 use serde::{Deserialize, Serialize};
 
+use crate::listing::Listed;
 use crate::parquet::SoundReading;
-use crate::source::{Content, Piece, RowSource};
+use crate::source::{Content, Origin, Piece, RowSource};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -34,8 +37,8 @@ pub const SMALL_PATH_BYTES: u64 = 1 << 20;
 #[derive(Serialize, Deserialize)]
 struct Note {
     e_tag: Option<String>,
-    /// `None` for Parquet.
-    content: Option<Content>,
+    /// Where the file is, and what to read of it. `None` for Parquet.
+    piece: Option<(String, Content)>,
 }
 
 fn scan_of(plan: &Plan) -> Option<&FileScanConfig> {
@@ -85,25 +88,31 @@ pub fn scan_for_executors(plan: &Plan, allows_copies: bool) -> Option<Plan> {
         None => source.downcast_ref::<ScanSource>().map(|_| true)?,
     };
     let is_local = scan.object_store_url == ObjectStoreUrl::local_filesystem();
+    let checked = |meta: ObjectMeta| ObjectMeta {
+        e_tag: meta.e_tag.filter(|_| !(is_local && is_shared && allows_copies)),
+        ..meta
+    };
     let detached = |files: &[PartitionedFile]| {
         let mut sent: Vec<PartitionedFile> = Vec::new();
         for file in files {
-            let mut file = file.clone();
-            if let Some(Piece { file: listed, content }) = file.extension::<Piece>() {
-                let listed = listed.as_ref().filter(|listed| listed.copy.is_none())?;
-                let (meta, mut content) = (listed.meta().ok()?, content.clone());
-                // A plan would otherwise grow with the size of its files.
-                let last = sent.last().filter(|last| last.object_meta.location == meta.location);
-                let earlier = last.and_then(|last| last.extension::<Piece>()?.content.text());
-                if let Some(both) = earlier.zip(content.text()).and_then(|(a, b)| a.joined(b)) {
-                    content = Content::Text(both);
-                    sent.pop();
-                }
-                file.object_meta = meta;
-                file = file.with_extension(Piece { file: None, content });
+            let Some(Piece { file: origin, content }) = file.extension() else {
+                sent.push(PartitionedFile {
+                    object_meta: checked(file.object_meta.clone()),
+                    ..file.clone()
+                });
+                continue;
+            };
+            let Origin::Listed(listed @ Listed { copy: None, .. }) = origin else { return None };
+            let mut content = content.clone();
+            // A plan would otherwise grow with the size of its files.
+            let last = sent.last().filter(|last| last.path() == file.path());
+            let earlier = last.and_then(|last| last.extension::<Piece>()?.content.text());
+            if let Some(both) = earlier.zip(content.text()).and_then(|(a, b)| a.joined(b)) {
+                content = Content::Text(both);
+                sent.pop();
             }
-            file.object_meta.e_tag.take_if(|_| is_local && is_shared && allows_copies);
-            sent.push(file);
+            let origin = Origin::Sent(checked(listed.meta().ok()?));
+            sent.push(file.clone().with_extension(Piece { file: origin, content }));
         }
         Some(sent)
     };
@@ -119,12 +128,15 @@ pub fn stand_in(plan: &Plan) -> Option<Plan> {
         (_, rows) => with_projection_of(rows?, JsonSource::new(source.table_schema().clone()))?,
     };
     let noted = |file: &PartitionedFile| {
-        let content = match file.extension::<Piece>() {
-            Some(Piece { file: Some(_), .. }) => return None,
-            piece => piece.map(|piece| piece.content.clone()),
+        let note = match file.extension() {
+            None => Note { e_tag: file.object_meta.e_tag.clone(), piece: None },
+            Some(Piece { file: Origin::Sent(meta), content }) => Note {
+                e_tag: meta.e_tag.clone(),
+                piece: Some((meta.location.to_string(), content.clone())),
+            },
+            Some(_) => return None,
         };
-        let (note, mut file) =
-            (Note { e_tag: file.object_meta.e_tag.clone(), content }, file.clone());
+        let mut file = file.clone();
         file.partition_values.push(ScalarValue::from(serde_json::to_string(&note).ok()?));
         Some(file)
     };
@@ -144,13 +156,13 @@ pub fn scan_on_arrival(stand_in: &Plan) -> Result<Plan> {
         };
         let restored = |file: &PartitionedFile| {
             let mut file = file.clone();
-            let Note { e_tag, content } =
+            let Note { e_tag, piece } =
                 serde_json::from_str(file.partition_values.pop()?.try_as_str()??).ok()?;
             file.object_meta.e_tag = e_tag;
-            Some(match content {
-                Some(content) => file.with_extension(Piece { file: None, content }),
-                None => file,
-            })
+            let Some((location, content)) = piece else { return Some(file) };
+            let meta =
+                ObjectMeta { location: Path::parse(location).ok()?, ..file.object_meta.clone() };
+            Some(file.with_extension(Piece { file: Origin::Sent(meta), content }))
         };
         rebuilt(scan, source, |files| files.iter().map(restored).collect())
     });

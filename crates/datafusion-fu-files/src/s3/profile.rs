@@ -34,54 +34,82 @@ fn read(path: &str) -> Result<Sections> {
     }
 }
 
-/// The endpoint among the indented lines below `s3 =`.
-fn nested_endpoint(lines: &str) -> Option<String> {
-    parse(lines).ok()?.remove("default")?.remove("endpoint_url")?
+pub struct Profile {
+    name: String,
+    is_named: bool,
+    settings: HashMap<String, String>,
+    /// The indented lines below `s3 =`.
+    of_s3: Option<String>,
 }
 
-/// Those of the profile that `set` names, or of the default one. `None` if that has no keys.
-pub fn variables(set: &Variables) -> Result<Option<Variables>> {
-    let file = |variable, usual| read(set.get(variable).map_or(usual, String::as_str));
-    let mut config = file("AWS_CONFIG_FILE", "~/.aws/config")?;
-    let mut credentials = file("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials")?;
-    let named = set.get("AWS_PROFILE").or(set.get("AWS_DEFAULT_PROFILE"));
-    let name = named.map_or("default", String::as_str);
-    // The later wins.
-    let sections = [
-        config.remove(name).filter(|_| name == "default"),
-        config.remove(&format!("profile {name}")),
-        credentials.remove(name),
-    ];
-    let settings = sections.into_iter().flatten().flatten();
-    let settings: Variables =
-        settings.filter_map(|(key, value)| Some((key.to_lowercase(), value?))).collect();
-    let setting = |key: &str| settings.get(key).filter(|value| !value.is_empty()).cloned();
-    if let Some(key) = INDIRECT.iter().find(|key| settings.contains_key(**key)) {
-        return plan_err!(
-            "{NEEDS_CREDENTIALS}: the AWS profile {name} has {key}, and only keys are read from a \
-             profile; first run: eval \"$(aws configure export-credentials --format env)\""
-        );
+impl Profile {
+    pub fn name_in(set: &Variables) -> Option<&String> {
+        set.get("AWS_PROFILE").or(set.get("AWS_DEFAULT_PROFILE"))
     }
-    let (Some(id), Some(secret)) = (setting("aws_access_key_id"), setting("aws_secret_access_key"))
-    else {
-        return match named {
-            None => Ok(None),
-            Some(_) => plan_err!(
-                "{NEEDS_CREDENTIALS}: AWS_PROFILE is {name}, but ~/.aws has no such profile with \
-                 aws_access_key_id and aws_secret_access_key; add it with aws configure"
-            ),
-        };
-    };
-    let services = setting("services").and_then(|own| config.remove(&format!("services {own}")));
-    let of_s3 = services.and_then(|mut services| services.remove("s3")?).or(setting("s3"));
-    let found = [
-        ("AWS_ACCESS_KEY_ID", Some(id)),
-        ("AWS_SECRET_ACCESS_KEY", Some(secret)),
-        ("AWS_SESSION_TOKEN", setting("aws_session_token")),
-        ("AWS_DEFAULT_REGION", set.get("AWS_DEFAULT_REGION").cloned().or(setting("region"))),
-        (ENDPOINT, of_s3.and_then(|lines| nested_endpoint(&lines)).or(setting("endpoint_url"))),
-    ];
-    Ok(Some(
-        found.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect(),
-    ))
+
+    /// The one that `set` names, or the default one. It is empty if the files lack it.
+    pub fn read(set: &Variables) -> Result<Self> {
+        let file = |variable, usual| read(set.get(variable).map_or(usual, String::as_str));
+        let mut config = file("AWS_CONFIG_FILE", "~/.aws/config")?;
+        let mut credentials = file("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials")?;
+        let name = Self::name_in(set).map_or("default", String::as_str).to_owned();
+        let mut sections = vec![config.remove(&name).filter(|_| name == "default")];
+        sections.extend(
+            ["", "\"", "'"].map(|quote| config.remove(&format!("profile {quote}{name}{quote}"))),
+        );
+        // The later wins.
+        let settings = sections.into_iter().chain([credentials.remove(&name)]).flatten().flatten();
+        let settings = settings.filter_map(|(key, value)| Some((key.to_lowercase(), value?)));
+        let settings: HashMap<_, _> = settings.filter(|(_, value)| !value.is_empty()).collect();
+        let services =
+            settings.get("services").and_then(|own| config.remove(&format!("services {own}")));
+        let of_s3 = services.and_then(|mut own| own.remove("s3")?).or(settings.get("s3").cloned());
+        Ok(Self { name, is_named: Self::name_in(set).is_some(), settings, of_s3 })
+    }
+
+    /// Adds its region and endpoint, where `set` has none.
+    pub fn add_place(&self, set: &mut Variables) {
+        let nested =
+            |lines: &String| parse(lines).ok()?.remove("default")?.remove("endpoint_url")?;
+        let endpoint =
+            self.of_s3.as_ref().and_then(nested).or(self.settings.get("endpoint_url").cloned());
+        set.extend(endpoint.map(|url| (ENDPOINT.to_owned(), url)));
+        if let Some(region) = self.settings.get("region") {
+            set.entry("AWS_DEFAULT_REGION".to_owned()).or_insert(region.clone());
+        }
+    }
+
+    /// Adds its keys to `set`, which has no credentials.
+    pub fn add_keys(&self, set: &mut Variables) -> Result<()> {
+        let name = &self.name;
+        if let Some(key) = INDIRECT.iter().find(|key| self.settings.contains_key(**key)) {
+            return plan_err!(
+                "{NEEDS_CREDENTIALS}: the AWS profile {name} has {key}, and only keys are read from a \
+                 profile; export AWS_PROFILE, and run: eval \"$(aws configure export-credentials --format env)\""
+            );
+        }
+        let keys = ["aws_access_key_id", "aws_secret_access_key", "aws_session_token"];
+        match keys[..2].iter().all(|key| self.settings.contains_key(*key)) {
+            true => {}
+            false if self.is_named => {
+                return plan_err!(
+                    "{NEEDS_CREDENTIALS}: AWS_PROFILE is {name}, but no such profile has \
+                     aws_access_key_id and aws_secret_access_key; add it with aws configure"
+                );
+            }
+            false => {
+                return plan_err!(
+                    "{NEEDS_CREDENTIALS}: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY; or AWS_PROFILE; \
+                     or AWS_SKIP_SIGNATURE=true for a public bucket; or AWS_EC2_METADATA_DISABLED=false \
+                     for an EC2 instance's role"
+                );
+            }
+        }
+        set.remove("AWS_SESSION_TOKEN");
+        set.extend(
+            keys.iter()
+                .filter_map(|key| Some((key.to_uppercase(), self.settings.get(*key)?.clone()))),
+        );
+        Ok(())
+    }
 }

@@ -9,8 +9,7 @@ use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::{BackoffConfig, RetryConfig};
 use url::Url;
 
-use super::profile;
-use crate::location::NEEDS_CREDENTIALS;
+use super::profile::{self, Profile};
 
 const ENDPOINTS: [&str; 4] =
     ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT", profile::ENDPOINT];
@@ -30,16 +29,13 @@ pub fn from_environment() -> Result<AmazonS3Builder> {
     let mut variables: HashMap<_, _> =
         variables.filter(|(name, value)| name.starts_with("AWS_") && !value.is_empty()).collect();
     // With no credentials, `object_store` would ask the address of EC2's metadata, on any machine.
-    if !has_credentials(&variables)? {
-        let Some(of_profile) = profile::variables(&variables)? else {
-            return plan_err!(
-                "{NEEDS_CREDENTIALS}: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY; or AWS_PROFILE; or \
-                 AWS_SKIP_SIGNATURE=true for a public bucket; or AWS_EC2_METADATA_DISABLED=false for \
-                 an EC2 instance's role"
-            );
-        };
-        variables.remove("AWS_SESSION_TOKEN");
-        variables.extend(of_profile);
+    let lacks_credentials = !has_credentials(&variables)?;
+    if lacks_credentials || Profile::name_in(&variables).is_some() {
+        let profile = Profile::read(&variables)?;
+        profile.add_place(&mut variables);
+        if lacks_credentials {
+            profile.add_keys(&mut variables)?;
+        }
     }
 
     // DataFusion's pauses add up to most of a minute before a wrong endpoint shows.

@@ -1,8 +1,9 @@
 //! Who makes the first pass over a text file: this process, or a cluster's executors.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
@@ -20,14 +21,17 @@ use crate::listing::Listed;
 use crate::names::Format;
 use crate::options::TextOptions;
 use crate::portable::{Run, SMALL_PATH_BYTES};
-use crate::source::{Content, Piece, RowSource};
+use crate::source::{Content, Origin, Piece, RowSource};
 use crate::text::{FirstPass, TextFile};
+
+/// After a failure, executors are not asked for this long.
+const PAUSE: Duration = Duration::from_secs(60);
 
 /// As an extension of a session's config, it has executors infer the types of large text files.
 pub struct RemoteInference {
     run: Run,
-    /// Where they have failed to read a file, and are not asked again.
-    unshared: Mutex<HashSet<ObjectStoreUrl>>,
+    /// When they last failed to read a file in each store.
+    failed: Mutex<HashMap<ObjectStoreUrl, Instant>>,
 }
 
 impl fmt::Debug for RemoteInference {
@@ -39,13 +43,13 @@ impl fmt::Debug for RemoteInference {
 impl RemoteInference {
     /// On the cluster that `run` stands for.
     pub fn new(run: Run) -> Self {
-        Self { run, unshared: Mutex::default() }
+        Self { run, failed: Mutex::default() }
     }
 
     fn takes(&self, file: &Listed) -> bool {
         file.stamp.size >= SMALL_PATH_BYTES
             && file.copy.is_none()
-            && !self.unshared.lock().contains(&file.store())
+            && self.failed.lock().get(&file.store()).is_none_or(|when| when.elapsed() > PAUSE)
     }
 
     /// It travels as a scan of the file, and so is checked to be of that very file.
@@ -56,7 +60,8 @@ impl RemoteInference {
         state: &SessionState,
     ) -> Result<Vec<RecordBatch>> {
         let schema = Arc::new(Schema::new(vec![Field::new("inferred", DataType::Utf8, true)]));
-        let piece = Piece { file: Some(file.clone()), content: Content::FirstPass(pass.into()) };
+        let piece =
+            Piece { file: Origin::Listed(file.clone()), content: Content::FirstPass(pass.into()) };
         let scan = FileScanConfigBuilder::new(
             file.store(),
             Arc::new(RowSource::new(schema.into(), false)),
@@ -78,7 +83,8 @@ pub async fn infer(
         state.config().get_extension::<RemoteInference>().filter(|own| own.takes(&file))
     {
         let rows = remote.ask(FirstPass::new(format, &file, options.clone()), &file, state).await;
-        let rows = rows.inspect_err(|_| _ = remote.unshared.lock().insert(file.store()));
+        let rows =
+            rows.inspect_err(|_| _ = remote.failed.lock().insert(file.store(), Instant::now()));
         if let Some((inferred, said)) = rows.ok().and_then(|rows| FirstPass::answer_in(&rows)) {
             said.into_iter().for_each(|warning| warnings.warn(warning));
             return Ok(inferred);

@@ -25,7 +25,7 @@ use crate::listing::Listed;
 use crate::options::Request;
 use crate::parquet::{OnRead, ParquetFile, Scan};
 use crate::schema::common_fields;
-use crate::source::{Content, Piece, RowSource};
+use crate::source::{Content, Origin, Piece, RowSource};
 use crate::text::{TextFile, TextTable};
 
 /// Some files, as they were when they were listed, as a table.
@@ -153,7 +153,7 @@ impl Snapshot {
 fn piece(file: &Listed, content: Content, values: Vec<ScalarValue>) -> PartitionedFile {
     let piece = PartitionedFile::new(file.path.to_string_lossy(), file.stamp.size)
         .with_partition_values(values);
-    piece.with_extension(Piece { file: Some(file.clone()), content })
+    piece.with_extension(Piece { file: Origin::Listed(file.clone()), content })
 }
 
 /// The columns of files that have types of their own, which are `stored`.

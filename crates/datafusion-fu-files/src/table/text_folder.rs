@@ -18,7 +18,7 @@ use crate::error::Warnings;
 use crate::listing::Listed;
 use crate::names::Format;
 use crate::options::{Request, find_in_any_case};
-use crate::source::Piece;
+use crate::source::{Origin, Piece};
 use crate::text::TextFile;
 
 /// The CSV or JSON files of a folder, and the options with which they are read.
@@ -94,7 +94,7 @@ impl TextFolder {
 
         let mut pieces = HashMap::<_, Vec<_>>::new();
         for (index, piece) in whole.pieces.iter().enumerate() {
-            if let Some(Piece { file: Some(file), .. }) = piece.extension() {
+            if let Some(Piece { file: Origin::Listed(file), .. }) = piece.extension() {
                 pieces.entry(locations[&file.path].clone()).or_default().push(index);
             }
         }

@@ -79,14 +79,14 @@ impl Executors {
         // Every task checks that it reaches the folder. A trial with no rows finds out early.
         let nothing = vec![Vec::new(); context.session_config().target_partitions()];
         let trial = stage(MemorySourceConfig::try_new_exec(&nothing, self.rows.schema(), None)?);
-        let (outcome, may_repeat) = match trial.await {
-            Ok(_) => (stage(Arc::clone(&self.rows)).await, can_be_read_twice(&self.rows)),
+        let (outcome, was_trial) = match trial.await {
+            Ok(_) => (stage(Arc::clone(&self.rows)).await, false),
             failure => (failure, true),
         };
         let is_unshared =
             |error: &DataFusionError| error.message().contains(UNREACHED) || is_unread(error);
         let batches = match outcome {
-            Err(error) if may_repeat && is_unshared(&error) => {
+            Err(error) if was_trial || (is_unshared(&error) && can_be_read_twice(&self.rows)) => {
                 let (target, cause) = (&target.location, error.message());
                 Warnings::of(context.session_config())
                     .warn(format!("{target}: the client writes it, since {cause}"));

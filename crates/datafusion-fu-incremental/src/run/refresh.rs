@@ -216,7 +216,8 @@ impl Refresh {
         if is_first {
             let cause = cause.find_root().message();
             Warnings::of(state.config()).warn(format!(
-                "incremental: the client computes the days, since the cluster cannot: {cause}"
+                "incremental: the client computes the days, since the executors do not see the same files, or \
+                 cannot run the query ({cause})"
             ));
         }
         Ok(())
