@@ -47,7 +47,11 @@ impl OperatorContext {
     /// How many rows a thread stages at a time, if each of two threads would stage `rows`. Every
     /// thread holds its own, twice, so with more threads each stages fewer.
     pub(super) fn rows_per_thread(&self, rows: usize) -> usize {
-        rows / (self.context.session_config().target_partitions() / 2).clamp(1, 4)
+        rows / self.staging_divisor()
+    }
+
+    pub(super) fn staging_divisor(&self) -> usize {
+        (self.context.session_config().target_partitions() / 2).clamp(1, 4)
     }
 
     pub fn claim(&self) -> Reservation {

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::compute::concat_batches;
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::ExecutionPlanProperties;
@@ -15,6 +16,7 @@ use datafusion_fu_parquet::{Piece, RowGroups};
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::Mutex;
 
+use super::accumulators::Scratch;
 use super::layout::Layout;
 use super::row_groups::Reading;
 use super::table::GroupTable;
@@ -22,7 +24,7 @@ use super::unnest::unnest;
 use super::worker::Worker;
 use crate::common::group_values::GroupIndexer;
 use crate::exec::portable::Phase;
-use crate::exec::radix::{BUCKETS, RadixPartitioner};
+use crate::exec::radix::{BUCKETS, Chunk, RadixPartitioner};
 use crate::exec::scan::files_of;
 use crate::exec::spill::Spill;
 use crate::exec::{
@@ -34,6 +36,8 @@ pub(super) struct AggregateState {
     pub layout: Arc<Layout>,
     pub env: Arc<OperatorContext>,
     tables: Vec<Mutex<Option<GroupTable>>>,
+    /// For each table, the runs whose rows it has yet to get.
+    queues: Vec<parking_lot::Mutex<Vec<Arc<Chunk>>>>,
     /// In all of `tables`.
     group_count: AtomicUsize,
     /// Counts the visits and the tables that there have been.
@@ -45,6 +49,7 @@ impl AggregateState {
     pub fn new(layout: Arc<Layout>, env: Arc<OperatorContext>) -> Self {
         Self {
             tables: (0..BUCKETS).map(|_| Mutex::new(None)).collect(),
+            queues: (0..BUCKETS).map(|_| Default::default()).collect(),
             group_count: AtomicUsize::new(0),
             ticket: AtomicUsize::new(0),
             spill: Spill::new(Arc::clone(&env)),
@@ -79,6 +84,40 @@ impl AggregateState {
             chunk.slice(&(bucket..bucket + 1)).map_or(Ok(()), |rows| feed(bucket, table, &rows))
         };
         self.visit(buckets.collect(), feed).await
+    }
+
+    /// Empties `run` into the tables' queues, and feeds each table for which `at_least` runs wait.
+    /// So a table passes through the cache as seldom with the short runs of many threads.
+    pub async fn enqueue(
+        &self,
+        run: &mut RadixPartitioner,
+        at_least: usize,
+        scratch: &mut Scratch,
+    ) -> Result<()> {
+        let timer = self.env.compute.timer();
+        let chunk = run.finish(&self.env.budget)?.map(Arc::new);
+        let is_due = |bucket: &usize| {
+            let mut queue = self.queues[*bucket].lock();
+            // Even with no rows for this table, so that no run is held for long.
+            queue.extend(chunk.clone());
+            if queue.len() < at_least {
+                return false;
+            }
+            queue.retain(|chunk| chunk.len_of(&(*bucket..bucket + 1)) > 0);
+            !queue.is_empty()
+        };
+        let due = (0..BUCKETS).filter(is_due).collect();
+        drop((timer, chunk));
+        let feed = |bucket: usize, table: &mut GroupTable| {
+            let waiting = std::mem::take(&mut *self.queues[bucket].lock());
+            let slices: Vec<_> =
+                waiting.iter().filter_map(|own| own.slice(&(bucket..bucket + 1))).collect();
+            slices.chunks(self.env.staging_divisor()).try_for_each(|slices| match slices {
+                [rows] => table.add(rows, scratch),
+                _ => table.add(&concat_batches(slices[0].schema_ref(), slices)?, scratch),
+            })
+        };
+        self.visit(due, feed).await
     }
 
     /// Shows `change` the table of each of `buckets`, leaving for later those that are in use.

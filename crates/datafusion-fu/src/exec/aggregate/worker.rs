@@ -57,8 +57,10 @@ impl<'a> Worker<'a> {
         drop(timer);
         let run_rows = state.group_count().clamp(*RUN_ROWS.start(), *RUN_ROWS.end());
         let run_rows = state.env.rows_per_thread(run_rows);
-        if !state.make_room(&mut self.run).await? || self.run.has_reached(run_rows) {
+        if !state.make_room(&mut self.run).await? {
             self.flush().await?;
+        } else if self.run.has_reached(run_rows) {
+            state.enqueue(&mut self.run, state.env.staging_divisor(), &mut self.scratch).await?;
         }
         Ok(())
     }
@@ -108,8 +110,7 @@ impl<'a> Worker<'a> {
     }
 
     async fn flush(&mut self) -> Result<()> {
-        let Self { state, scratch, run, .. } = self;
-        state.distribute(run, |_, table, rows| table.add(rows, scratch)).await
+        self.state.enqueue(&mut self.run, 1, &mut self.scratch).await
     }
 
     pub async fn finish(mut self) -> Result<()> {
