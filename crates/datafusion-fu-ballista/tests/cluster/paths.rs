@@ -84,3 +84,15 @@ fn executors_make_the_first_pass_over_a_large_file() {
     let fault = cluster.sql("SELECT count(*) FROM read_csv('b.csv', encoding => 'latin1')");
     assert_fails(fault, "error: b.csv: line 40002");
 }
+
+#[test]
+fn a_tasks_scan_skips_the_keys_that_are_not_listed() {
+    let cluster = Cluster::new(1);
+    let rows = "SELECT value AS id, 'k' || value % 500 AS k FROM range(50000)";
+    cluster.sql(&format!("COPY ({rows}) TO 'a.parquet'")).unwrap();
+    let sample = "SELECT count(*) n, sum(id) i FROM sample_by_keys('a.parquet', (SELECT 'k' || value AS k FROM range(7, 8)), key => k)";
+    assert_eq!(cluster.sql(sample).unwrap(), "n,i\n100,2475700\n");
+    let stages = cluster.sql(&format!("EXPLAIN ANALYZE {sample}")).unwrap();
+    let scan = stages.lines().find(|line| line.contains("file_type=parquet")).unwrap();
+    assert!(scan.contains("output_rows=100,"), "{stages}");
+}

@@ -56,6 +56,16 @@ pub(crate) trait BuildSide: Debug + Display + Send + Sync {
         None
     }
 
+    /// The same operator with a scan filter, and `scan` with that filter, for a plan that could
+    /// not carry one to this process.
+    fn filtering(
+        &self,
+        _scan: &Plan,
+        _config: &ConfigOptions,
+    ) -> Result<Option<(Arc<dyn BuildSide>, Plan)>> {
+        Ok(None)
+    }
+
     async fn build(
         self: Arc<Self>,
         tables: Vec<Plan>,
@@ -109,6 +119,15 @@ impl BuildProbeExec {
         ));
         let (metrics, shared) = Default::default();
         Arc::new(Self { operator, inputs, properties, metrics, shared })
+    }
+
+    /// This node over `inputs`, in the process that runs it.
+    pub(super) fn over(&self, mut inputs: Vec<Plan>, config: &ConfigOptions) -> Result<Plan> {
+        let mut operator = Arc::clone(&self.operator);
+        if let Some(filtering) = operator.filtering(&inputs[0], config)? {
+            (operator, inputs[0]) = filtering;
+        }
+        Ok(Self::plan(operator, inputs, self.schema()))
     }
 
     pub fn can_spill(&self) -> bool {

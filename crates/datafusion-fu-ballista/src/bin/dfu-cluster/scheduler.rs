@@ -9,6 +9,7 @@ use ballista_core::utils::default_session_builder;
 use ballista_scheduler::cluster::ClusterState;
 use ballista_scheduler::config::{SchedulerConfig, TaskDistributionPolicy};
 use ballista_scheduler::scheduler_process::create_scheduler;
+use ballista_scheduler::scheduler_server::JobIdGenerator;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion_fu_ballista::Secret;
@@ -53,6 +54,16 @@ pub struct Started<F> {
     pub serving: F,
 }
 
+/// Ballista's own ids need a thread that wakes a thousand times a second.
+struct RandomIds;
+
+#[tonic::async_trait]
+impl JobIdGenerator for RandomIds {
+    async fn next_id(&self) -> String {
+        uuid::Uuid::new_v4().simple().to_string()
+    }
+}
+
 pub async fn run(flags: Flags, access: &access::Flags, stop: impl Future<Output = ()>) -> Outcome {
     let scheduler = start(flags, access).await?;
     println!("scheduler ready on {}", scheduler.address);
@@ -81,6 +92,7 @@ pub async fn start(
         external_host,
         override_create_grpc_client_endpoint: secret.as_ref().map(Secret::for_endpoints),
         task_distribution: TaskDistributionPolicy::RoundRobin,
+        job_id_generator: Some(Arc::new(RandomIds)),
         executor_timeout_seconds: executor_timeout,
         no_executors_grace_period_seconds: executor_timeout,
         // A client may be slow to read its result, and deletes it itself unless it is killed.

@@ -9,6 +9,7 @@ mod recipe;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{DataFusionError, Result, Statistics, internal_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -23,7 +24,7 @@ use itertools::Itertools;
 pub(crate) use ports::ports;
 pub(crate) use recipe::recipe;
 
-use super::{PartitionedExec, Plan, estimated};
+use super::{BuildProbeExec, PartitionedExec, Plan, estimated};
 
 /// How much of an operator's work a node does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -101,15 +102,18 @@ impl PortableExec {
     }
 
     /// `node`, which is a part of the template, over `inputs`.
-    fn plugged(&self, node: &Plan, inputs: &[Plan]) -> Result<Plan> {
+    fn plugged(&self, node: &Plan, inputs: &[Plan], config: &ConfigOptions) -> Result<Plan> {
         if let Some(at) = self.ports.iter().position(|(port, _)| Arc::ptr_eq(port, node)) {
             return Ok(Arc::clone(&inputs[at]));
         }
         if let Some(fused) = node.downcast_ref::<Self>() {
-            return fused.plugged(&fused.template, inputs);
+            return fused.plugged(&fused.template, inputs, config);
         }
-        let below = node.children().into_iter().map(|child| self.plugged(child, inputs));
+        let below = node.children().into_iter().map(|child| self.plugged(child, inputs, config));
         let below: Vec<_> = below.try_collect()?;
+        if let Some(own) = node.downcast_ref::<BuildProbeExec>() {
+            return own.over(below, config);
+        }
         match node.downcast_ref::<PartitionedExec>() {
             Some(own) => Ok(own.over(&below[0], inputs[0].output_partitioning().partition_count())),
             None => {
@@ -195,7 +199,8 @@ impl ExecutionPlan for PortableExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let start = || self.plugged(&self.template, &self.inputs).map_err(Arc::new);
+        let config = context.session_config().options();
+        let start = || self.plugged(&self.template, &self.inputs, config).map_err(Arc::new);
         self.running.get_or_init(start).as_ref()?.execute(partition, context)
     }
 

@@ -106,6 +106,9 @@ fn keys(call: ScalarFunctionArgs) -> Result<ArrayRef> {
     let [old, new] = split(&first)?
         .map(|rows| -> Result<_> { Ok(sort_bytes(&comparison.key_columns(&rows)?, rows.len())?) });
     let (old, new, is_old) = (old?, new?, is_not_null(first.as_struct().column(0))?);
+    if old.is_empty() || new.is_empty() {
+        return Ok(Arc::new(if old.is_empty() { new } else { old }));
+    }
     let (mut old, mut new) = (old.iter(), new.iter());
     let keys = is_old.values().iter().map(|is_old| if is_old { old.next()? } else { new.next()? });
     Ok(Arc::new(keys.collect::<LargeBinaryArray>()))

@@ -111,6 +111,20 @@ impl BuildSide for SemiJoin {
         self.filter.clone().map(|filter| filter as _)
     }
 
+    fn filtering(
+        &self,
+        scan: &Plan,
+        config: &ConfigOptions,
+    ) -> Result<Option<(Arc<dyn BuildSide>, Plan)>> {
+        if computes_volatile(scan)? || self.keys.iter().any(is_volatile) {
+            return Ok(None);
+        }
+        let (keys, list_keys) = (self.keys.clone(), self.list_keys.clone());
+        let filter = Arc::new(DynamicFilterPhysicalExpr::new(keys.clone(), lit(true)));
+        let scan = scan_filter::pushed_into(scan, Arc::clone(&filter) as _, config)?;
+        Ok(scan.map(|scan| (Arc::new(Self { keys, list_keys, filter: Some(filter) }) as _, scan)))
+    }
+
     async fn build(
         self: Arc<Self>,
         tables: Vec<Plan>,

@@ -6,9 +6,12 @@ use std::sync::{Arc, Weak};
 use datafusion::arrow::array::{Array, ArrayRef};
 use datafusion::arrow::compute::{SortOptions, cast, filter, is_not_null, sort};
 use datafusion::arrow::datatypes::{DataType, Schema};
+use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::TreeNodeRecursion::{Continue, Stop};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Result, ScalarValue};
+use datafusion::datasource::physical_plan::FileScanConfig;
+use datafusion::datasource::source::{DataSource, DataSourceExec};
 use datafusion::logical_expr::{
     ColumnarValue, Operator, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility,
 };
@@ -21,7 +24,7 @@ use itertools::Itertools;
 use super::key_set::KeySet;
 use crate::common::kernels::normalized_keys;
 use crate::exec::Plan;
-use crate::exec::scan::with_our_scan;
+use crate::exec::scan::{files_of, with_our_scan};
 
 type Test = Arc<dyn PhysicalExpr>;
 
@@ -40,6 +43,15 @@ pub(super) fn filtering_while_decoding(plan: Plan) -> Result<Plan> {
         Ok(Transformed { tnr, ..with_our_scan(node, ScanSource::applying_dynamic_filters) })
     });
     plan.data()
+}
+
+/// `scan` with `test`, if it is a scan of Parquet with no limit.
+pub(super) fn pushed_into(scan: &Plan, test: Test, config: &ConfigOptions) -> Result<Option<Plan>> {
+    let scan = with_our_scan(Arc::clone(scan), ScanSource::applying_dynamic_filters);
+    let can_skip = |files: &&FileScanConfig| scan.transformed && files.limit.is_none();
+    let Some(files) = files_of(&scan.data).filter(can_skip) else { return Ok(None) };
+    let filtered = files.try_pushdown_filters(vec![test], config)?.updated_node;
+    Ok(filtered.map(|files| Arc::new(DataSourceExec::new(files)) as _))
 }
 
 /// An exact test of `keys`, followed by looser ones that statistics and bloom filters can answer.
