@@ -154,8 +154,8 @@ impl ClusterPlanner {
     fn distribute(&self, plan: Plan, session: &dyn Session) -> Result<Plan> {
         if let Some(sink) = plan.downcast_ref::<DataSinkExec>() {
             let rows = self.distribute(Arc::clone(sink.input()), session)?;
-            return match write::on_executors(sink, &self.scheduler, session)? {
-                Some(target) => Ok(Arc::new(DataSinkExec::new(rows, Arc::new(target), None))),
+            return match write::on_executors(sink, &rows, &self.scheduler, session)? {
+                Some(write) => Ok(write),
                 None => replace_children_if_necessary(plan, vec![rows]),
             };
         }

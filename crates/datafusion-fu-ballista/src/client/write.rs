@@ -7,6 +7,7 @@ use datafusion::common::Result;
 use datafusion::datasource::sink::DataSinkExec;
 use datafusion::physical_expr::expressions::col;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
 use datafusion_fu_files::{Executors, TargetTable, unproven_bytes};
@@ -20,13 +21,14 @@ use crate::workarounds::joins;
 /// One task writes a result that is estimated to be smaller.
 const ONE_TASK_BYTES: usize = 32 << 20;
 
-/// The sink of `write` with executors that stage its files, if it is a folder of ours. Any other
+/// `write` with executors that stage its files, if it is a folder of ours. Any other
 /// sink would leave files on an executor's own disk, and twice on a retry.
 pub fn on_executors(
     write: &DataSinkExec,
+    on_client: &Plan,
     scheduler: &Scheduler,
     session: &dyn Session,
-) -> Result<Option<TargetTable>> {
+) -> Result<Option<Plan>> {
     let target = write.sink().downcast_ref::<TargetTable>();
     let Some((target, keys)) = target.zip(target.and_then(TargetTable::partition_columns)) else {
         return Ok(None);
@@ -40,7 +42,9 @@ pub fn on_executors(
     let scheduler = scheduler.clone();
     let run = move |plan| Ok(Arc::new(ClusterExec::new(scheduler.clone(), plan, paths)?) as Plan);
     let rows = in_few_files(Arc::clone(rows), keys, session)?;
-    Ok(Some(target.with_executors(Executors { rows, run: Arc::new(run) })))
+    let (nothing, on_client) = (Arc::new(EmptyExec::new(rows.schema())), Arc::clone(on_client));
+    let target = target.with_executors(Executors { rows, on_client, run: Arc::new(run) });
+    Ok(Some(Arc::new(DataSinkExec::new(nothing, Arc::new(target), None))))
 }
 
 /// The partitions that were merged only for the sink. A merge that keeps an order stays.

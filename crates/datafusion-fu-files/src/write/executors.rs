@@ -29,6 +29,8 @@ type Plan = Arc<dyn ExecutionPlan>;
 pub struct Executors {
     /// The rows to write. Each of their partitions gets files of its own.
     pub rows: Plan,
+    /// The same rows in one partition, for the client. It runs only if the client must write them.
+    pub on_client: Plan,
     /// Stands for the cluster.
     pub run: Run,
 }

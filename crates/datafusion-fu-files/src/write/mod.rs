@@ -24,7 +24,7 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::exec_datafusion_err;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_plan::EmptyRecordBatchStream;
+use datafusion::physical_plan::execute_input_stream;
 use futures::FutureExt;
 use tokio::sync::oneshot;
 
@@ -61,7 +61,7 @@ pub async fn write_file(
 }
 
 struct Rows {
-    /// It is not read if executors write the rows.
+    /// With executors, it has only the schema.
     stream: SendableRecordBatchStream,
     executors: Option<Executors>,
 }
@@ -77,11 +77,16 @@ impl Rows {
         if let Some(executors) = executors {
             match executors.stage(staging, target, &stream.schema(), context).await? {
                 // A folder may need a file all the same, to show its columns.
-                Some(staged) if staged.files.is_empty() => {
-                    stream = Box::pin(EmptyRecordBatchStream::new(stream.schema()));
-                }
+                Some(staged) if staged.files.is_empty() => {}
                 Some(staged) => return Ok(staged),
-                None => {}
+                None => {
+                    stream = execute_input_stream(
+                        executors.on_client,
+                        stream.schema(),
+                        0,
+                        Arc::clone(context),
+                    )?
+                }
             }
         }
         partitioned::stage(staging, target, stream, context, 1).await

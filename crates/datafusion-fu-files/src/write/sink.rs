@@ -80,7 +80,7 @@ impl TargetTable {
         Some(&self.target.folder.as_ref()?.partition_by)
     }
 
-    /// The sink reads its own input only if `executors` turn out not to reach the folder.
+    /// The rows come from `executors`, so the sink's own input must have none.
     pub fn with_executors(&self, executors: Executors) -> Self {
         Self { executors: Some(executors), ..self.clone() }
     }

@@ -13,7 +13,8 @@ use datafusion::arrow::datatypes::Int64Type;
 use datafusion::error::Result;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::parquet::file::metadata::ParquetMetaData;
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::{EmptyRecordBatchStream, ExecutionPlan};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use object_store::memory::InMemory;
 use rand::rngs::StdRng;
@@ -363,8 +364,9 @@ async fn the_client_writes_where_executors_have_another_folder() {
             let sent = String::from_utf8(sent).unwrap().replace("ours", theirs);
             StageFilesExec::from_bytes(sent.as_bytes(), Arc::clone(plan.children()[0]))
         };
-        let executors = Some(Executors { rows: plan().await, run: Arc::new(run) });
-        let stream = execute_stream(plan().await, ctx.task_ctx()).unwrap();
+        let on_client = Arc::new(CoalescePartitionsExec::new(plan().await));
+        let stream = Box::pin(EmptyRecordBatchStream::new(on_client.schema()));
+        let executors = Some(Executors { rows: plan().await, on_client, run: Arc::new(run) });
         let folder = Location::Local(root.path().join("ours"));
         let target =
             Target::of_copy(folder.clone(), true, None, vec![], [].into(), &Default::default());

@@ -37,6 +37,21 @@ async fn many_groups_are_split_across_threads() {
     assert_eq!(sorted_rows(&ctx, &sql).await, [format!("200000 | 199999 | 300000 | {sum}")]);
 }
 
+/// The keys after the first million are few, so most tables get nothing from those runs.
+#[tokio::test(flavor = "multi_thread")]
+async fn the_runs_of_many_threads_all_reach_their_tables() {
+    let key = "CASE WHEN v < 1000000 THEN v % 300000 ELSE v % 3 END";
+    let sql = format!(
+        "SELECT count(*), sum(n), sum(m) FROM (SELECT count(*) AS n, streaming_median(ts - ts) AS m \
+         FROM (SELECT {key} AS k, v AS ts FROM range(2000000) t(v)) GROUP BY k)"
+    );
+    for memory in [None, Some(20 << 20)] {
+        let ctx = Setup { partitions: 8, memory, ..Setup::default() }.context();
+        assert!(explain(&ctx, &sql).await.contains("FuAggregateExec"));
+        assert_eq!(sorted_rows(&ctx, &sql).await, ["300000 | 2000000 | 0"]);
+    }
+}
+
 #[tokio::test]
 async fn sorted_keys_pass_through_several_tables() {
     let ctx = Setup::default().context();
