@@ -45,6 +45,7 @@ pub struct Piece {
 
 /// The `PartitionedFile` itself has the path as the user wrote it, for `input_file_name()`.
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "a piece is behind an `Arc`, and most are listed")]
 pub enum Origin {
     Listed(Listed),
     /// As another process has listed it.
