@@ -1,10 +1,12 @@
 //! Runs every file of `sqllogic/` under each setup. `SLT=dedup` picks files by their path.
 
+use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 
 use datafusion_fu::distributed::rebuild;
 use datafusion_fu::sqllogictest::{Adapter, Runner};
 use datafusion_fu::{corrections, dialect};
+use futures::FutureExt;
 
 use crate::support::{Setup, repository};
 
@@ -61,7 +63,9 @@ async fn run_all(setup: Setup, is_as_dfu: bool) {
 async fn every_correction_is_still_needed() {
     let mut needless = Vec::new();
     for file in files().into_iter().filter(|file| is_in(file, "corrections")) {
-        if run(&file, Setup { partitions: 2, ..Setup::default() }, false, false).await.is_ok() {
+        let stock = run(&file, Setup { partitions: 2, ..Setup::default() }, false, false);
+        // Some of the faults are panics.
+        if AssertUnwindSafe(stock).catch_unwind().await.is_ok_and(|outcome| outcome.is_ok()) {
             needless.push(file);
         }
     }
