@@ -133,19 +133,19 @@ pub async fn with_inlined_tables(
     context: &Arc<TaskContext>,
     memory: &MemoryReservation,
 ) -> Result<Plan> {
-    let is_inlined = |node: &Plan| only_client_reads(node, paths, context.session_config());
-    let plan = orders::with_lost_sorts(plan, &is_inlined)?;
-    let mut tables = Vec::new();
+    let (config, mut tables) = (context.session_config(), Vec::new());
     plan.apply(|node| {
-        tables.extend(is_inlined(node).then(|| Arc::clone(node)));
+        tables.extend(only_client_reads(node, paths, config).then(|| Arc::clone(node)));
         Ok(TreeNodeRecursion::Continue)
     })?;
+    let position = |node: &Plan| tables.iter().position(|table| Arc::ptr_eq(table, node));
+    let plan = orders::with_lost_sorts(plan, &|node| position(node).is_some())?;
     memory.free();
     let mut inlined = Vec::new();
     for table in &tables {
         inlined.push(read(table, context, memory).await?);
     }
-    let substitute = |node: Plan| match tables.iter().position(|table| Arc::ptr_eq(table, &node)) {
+    let substitute = |node: Plan| match position(&node) {
         Some(position) => Ok(Transformed::yes(Arc::clone(&inlined[position]))),
         None => Ok(Transformed::no(node)),
     };

@@ -49,8 +49,7 @@ pub fn on_executors(
 
 /// The partitions that were merged only for the sink. A merge that keeps an order stays.
 pub fn unmerged(rows: &Plan) -> &Plan {
-    let merge = rows.downcast_ref::<CoalescePartitionsExec>().filter(|_| rows.fetch().is_none());
-    merge.map_or(rows, CoalescePartitionsExec::input)
+    if joins::is_bare_merge(rows) { rows.children()[0] } else { rows }
 }
 
 /// Each task would otherwise make a small file in each of the folder's partitions.

@@ -130,15 +130,18 @@ pub fn in_one_task(node: Plan) -> Result<Transformed<Plan>> {
     replace_children_if_necessary(node, inputs).map(Transformed::yes)
 }
 
+/// Whether it only merges partitions, with no LIMIT and in no order.
+pub fn is_bare_merge(node: &Plan) -> bool {
+    node.is::<CoalescePartitionsExec>() && node.fetch().is_none()
+}
+
 /// Gives a join's shared side a stage of its own. Each task would work it out for itself, with
 /// its own `random()` or LIMIT; and of a hash join's, the scheduler would drop the LIMIT.
 pub fn with_one_build_side(node: Plan) -> Result<Transformed<Plan>> {
     if node.is::<PortableExec>() && node.children().len() > 1 {
         let needed = node.input_distribution_requirements().into_per_child();
         let stage = |(input, needed): (&Plan, _)| match needed {
-            Distribution::SinglePartition
-                if !input.is::<CoalescePartitionsExec>() || input.fetch().is_some() =>
-            {
+            Distribution::SinglePartition if !is_bare_merge(input) => {
                 Arc::new(CoalescePartitionsExec::new(Arc::clone(input)))
             }
             _ => Arc::clone(input),
@@ -152,7 +155,7 @@ pub fn with_one_build_side(node: Plan) -> Result<Transformed<Plan>> {
         Some(join) => join.mode == PartitionMode::CollectLeft && is_merge,
         None => node.is::<NestedLoopJoinExec>() || node.is::<CrossJoinExec>(),
     };
-    if !needs_stage || (is_merge && build.fetch().is_none()) {
+    if !needs_stage || is_bare_merge(build) {
         return Ok(Transformed::no(node));
     }
     let staged: Plan = Arc::new(CoalescePartitionsExec::new(Arc::clone(build)));

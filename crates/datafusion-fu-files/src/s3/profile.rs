@@ -89,21 +89,18 @@ impl Profile {
             );
         }
         let keys = ["aws_access_key_id", "aws_secret_access_key", "aws_session_token"];
-        match keys[..2].iter().all(|key| self.settings.contains_key(*key)) {
-            true => {}
-            false if self.is_named => {
-                return plan_err!(
+        if !keys[..2].iter().all(|key| self.settings.contains_key(*key)) {
+            return match self.is_named {
+                true => plan_err!(
                     "{NEEDS_CREDENTIALS}: AWS_PROFILE is {name}, but no such profile has \
                      aws_access_key_id and aws_secret_access_key; add it with aws configure"
-                );
-            }
-            false => {
-                return plan_err!(
+                ),
+                false => plan_err!(
                     "{NEEDS_CREDENTIALS}: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY; or AWS_PROFILE; \
                      or AWS_SKIP_SIGNATURE=true for a public bucket; or AWS_EC2_METADATA_DISABLED=false \
                      for an EC2 instance's role"
-                );
-            }
+                ),
+            };
         }
         set.remove("AWS_SESSION_TOKEN");
         set.extend(

@@ -19,6 +19,7 @@ use crate::query::{self, PartialAggregate};
 use crate::report::{DayLine, Watcher};
 use crate::run::part::Part;
 use crate::run::plan::RunPlan;
+use crate::source::count_as_read;
 use crate::state;
 use crate::state::{Cache, Node, Outlook, Stored};
 use crate::{DayStatus, Report};
@@ -205,10 +206,11 @@ impl Refresh {
         };
         let Err(cause) = part.build_day(node, &tables, state, Some(connection.0.as_ref())).await
         else {
-            // Tasks do not say how much of a Parquet file they read.
-            let parquet = sources.iter().zip(&tables).filter(|(_, table)| table.text.is_none());
-            let files = parquet.flat_map(|(source, _)| source.files_of(node.first));
-            meter.bytes.fetch_add(files.map(|file| file.object.size).sum(), Relaxed);
+            // Text has been counted already.
+            for (source, _) in sources.iter().zip(&tables).filter(|(_, table)| table.text.is_none())
+            {
+                count_as_read(source.files_of(node.first), meter);
+            }
             return Ok(());
         };
         let is_first = !self.has_left_cluster.swap(true, Relaxed);

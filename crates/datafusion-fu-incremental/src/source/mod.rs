@@ -136,7 +136,7 @@ impl Source {
         let mut files = Vec::new();
         for &date in dates {
             if table.text.is_some() {
-                text::count_as_read(self.files_of(date), meter);
+                count_as_read(self.files_of(date), meter);
             }
             for file in self.files_of(date) {
                 let values = columns::values(&table.schema, table.day_column.as_ref(), date, file)?;
@@ -146,6 +146,11 @@ impl Source {
         let files = self.snapshot(&table.schema, table.text.as_deref(), files, meter);
         Ok(SourceTable { files, ..table.clone() })
     }
+}
+
+/// For files that are read whole, as text always is, or by tasks, which do not say how much they read.
+pub(crate) fn count_as_read(files: &[DayFile], meter: &Meter) {
+    meter.bytes.fetch_add(files.iter().map(|file| file.object.size).sum(), Relaxed);
 }
 
 fn counting(meter: &Arc<Meter>) -> OnRead {

@@ -1,7 +1,5 @@
 //! Days of CSV or JSON. Their types rest on the values of the whole window, as in a plain query.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use datafusion::arrow::datatypes::Fields;
 use datafusion::common::Result;
 use datafusion::execution::SessionState;
@@ -9,8 +7,8 @@ use datafusion_fu_files::{Inferred, TextColumns, TextFolder};
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
-use super::columns;
 use super::layout::DayFile;
+use super::{columns, count_as_read};
 use crate::report::Meter;
 
 pub(super) async fn infer(
@@ -23,11 +21,6 @@ pub(super) async fn infer(
     let reads = files.iter().map(|file| folder.infer(&file.object.location, state));
     let reads = stream::iter(reads.collect_vec());
     reads.buffered(state.config().target_partitions()).try_collect().await
-}
-
-/// A text file is always read whole.
-pub(super) fn count_as_read(files: &[DayFile], meter: &Meter) {
-    meter.bytes.fetch_add(files.iter().map(|file| file.object.size).sum(), Relaxed);
 }
 
 /// The columns whose types are known, as [`columns::of`] takes them.

@@ -55,11 +55,10 @@ pub(super) fn recognize(plan: &Plan, config: &ConfigOptions) -> Result<Match> {
         return Ok(Match::Declined(UNKNOWN_SHAPE));
     }
     let (mut table, mut filter) = (Arc::clone(table), None);
-    if config.optimizer.enable_join_dynamic_filter_pushdown
-        && !computes_volatile(&table)?
-        && !keys.iter().any(is_volatile)
-    {
-        filter = Some(Arc::new(DynamicFilterPhysicalExpr::new(keys.clone(), lit(true))));
+    if config.optimizer.enable_join_dynamic_filter_pushdown {
+        filter = dynamic_filter(&table, &keys)?;
+    }
+    if filter.is_some() {
         table = scan_filter::filtering_while_decoding(table)?;
     }
     let semi_join = Arc::new(SemiJoin { keys, list_keys, filter });
@@ -70,10 +69,18 @@ pub(super) fn recognize(plan: &Plan, config: &ConfigOptions) -> Result<Match> {
     )))
 }
 
-/// A filter in the scan would compute a volatile column again, and get another value.
-fn computes_volatile(plan: &Plan) -> Result<bool> {
+/// `None` if a filter in the scan would compute a volatile column again, and get another value.
+fn dynamic_filter(
+    table: &Plan,
+    keys: &[Arc<dyn PhysicalExpr>],
+) -> Result<Option<Arc<DynamicFilterPhysicalExpr>>> {
     let stop = |expr: &Arc<dyn PhysicalExpr>| Ok(if is_volatile(expr) { Stop } else { Continue });
-    plan.exists(|node| Ok(node.apply_expressions(&mut { stop })? == Stop))
+    if keys.iter().any(is_volatile)
+        || table.exists(|node| Ok(node.apply_expressions(&mut { stop })? == Stop))?
+    {
+        return Ok(None);
+    }
+    Ok(Some(Arc::new(DynamicFilterPhysicalExpr::new(keys.to_vec(), lit(true)))))
 }
 
 #[derive(Debug)]
@@ -116,11 +123,8 @@ impl BuildSide for SemiJoin {
         scan: &Plan,
         config: &ConfigOptions,
     ) -> Result<Option<(Arc<dyn BuildSide>, Plan)>> {
-        if computes_volatile(scan)? || self.keys.iter().any(is_volatile) {
-            return Ok(None);
-        }
+        let Some(filter) = dynamic_filter(scan, &self.keys)? else { return Ok(None) };
         let (keys, list_keys) = (self.keys.clone(), self.list_keys.clone());
-        let filter = Arc::new(DynamicFilterPhysicalExpr::new(keys.clone(), lit(true)));
         let scan = scan_filter::pushed_into(scan, Arc::clone(&filter) as _, config)?;
         Ok(scan.map(|scan| (Arc::new(Self { keys, list_keys, filter: Some(filter) }) as _, scan)))
     }
