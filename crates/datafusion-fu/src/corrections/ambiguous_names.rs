@@ -17,6 +17,7 @@ use datafusion::sql::sqlparser::ast::{
 use itertools::Itertools;
 
 use super::walk::{aliases, plain, taken};
+use crate::planner::syntax::walk;
 
 const OPERATOR: &str = "fu_names";
 const SEPARATOR: &str = "\0";
@@ -63,7 +64,7 @@ fn attach(names: Vec<String>, condition: &mut Expr) {
 
 fn bare_names(clause: &impl Visit) -> Vec<String> {
     let mut found = BareNames::default();
-    let ControlFlow::Continue(()) = clause.visit(&mut found);
+    let ControlFlow::Continue(()) = walk(clause, &mut found);
     found.names
 }
 

@@ -6,10 +6,11 @@ use std::ops::ControlFlow;
 use datafusion::common::{DataFusionError, Result, plan_err};
 use datafusion::sql::sqlparser::ast::{
     Expr, Ident, NamedWindowDefinition, NamedWindowExpr, Query, SetExpr, VisitMut, WindowSpec,
-    WindowType, visit_expressions_mut,
+    WindowType,
 };
 
 use super::walk::Syntax;
+use crate::planner::syntax::visit_expressions_mut;
 
 pub(super) const SYNTAX: Syntax = Syntax::Query(|Query { body, order_by, .. }| {
     if let SetExpr::Select(select) = body.as_ref() {

@@ -14,6 +14,7 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::using::{MERGED, by_name};
 use super::walk::{Syntax, aliases, factors, plain};
+use crate::planner::syntax::walk_mut;
 
 pub(super) const IN_SELECT: Syntax = Syntax::Select(|select| {
     let hidden =
@@ -69,7 +70,7 @@ struct Names {
 
 impl Names {
     fn in_clause(&mut self, clause: &mut impl VisitMut) {
-        let ControlFlow::Continue(()) = clause.visit(self);
+        let ControlFlow::Continue(()) = walk_mut(clause, self);
     }
 }
 
@@ -103,7 +104,7 @@ impl VisitorMut for Names {
 }
 
 fn in_subquery(subquery: &mut Query) -> Result<()> {
-    subquery.visit(&mut EveryClause).break_value().map_or(Ok(()), Err)
+    walk_mut(subquery, &mut EveryClause).break_value().map_or(Ok(()), Err)
 }
 
 struct EveryClause;

@@ -15,14 +15,15 @@ use datafusion::logical_expr::{
     Volatility,
 };
 use datafusion::physical_expr::PhysicalExpr;
-use datafusion::sql::parser::{CopyToSource, Statement};
+use datafusion::sql::parser::Statement;
 use datafusion::sql::planner::IdentNormalizer;
-use datafusion::sql::sqlparser::ast::{self, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{self, VisitorMut};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
 use crate::exec::Plan;
 use crate::planner::rule::Rewritten;
+use crate::planner::syntax::walk_statement;
 use crate::planner::table_function::all_columns;
 use crate::udf::Identity;
 
@@ -70,16 +71,7 @@ pub(crate) fn visit(
     statement: &mut Statement,
     visitor: &mut impl VisitorMut<Break = DataFusionError>,
 ) -> Result<()> {
-    let outcome = match statement {
-        Statement::Statement(statement) => statement.visit(visitor),
-        Statement::CopyTo(copy) => match &mut copy.source {
-            CopyToSource::Query(query) => query.visit(visitor),
-            CopyToSource::Relation(_) => return Ok(()),
-        },
-        Statement::Explain(explain) => return visit(&mut explain.statement, visitor),
-        Statement::CreateExternalTable(_) | Statement::Reset(_) => return Ok(()),
-    };
-    outcome.break_value().map_or(Ok(()), Err)
+    walk_statement(statement, visitor).break_value().map_or(Ok(()), Err)
 }
 
 /// SQL of our own, into which parts of the user's go as nodes.

@@ -8,12 +8,12 @@ use datafusion::common::{Result, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
     Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Value,
-    visit_expressions_mut,
 };
 use itertools::Itertools;
 
 use super::nodes::{call, change_parts, fill, name_of, nested, unnamed, unnested};
 use crate::corrections::walk::template;
+use crate::planner::syntax::visit_expressions_mut;
 
 /// A function of the dialect. One name may have several, for different numbers of arguments.
 #[derive(Debug, Clone, Copy)]

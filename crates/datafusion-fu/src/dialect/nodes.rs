@@ -7,10 +7,10 @@ use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
     FunctionArguments, Ident, Query, Select, SetExpr, TableFactor, Value, VisitMut,
-    visit_expressions_mut,
 };
 
 use crate::corrections::walk::{plain, template};
+use crate::planner::syntax::visit_expressions_mut;
 
 pub(super) fn call(name: impl Into<Ident>, arguments: impl IntoIterator<Item = Expr>) -> Expr {
     Expr::Function(Function {

@@ -8,5 +8,6 @@ pub mod rebuild;
 pub mod registry;
 pub mod rule;
 pub mod scan;
+pub mod syntax;
 pub mod table_function;
 pub mod unbounded;

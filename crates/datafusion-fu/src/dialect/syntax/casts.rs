@@ -5,12 +5,11 @@ use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 
 use datafusion::execution::SessionState;
-use datafusion::sql::sqlparser::ast::{
-    Expr, GroupByExpr, Query, SelectItem, SetExpr, Visit, visit_expressions,
-};
+use datafusion::sql::sqlparser::ast::{Expr, GroupByExpr, Query, SelectItem, SetExpr, Visit};
 
 use crate::corrections::walk::taken;
 use crate::dialect::nodes::{call, change_parts, is_over_rows, text};
+use crate::planner::syntax::visit_expressions;
 
 fn each(node: &impl Visit, mut see: impl FnMut(&Expr)) {
     let _: ControlFlow<()> = visit_expressions(node, |part| {

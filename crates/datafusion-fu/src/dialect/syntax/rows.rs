@@ -8,11 +8,12 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::BinaryOperator::{And, Eq, NotEq, Or};
 use datafusion::sql::sqlparser::ast::{
     Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Query, Select, SelectItem,
-    TableAlias, TableAliasColumnDef, TableFactor, UnaryOperator, VisitorMut, visit_expressions,
+    TableAlias, TableAliasColumnDef, TableFactor, UnaryOperator, VisitorMut,
 };
 
 use crate::corrections::walk::{fresh_name, template, visit};
 use crate::dialect::nodes::{binary, fill, first_select, is_over_rows, nested, select_from};
+use crate::planner::syntax::visit_expressions;
 
 /// The row, the subquery, and whether it is `NOT IN`.
 fn parts(expr: &Expr) -> Option<(&[Expr], &Query, bool)> {

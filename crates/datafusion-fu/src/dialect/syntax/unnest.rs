@@ -12,7 +12,7 @@ use datafusion::logical_expr::planner::{
 use datafusion::logical_expr::{ExprSchemable, LogicalPlan, LogicalPlanBuilder, cast, ident, lit};
 use datafusion::sql::sqlparser::ast::{
     Expr, Ident, Join, JoinConstraint, JoinOperator, Select, TableAlias, TableAliasColumnDef,
-    TableFactor, TableWithJoins, Value, visit_expressions,
+    TableFactor, TableWithJoins, Value,
 };
 use itertools::Itertools;
 
@@ -20,6 +20,7 @@ use crate::common::types::{item_of, sql_name};
 use crate::corrections::walk::{factors, fresh_name};
 use crate::dialect::nodes::unnested;
 use crate::planner::nesting::nest_each;
+use crate::planner::syntax::visit_expressions;
 use crate::planner::table_function::all_columns;
 
 /// Whether its lists are read from a row, with no subquery.

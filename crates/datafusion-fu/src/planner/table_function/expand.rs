@@ -3,16 +3,17 @@
 use std::convert::Infallible;
 use std::ops::ControlFlow;
 
-use datafusion::sql::parser::{CopyToSource, Statement};
+use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
     Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, ObjectName, SetExpr,
-    TableFactor, VisitMut, VisitorMut,
+    TableFactor, VisitorMut,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
 use super::TableFunction;
 use super::tables::as_relation;
+use crate::planner::syntax::walk_statement;
 
 pub(crate) fn expand_table_arguments(
     functions: &'static [TableFunction],
@@ -26,15 +27,7 @@ pub(crate) fn visit_queries(
     statement: &mut Statement,
     visitor: &mut impl VisitorMut<Break = Infallible>,
 ) {
-    let ControlFlow::Continue(()) = match statement {
-        Statement::Statement(statement) => statement.visit(visitor),
-        Statement::CopyTo(copy) => match &mut copy.source {
-            CopyToSource::Query(query) => query.visit(visitor),
-            CopyToSource::Relation(_) => return,
-        },
-        Statement::Explain(explain) => return visit_queries(&mut explain.statement, visitor),
-        Statement::CreateExternalTable(_) | Statement::Reset(_) => return,
-    };
+    let ControlFlow::Continue(()) = walk_statement(statement, visitor);
 }
 
 struct Expander(&'static [TableFunction]);
