@@ -54,6 +54,7 @@ async fn next_filtered(group: &mut RowGroup) -> Result<Option<Cursor>> {
     let tested = conditions.iter().flat_map(|own| own.columns().to_vec()).unique().collect_vec();
     let Some(window) = group.window_for(&tested) else { return Ok(None) };
     group.load_columns(file.projection.columns().to_vec()).await?;
+    group.expect_columns(conditions.first().map_or(&[], |first| first.columns()), &window)?;
     let (_timer, count) = (file.metrics.row_pushdown_eval_time.timer(), window.len());
     let rows = conditions.iter().try_fold(window, |rows, own| filter::apply(own, group, rows))?;
     file.metrics.pushdown_rows_pruned.add(count - rows.len());

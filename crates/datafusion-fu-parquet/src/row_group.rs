@@ -17,7 +17,7 @@ use datafusion::physical_expr::expressions::Column;
 use itertools::Itertools;
 
 use crate::decode::{
-    self, Chunk, Compressed, Encoded, Fetched, Selection, damaged, decompress_together,
+    self, Chunk, Compressed, Encoded, Fetched, LANES, Selection, damaged, decompress_together,
 };
 use crate::file::File;
 use crate::panics;
@@ -131,7 +131,7 @@ impl RowGroup {
         self.expect_columns(self.projection(outputs)?.columns(), rows)
     }
 
-    fn expect_columns(&self, columns: &[usize], rows: &Selection) -> Result<()> {
+    pub(crate) fn expect_columns(&self, columns: &[usize], rows: &Selection) -> Result<()> {
         let chunks = columns.iter().filter_map(|column| self.loaded.get(column)?.chunk.as_ref());
         let mut queues = chunks.map(|chunk| chunk.pending(rows)).collect_vec();
         let mut pages = queues.iter_mut().filter_map(Iterator::next).collect_vec();
@@ -141,7 +141,7 @@ impl RowGroup {
         let mut size: usize = pages.iter().map(|page| page.size).sum();
         let is_uneven = |page: &&Compressed| {
             size += page.size;
-            size - page.size / 2 < 2 * longest
+            size - page.size / 2 < LANES * longest
         };
         pages.extend(queues.into_iter().flatten().take_while(is_uneven));
         Ok(decompress_together(&pages)?)
@@ -170,6 +170,12 @@ impl RowGroup {
     pub fn encoded(&mut self, output: usize, rows: &Selection) -> Result<Option<Encoded>> {
         let chunk = self.column_of(output).and_then(|column| self.chunk(column));
         Ok(chunk.map(|chunk| chunk.encoded(rows)).transpose()?)
+    }
+
+    /// The entries that [`Self::encoded`] would give, if they are a dictionary and perhaps NULL.
+    pub fn dictionary(&mut self, output: usize, rows: &Selection) -> Result<Option<ArrayRef>> {
+        let chunk = self.column_of(output).and_then(|column| self.chunk(column));
+        Ok(chunk.map(|chunk| chunk.only_entries(rows)).transpose()?.flatten())
     }
 
     /// At most how many entries, beside NULL, [`Self::encoded`] would give.

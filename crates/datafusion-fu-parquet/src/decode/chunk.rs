@@ -17,9 +17,11 @@ use super::codec::{Codec, Compressed, decompress_together, stated_size};
 use super::page::{Body, OpenPage, StoredPage, spread};
 use super::plain::{Fixed, Plain, Strings, Values};
 use super::types::{IntoArray, is_stored_as};
-use super::{Rows, Selection, damaged};
+use super::{LANES, Rows, Selection, damaged};
 
 const MAX_COPIED_BYTES: usize = 32 << 20;
+/// No further page of a column is decompressed before its turn once this much has been.
+const BYTES_AHEAD: usize = 512 << 10;
 
 /// A column's values as entries, and the entry of each row. Entries may repeat or be unused.
 #[derive(Debug)]
@@ -37,6 +39,9 @@ pub(crate) trait Chunk: Send {
 
     /// The entries are the dictionary, then the values of pages that have none.
     fn encoded(&mut self, rows: &Selection) -> Result<Encoded>;
+
+    /// The entries that [`Self::encoded`] would give, if every page of `rows` has codes.
+    fn only_entries(&mut self, rows: &Selection) -> Result<Option<ArrayRef>>;
 
     /// At most how many entries, beside NULL, [`Self::encoded`] would give.
     fn entry_count(&self, rows: &Selection) -> usize;
@@ -192,17 +197,24 @@ impl<P: Plain> Column<P> {
         Ok(self.dictionary.as_mut())
     }
 
-    /// Two pages decompress faster than one by one, so it readies the next too if that may be wanted.
+    /// Pages decompress faster side by side, so it readies the next ones too if they may be wanted.
     fn open_page(&mut self, number: usize, rows: &Selection) -> Result<()> {
         let Stored { pages, is_nullable, data_type, .. } = &self.stored;
-        let next = pages.get(number + 1).filter(|next| {
-            let is_last = rows.span().end <= next.rows.start;
-            let is_wanted =
-                if is_last { number == self.next } else { rows.within(&next.rows).len() > 0 };
-            is_wanted && self.open[number + 1].is_none()
-        });
-        if let Some(next) = next.filter(|_| pages[number].body.is_pending()) {
-            decompress_together(&[&pages[number].body, &next.body])?;
+        if pages[number].body.is_pending() {
+            let is_wanted = |(later, open): &(&StoredPage, &Option<_>)| {
+                let is_past = rows.span().end <= later.rows.start;
+                let is_wanted =
+                    if is_past { number == self.next } else { rows.within(&later.rows).len() > 0 };
+                is_wanted && open.is_none()
+            };
+            let later = pages.iter().zip(&self.open).skip(number + 1).take(LANES - 1);
+            let mut together = vec![&pages[number].body];
+            for (page, _) in later.filter(is_wanted) {
+                if together[1..].iter().map(|page| page.size).sum::<usize>() < BYTES_AHEAD {
+                    together.push(&page.body);
+                }
+            }
+            decompress_together(&together)?;
         }
         let page = pages[number].open(*is_nullable, data_type.is_string())?;
         (self.open[number], self.next) = (Some(page), number + 1);
@@ -262,6 +274,19 @@ impl<P: Plain> Column<P> {
     }
 }
 
+fn with_null_at<T>(
+    entries: Values<T>,
+    null: Option<usize>,
+    data_type: &DataType,
+) -> Result<ArrayRef>
+where
+    Values<T>: IntoArray,
+{
+    let count = entries.items.len();
+    let nulls = null.map(|null| BooleanBuffer::collect_bool(count, |entry| entry != null));
+    entries.into_array(data_type, nulls.map(NullBuffer::new))
+}
+
 fn check_codes(codes: &[u32], entries: usize) -> Result<()> {
     // Signed arithmetic and OR vectorize on every processor, where an unsigned maximum does not.
     let last = entries.min(i32::MAX as usize) as i32 - 1;
@@ -317,10 +342,23 @@ where
             }
             Ok(())
         })?;
-        let count = entries.items.len();
-        let nulls = null.map(|null| BooleanBuffer::collect_bool(count, |entry| entry != null));
-        let entries = entries.into_array(&self.stored.data_type, nulls.map(NullBuffer::new))?;
-        Ok(Encoded { entries, codes })
+        Ok(Encoded { entries: with_null_at(entries, null, &self.stored.data_type)?, codes })
+    }
+
+    fn only_entries(&mut self, rows: &Selection) -> Result<Option<ArrayRef>> {
+        let (mut entries, mut has_nulls) = (Values::default(), false);
+        let has_codes = self.stored.pages[self.stored.pages_of(rows)].iter().all(|p| p.has_codes);
+        let Some(dictionary) = self.dictionary(rows)?.filter(|_| has_codes) else {
+            return Ok(None);
+        };
+        dictionary.read(Rows::Range(0, dictionary.len()), &mut entries);
+        self.for_each_page(rows, |_, _, _, valid| {
+            has_nulls |= valid.is_some();
+            Ok(())
+        })?;
+        let null = has_nulls.then_some(entries.items.len());
+        entries.items.extend(null.map(|_| P::Native::default()));
+        with_null_at(entries, null, &self.stored.data_type).map(Some)
     }
 
     fn entry_count(&self, rows: &Selection) -> usize {

@@ -16,6 +16,7 @@ pub(crate) use chunk::{Chunk, Fetched, open};
 pub(crate) use codec::{Compressed, decompress_together};
 pub(crate) use selection::Rows;
 pub use selection::Selection;
+pub(crate) use snappy::LANES;
 pub(crate) use types::is_decodable;
 
 pub(crate) fn damaged(problem: &str) -> ParquetError {

@@ -1,25 +1,38 @@
 //! A Snappy decoder for pages of numbers, whose elements are short and come in no predictable order.
 //!
 //! The `snap` crate branches on the kind of each element. Here one step takes a literal, if there is
-//! one, and then a copy, with no branch on either. Two pages advance in turn, so that the processor
-//! works on one while the other waits for its next tag. On integers and times it takes half as long.
+//! one, and then a copy, with no branch on either. Four pages advance in turn, so that the processor
+//! works on one while the others wait for their next tags. On integers, times and short texts it
+//! takes under half as long.
 
-use std::hint::select_unpredictable;
-
+/// How many pages advance in turn.
+pub(crate) const LANES: usize = 4;
+/// A page that is this many times its compressed size has long copies, as text does.
+const HIGH_RATIO: usize = 3;
 /// A step reads at most this far, and writes at most this far.
 const READ_REACH: usize = 40;
 const WRITE_REACH: usize = 96;
 /// The longest literal that a step takes.
 const SHORT: usize = 16;
 
-/// For each tag of a short copy: its length, the high bits of its offset, and a mask for the rest.
-/// Other tags have no offset, which no step accepts.
+/// For each tag of a short literal: its length, and the bytes that it takes. Others have none.
+static LITERALS: [[u8; 2]; 256] = {
+    let (mut table, mut length) = ([[0; 2]; 256], 1);
+    while length <= SHORT {
+        table[(length - 1) << 2] = [length as u8, length as u8 + 1];
+        length += 1;
+    }
+    table
+};
+
+/// For each tag of a short copy: its length, the high bits of its offset, a mask for the rest, and
+/// the bytes that it takes. Other tags have no offset, which no step accepts.
 static COPIES: [[u16; 4]; 256] = {
     let (mut table, mut tag) = ([[1, 0, 0, 0]; 256], 0);
     while tag < 256 {
         match tag & 3 {
-            1 => table[tag as usize] = [4 + (tag >> 2 & 7), tag >> 5 << 8, 0xff, 0],
-            2 => table[tag as usize] = [1 + (tag >> 2), 0, 0xffff, 0],
+            1 => table[tag as usize] = [4 + (tag >> 2 & 7), tag >> 5 << 8, 0xff, 2],
+            2 => table[tag as usize] = [1 + (tag >> 2), 0, 0xffff, 3],
             _ => {}
         }
         tag += 1;
@@ -79,7 +92,6 @@ impl<'a> Stream<'a> {
     }
 
     fn finish(mut self) -> Option<()> {
-        advance([&mut self])?;
         while self.read < self.input.len() {
             self.element()?;
         }
@@ -88,44 +100,43 @@ impl<'a> Stream<'a> {
 }
 
 /// Takes a short literal if one is next, and then a short copy. False if something else comes,
-/// which is then next.
+/// which is then next. A copy of up to `PARTS` times 16 bytes takes no branch.
 ///
 /// # Safety
 /// [`READ_REACH`] bytes from `read` must be readable, and the bytes from `start` to [`WRITE_REACH`]
 /// past `written` readable and writable.
 #[inline(always)]
-unsafe fn step(read: &mut *const u8, written: &mut *mut u8, start: *mut u8) -> bool {
-    // SAFETY: it reads 17 bytes and then 4, and writes 16 and then 64, which are within the
+unsafe fn step<const PARTS: usize>(
+    read: &mut *const u8,
+    written: &mut *mut u8,
+    start: *mut u8,
+) -> bool {
+    // SAFETY: it reads 17 bytes and then 3, and writes 16 and then 64, which are within the
     // reaches. A copy's source starts at or after `start`, and before its target.
     unsafe {
-        let tag = usize::from(read.read());
-        let literal = select_unpredictable(tag & 3 == 0, (tag >> 2) + 1, 0);
-        if literal > SHORT {
-            return false;
-        }
+        let [literal, size] = LITERALS[usize::from(read.read())].map(usize::from);
         written.cast::<[u8; SHORT]>().write(read.add(1).cast::<[u8; SHORT]>().read());
-        *read = read.add(select_unpredictable(tag & 3 == 0, (tag >> 2) + 2, 0));
-        *written = written.add(literal);
+        (*read, *written) = (read.add(size), written.add(literal));
 
-        let word = u32::from_le_bytes(read.cast::<[u8; 4]>().read()) as usize;
-        let [length, high, mask, _] = COPIES[word & 0xff].map(usize::from);
-        let offset = word >> 8 & mask | high;
+        let [length, high, mask, size] = &COPIES[usize::from(read.read())];
+        let (length, rest) = (usize::from(*length), read.add(1).cast::<[u8; 2]>().read());
+        let offset = usize::from(u16::from_le_bytes(rest) & mask | high);
         if offset < length || offset > written.offset_from_unsigned(start) {
             return false;
         }
         let (from, to) = (written.sub(offset).cast::<[u8; 16]>(), written.cast::<[u8; 16]>());
-        to.write(from.read());
-        if length > 16 {
-            (1..4).for_each(|part| to.add(part).write(from.add(part).read()));
+        (0..PARTS).for_each(|part| to.add(part).write(from.add(part).read()));
+        if length > 16 * PARTS {
+            (PARTS..4).for_each(|part| to.add(part).write(from.add(part).read()));
         }
-        (*read, *written) = (read.add(1 + (word & 3)), written.add(length));
+        (*read, *written) = (read.add(usize::from(*size)), written.add(length));
         true
     }
 }
 
 /// Advances all `streams` until one is near its end.
-#[inline(always)]
-fn advance<const N: usize>(mut streams: [&mut Stream; N]) -> Option<()> {
+#[inline(never)]
+fn advance<const N: usize, const PARTS: usize>(mut streams: [&mut Stream; N]) -> Option<()> {
     while let steps @ 1.. = streams.iter().map(|own| own.safe_steps()).min()? {
         let starts = streams.each_mut().map(|own| own.output.as_mut_ptr());
         let mut reads: [_; N] =
@@ -135,7 +146,7 @@ fn advance<const N: usize>(mut streams: [&mut Stream; N]) -> Option<()> {
         // SAFETY: no step moves further than its reaches, and each buffer has that much left for
         // every one of `steps`.
         let mut is_stuck =
-            |k: &usize| !unsafe { step(&mut reads[*k], &mut writes[*k], starts[*k]) };
+            |k: &usize| !unsafe { step::<PARTS>(&mut reads[*k], &mut writes[*k], starts[*k]) };
         let stuck = (0..steps).find_map(|_| (0..N).find(&mut is_stuck));
         for (k, stream) in streams.iter_mut().enumerate() {
             stream.read = reads[k].addr() - stream.input.as_ptr().addr();
@@ -150,16 +161,24 @@ fn advance<const N: usize>(mut streams: [&mut Stream; N]) -> Option<()> {
 
 /// `None` if a page is damaged. Long pages should come first.
 pub(super) fn decompress<'a>(pages: impl IntoIterator<Item = Stream<'a>>) -> Option<()> {
-    let mut pages = pages.into_iter();
-    let Some(mut first) = pages.next() else { return Some(()) };
-    for mut second in pages {
-        advance([&mut first, &mut second])?;
-        if first.safe_steps() == 0 {
-            std::mem::swap(&mut first, &mut second);
-        }
-        second.finish()?;
+    let has_long_copies = |page: &Stream| page.output.len() >= HIGH_RATIO * page.input.len();
+    let (long, short) = pages.into_iter().partition(has_long_copies);
+    in_lanes::<2>(long).and_then(|()| in_lanes::<1>(short))
+}
+
+fn in_lanes<const PARTS: usize>(pages: Vec<Stream>) -> Option<()> {
+    let (mut pages, mut lanes) = (pages.into_iter(), Vec::with_capacity(LANES));
+    loop {
+        lanes.extend(pages.by_ref().take(LANES - lanes.len()));
+        match lanes.as_mut_slice() {
+            [] => return Some(()),
+            [a] => advance::<1, PARTS>([a]),
+            [a, b] => advance::<2, PARTS>([a, b]),
+            [a, b, c] => advance::<3, PARTS>([a, b, c]),
+            [a, b, c, d, ..] => advance::<LANES, PARTS>([a, b, c, d]),
+        }?;
+        lanes.extract_if(.., |own| own.safe_steps() == 0).try_for_each(Stream::finish)?;
     }
-    first.finish()
 }
 
 #[cfg(test)]
@@ -200,7 +219,7 @@ mod tests {
         let seeds = std::env::var("CASES").map_or(300, |seeds| seeds.parse().unwrap());
         for seed in 0..seeds {
             let rng = &mut StdRng::seed_from_u64(seed);
-            let pages: Vec<_> = (0..rng.random_range(1..4)).map(|_| page(rng)).collect();
+            let pages: Vec<_> = (0..rng.random_range(1..8)).map(|_| page(rng)).collect();
             let size = |page: &Vec<u8>| varint(page).unwrap().0 as usize;
             let mut outputs: Vec<_> = pages
                 .iter()
