@@ -23,11 +23,41 @@ const SEED: RandomState = RandomState::with_seed(0x6675_5f73_706c_6974);
 const MAX_RUN_BYTES: usize = 128 << 20;
 
 /// Appends the bucket of each row of `keys`.
-pub(super) fn buckets_of(keys: &[ArrayRef], buckets: &mut Vec<u8>) -> Result<()> {
+fn buckets_of(keys: &[ArrayRef], buckets: &mut Vec<u8>) -> Result<()> {
     with_hashes(&keys.iter().map(canonical).collect::<Result<Vec<_>>>()?, &SEED, |hashes| {
         buckets.extend(hashes.iter().map(|hash| (hash >> 56) as u8));
         Ok(())
     })
+}
+
+/// Where each of some rows goes, so that they are in order of their bucket.
+pub(super) struct Placement {
+    pub places: Vec<u32>,
+    /// Where each bucket starts, and where the last one ends.
+    pub bounds: Vec<usize>,
+}
+
+impl Placement {
+    pub fn by_hash(keys: &[ArrayRef]) -> Result<Self> {
+        let mut buckets = Vec::new();
+        buckets_of(keys, &mut buckets).map(|()| Self::new(&buckets))
+    }
+
+    fn new(buckets: &[u8]) -> Self {
+        let mut cursors = [0_u32; BUCKETS];
+        buckets.iter().for_each(|bucket| cursors[usize::from(*bucket)] += 1);
+        let mut bounds = vec![0];
+        for (bucket, cursor) in cursors.iter_mut().enumerate() {
+            bounds.push(bounds[bucket] + *cursor as usize);
+            *cursor = bounds[bucket] as u32;
+        }
+        let place = |bucket: &u8| {
+            let cursor = &mut cursors[usize::from(*bucket)];
+            *cursor += 1;
+            *cursor - 1
+        };
+        Self { places: buckets.iter().map(place).collect(), bounds }
+    }
 }
 
 /// Rows in order of their bucket.
@@ -53,6 +83,7 @@ impl Chunk {
 #[derive(Debug)]
 pub(super) struct RadixPartitioner {
     batches: Vec<RecordBatch>,
+    rows: usize,
     buckets: Vec<u8>,
     counter: RecordBatchMemoryCounter,
     claim: Reservation,
@@ -61,25 +92,25 @@ pub(super) struct RadixPartitioner {
 impl RadixPartitioner {
     pub fn new(budget: &SharedReservation) -> Self {
         let (batches, buckets, counter) = Default::default();
-        Self { batches, buckets, counter, claim: budget.claim() }
+        Self { batches, rows: 0, buckets, counter, claim: budget.claim() }
     }
 
     pub fn push(&mut self, batch: RecordBatch, keys: &[ArrayRef]) -> Result<()> {
         buckets_of(keys, &mut self.buckets)?;
-        self.push_split(batch, []);
+        self.push_unhashed(batch);
         Ok(())
     }
 
-    /// For rows whose buckets are known.
-    pub fn push_split(&mut self, batch: RecordBatch, buckets: impl IntoIterator<Item = u8>) {
-        self.buckets.extend(buckets);
+    /// For rows that are placed by [`Self::finish_as`].
+    pub fn push_unhashed(&mut self, batch: RecordBatch) {
+        self.rows += batch.num_rows();
         self.counter.count_batch(&batch);
         self.batches.push(batch);
     }
 
     /// What [`Self::finish`] needs: the batches, their copy, and a bucket and a place for each row.
     pub fn bytes(&self) -> usize {
-        2 * self.counter.memory_usage() + 5 * self.buckets.len()
+        2 * self.counter.memory_usage() + 5 * self.rows
     }
 
     /// Whether the pool has room for what was pushed.
@@ -89,28 +120,24 @@ impl RadixPartitioner {
     }
 
     pub fn has_reached(&self, rows: usize) -> bool {
-        self.buckets.len() >= rows || self.counter.memory_usage() >= MAX_RUN_BYTES
+        self.rows >= rows || self.counter.memory_usage() >= MAX_RUN_BYTES
     }
 
     /// The rows pushed since the last call, if any.
     pub fn finish(&mut self, budget: &SharedReservation) -> Result<Option<Chunk>> {
-        let Self { batches, buckets, claim, .. } = std::mem::replace(self, Self::new(budget));
-        if buckets.is_empty() {
+        self.finish_as(Placement::new(&self.buckets), budget)
+    }
+
+    pub fn finish_as(
+        &mut self,
+        Placement { places, bounds }: Placement,
+        budget: &SharedReservation,
+    ) -> Result<Option<Chunk>> {
+        let Self { batches, claim, .. } = std::mem::replace(self, Self::new(budget));
+        if places.is_empty() {
             return Ok(None);
         }
-        let mut cursors = [0_u32; BUCKETS];
-        buckets.iter().for_each(|bucket| cursors[usize::from(*bucket)] += 1);
-        let mut bounds = vec![0];
-        for (bucket, cursor) in cursors.iter_mut().enumerate() {
-            bounds.push(bounds[bucket] + *cursor as usize);
-            *cursor = bounds[bucket] as u32;
-        }
-        let place = |bucket: &u8| {
-            let cursor = &mut cursors[usize::from(*bucket)];
-            *cursor += 1;
-            *cursor - 1
-        };
-        let scatter = Scatter::new(buckets.iter().map(place).collect());
+        let scatter = Scatter::new(places);
         let column = |index: usize| {
             let pieces: Vec<&dyn Array> =
                 batches.iter().map(|b| b.column(index).as_ref()).collect();

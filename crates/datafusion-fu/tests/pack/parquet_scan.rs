@@ -179,6 +179,27 @@ async fn aggregates_by_code_match_a_model() {
     }
 }
 
+/// After many row groups in which no row matters, one has a new key, a NULL key or a better row.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_row_group_is_skipped_by_its_dictionary_only_if_no_row_can_matter() {
+    for seed in 0..30 {
+        let rng = &mut StdRng::seed_from_u64(seed);
+        let ctx = Setup { operators: true, ..Setup::random(rng) }.context();
+        let row = |row: i64| (Some(row % 5), Some(row / 100), Some(row / 5 % 20));
+        let mut rows = (0..2000).map(row).collect_vec();
+        for _ in 0..rng.random_range(1..4) {
+            let row = rows.choose_mut(rng).unwrap();
+            *row = *[(None, row.1, row.2), (Some(9), row.1, row.2), (row.0, None, Some(-1))]
+                .choose(rng)
+                .unwrap();
+        }
+        let _folder = register(&ctx, rng, &rows, 100).await;
+        for (sql, expected) in cases(rng, &rows) {
+            assert_eq!(sorted_rows(&ctx, &sql).await, expected, "seed {seed}: {sql}");
+        }
+    }
+}
+
 /// The tables are then shared, and some are spilled between two uses of a dictionary.
 #[tokio::test(flavor = "multi_thread")]
 async fn aggregates_by_code_spill() {

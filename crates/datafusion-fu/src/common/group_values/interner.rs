@@ -4,14 +4,18 @@ use std::hash::{BuildHasher, Hash};
 
 use foldhash::fast::RandomState;
 
-use crate::common::kernels::{fetch, warm};
+use crate::common::kernels::prefetch;
 
 const EMPTY: u32 = u32::MAX;
 const STEP: usize = 1024;
+/// So few keys seldom share a slot, and a branch on each is then predicted.
+const FEW_KEYS: usize = 16;
 
 /// Linear probing over 4-byte slots: less memory to pull into the cache than slots that hold keys.
 #[derive(Debug, Default)]
 pub(crate) struct Interner<K> {
+    /// A key's number, below a tag of as many bits of its hash as fit. The tag spares a search
+    /// the reading of other keys.
     slots: Vec<u32>,
     pub keys: Vec<K>,
     skipped: Option<usize>,
@@ -21,8 +25,6 @@ pub(crate) struct Interner<K> {
 impl<K: Copy + Eq + Hash> Interner<K> {
     /// Appends the number of each of `keys` to `numbers`.
     pub fn intern(&mut self, mut keys: &[K], numbers: &mut Vec<usize>) {
-        warm(&self.slots, keys.len());
-        warm(&self.keys, keys.len());
         while !keys.is_empty() {
             // Growing between steps, never within one, keeps the inner loop short.
             if 8 * self.keys.len() >= 3 * self.slots.len() {
@@ -35,36 +37,34 @@ impl<K: Copy + Eq + Hash> Interner<K> {
         }
     }
 
-    /// Most keys are at their first slot. Those are found with no branch, so that the processor
-    /// overlaps their cache misses.
+    /// Most keys are at one of their first two slots. Those are found with no branch, so that the
+    /// processor overlaps their cache misses.
     fn intern_step(&mut self, keys: &[K], numbers: &mut Vec<usize>) {
         let (slots, known, hasher) = (self.slots.as_mut_slice(), &mut self.keys, &self.hasher);
         let (mask, start) = (slots.len() - 1, numbers.len());
-        numbers.extend(keys.iter().map(|key| hasher.hash_one(key) as usize & mask));
+        let hash_of = |key: &K| hasher.hash_one(key) as u32 as usize;
+        if known.len() <= FEW_KEYS {
+            return numbers.extend(keys.iter().map(|key| number(slots, known, key, hash_of(key))));
+        }
+        numbers.extend(keys.iter().map(|key| {
+            let hash = hash_of(key);
+            prefetch(slots, hash & mask);
+            hash
+        }));
         let numbers = &mut numbers[start..];
-        fetch(slots, numbers);
-        numbers.iter_mut().for_each(|number| *number = slots[*number] as usize);
-        fetch(known, numbers);
-
-        let (mut open, mut count) = ([0_u16; STEP], 0);
-        let (last, candidates) = match known.len().checked_sub(1) {
-            Some(last) => (last, known.as_slice()),
-            None => (0, keys),
-        };
+        for number in numbers.iter_mut() {
+            // A slot with the key's tag is left as its number, and any other is past the mask.
+            let (at, tag) = (*number & mask, *number & !mask);
+            *number = (slots[at] as usize ^ tag).min(slots[(at + 1) & mask] as usize ^ tag);
+            prefetch(known, *number & mask);
+        }
+        let (mut open, mut count, last) = ([0_u16; STEP], 0, known.len() - 1);
         for (row, (key, number)) in keys.iter().zip(&*numbers).enumerate() {
             open[count % STEP] = row as u16;
-            count += usize::from((candidates[last.min(*number)] != *key) | (*number > last));
+            count += usize::from((known[last.min(*number)] != *key) | (*number > last));
         }
         for row in open[..count].iter().map(|row| usize::from(*row)) {
-            let mut at = hasher.hash_one(keys[row]) as usize & mask;
-            while known.get(slots[at] as usize).is_some_and(|found| *found != keys[row]) {
-                at = (at + 1) & mask;
-            }
-            if slots[at] == EMPTY {
-                slots[at] = known.len() as u32;
-                known.push(keys[row]);
-            }
-            numbers[row] = slots[at] as usize;
+            numbers[row] = number(slots, known, &keys[row], hash_of(&keys[row]));
         }
     }
 
@@ -87,11 +87,12 @@ impl<K: Copy + Eq + Hash> Interner<K> {
         for (number, key) in
             self.keys.iter().enumerate().filter(|(own, _)| Some(*own) != self.skipped)
         {
-            let mut at = self.hasher.hash_one(key) as usize & (length - 1);
+            let hash = self.hasher.hash_one(key) as usize;
+            let mut at = hash & (length - 1);
             while self.slots[at] != EMPTY {
                 at = (at + 1) & (length - 1);
             }
-            self.slots[at] = number as u32;
+            self.slots[at] = (hash & !(length - 1) | number) as u32;
         }
     }
 
@@ -103,5 +104,24 @@ impl<K: Copy + Eq + Hash> Interner<K> {
 
     pub fn size(&self) -> usize {
         self.slots.capacity() * size_of::<u32>() + self.keys.capacity() * size_of::<K>()
+    }
+}
+
+/// The number of `key`, which is added if it is new.
+#[inline(always)]
+fn number<K: Copy + Eq>(slots: &mut [u32], known: &mut Vec<K>, key: &K, hash: usize) -> usize {
+    let mask = slots.len() - 1;
+    let (mut at, tag) = (hash & mask, hash & !mask);
+    loop {
+        let number = slots[at] as usize ^ tag;
+        if known.get(number) == Some(key) {
+            return number;
+        }
+        if slots[at] == EMPTY {
+            slots[at] = (tag | known.len()) as u32;
+            known.push(*key);
+            return known.len() - 1;
+        }
+        at = (at + 1) & mask;
     }
 }

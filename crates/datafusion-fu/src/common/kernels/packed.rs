@@ -2,43 +2,48 @@
 //!
 //! Arrow's row format also sorts, for which it pads text and takes twice as long.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayData, ArrayRef, AsArray, BinaryViewBuilder, make_array,
+    Array, ArrayData, ArrayRef, AsArray, BinaryViewArray, BinaryViewBuilder, ByteView,
+    MAX_INLINE_VIEW_LEN, make_array,
 };
-use datafusion::arrow::buffer::{MutableBuffer, NullBuffer};
+use datafusion::arrow::buffer::{Buffer, MutableBuffer, NullBuffer};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 
-/// A value starts with a byte: this for NULL, and otherwise 1, or its length plus 1.
+/// A value starts with a byte: this for NULL, and otherwise its length plus 1. A value of a fixed
+/// width goes without the zeros that end it.
 const NULL: u8 = 0;
 /// Or this, and then its length in four bytes.
 const LONG: u8 = u8::MAX;
-/// A slice has at most this many bytes, or one row.
-const SLICE_BYTES: usize = 256 << 10;
+/// A slice ends with the row that takes it to this many bytes.
+const SLICE_BYTES: usize = 128 << 10;
+/// A value up to this long is copied with what follows it, which needs no branch on its length.
+const SHORT: usize = 32;
 
-#[derive(Debug, Clone, Copy)]
-enum Width {
-    Fixed(usize),
-    Varying,
-}
-
+/// Each column's type, and its width unless that varies.
 #[derive(Debug)]
-pub(crate) struct RowFormat(Vec<(DataType, Width)>);
+pub(crate) struct RowFormat(Vec<(DataType, Option<usize>)>);
 
 #[derive(Debug)]
 pub(crate) struct PackedRows {
-    pub bytes: Vec<u8>,
+    /// The rows, and then room for more.
+    buffer: Vec<u8>,
     /// Where each row starts, and where the last one ends.
     starts: Vec<usize>,
 }
 
 impl PackedRows {
+    pub fn bytes(&self) -> &[u8] {
+        &self.buffer[..self.starts[self.starts.len() - 1]]
+    }
+
     #[inline]
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
-        self.starts.windows(2).map(|row| &self.bytes[row[0]..row[1]])
+        self.starts.windows(2).map(|row| &self.buffer[row[0]..row[1]])
     }
 }
 
@@ -47,10 +52,10 @@ impl RowFormat {
     pub fn new(types: impl IntoIterator<Item = DataType>) -> Option<Self> {
         let column = |own: DataType| {
             let width = match &own {
-                DataType::Boolean => Width::Fixed(1),
+                DataType::Boolean => Some(1),
                 DataType::FixedSizeBinary(_) => return None,
-                bytes if bytes.is_string() || bytes.is_binary() => Width::Varying,
-                other => Width::Fixed(other.primitive_width()?),
+                bytes if bytes.is_string() || bytes.is_binary() => None,
+                other => Some(other.primitive_width()?),
             };
             Some((own, width))
         };
@@ -59,58 +64,61 @@ impl RowFormat {
 
     /// How many bytes the first `columns` of the row at the start of `bytes` take.
     #[inline]
-    pub fn length(&self, bytes: &[u8], columns: usize) -> usize {
-        self.0[..columns].iter().fold(0, |at, (_, width)| value_at(bytes, at, *width).end)
+    pub fn length(bytes: &[u8], columns: usize) -> usize {
+        (0..columns).fold(0, |at, _| value_at(bytes, at).end)
     }
 
     pub fn width(&self) -> usize {
         self.0.len()
     }
 
-    pub fn pack(&self, columns: &[ArrayRef]) -> Result<Packing<'_>> {
-        let stored = |(column, (own, width)): (&ArrayRef, &(DataType, Width))| match width {
-            Width::Varying if own.is_string() => {
-                cast(&cast(column, &DataType::Utf8View)?, &DataType::BinaryView)
-            }
-            Width::Varying => cast(column, &DataType::BinaryView),
-            _ if *own == DataType::Boolean => cast(column, &DataType::UInt8),
-            _ => Ok(Arc::clone(column)),
+    pub fn pack(&self, columns: &[ArrayRef]) -> Result<Packing> {
+        let source = |(column, (own, width)): (&ArrayRef, &(DataType, Option<usize>))| {
+            let stored = match width {
+                None if own.is_string() => {
+                    cast(&cast(column, &DataType::Utf8View)?, &DataType::BinaryView)?
+                }
+                None => cast(column, &DataType::BinaryView)?,
+                _ if *own == DataType::Boolean => cast(column, &DataType::UInt8)?,
+                _ => Arc::clone(column),
+            };
+            let values = match *width {
+                None => Values::Varying(stored.as_binary_view().clone()),
+                Some(width) => {
+                    let data = stored.to_data();
+                    Values::Fixed(data.buffers()[0].slice(data.offset() * width), width)
+                }
+            };
+            Ok(Source { values, nulls: stored.nulls().filter(|own| own.null_count() > 0).cloned() })
         };
-        let columns: Vec<_> = columns.iter().zip(&self.0).map(stored).collect::<Result<_, _>>()?;
-        let fixed =
-            |(_, width): &(_, Width)| if let Width::Fixed(width) = width { 1 + width } else { 1 };
-        let mut starts = vec![self.0.iter().map(fixed).sum(); columns[0].len() + 1];
-        for texts in columns.iter().filter_map(|column| column.as_binary_view_opt()) {
-            let size = |length: u32| length as usize + 4 * usize::from(length + 1 >= LONG.into());
-            for (row, (start, length)) in starts.iter_mut().zip(texts.lengths()).enumerate() {
-                *start += if texts.is_valid(row) { size(length) } else { 0 };
-            }
-        }
-        starts.iter_mut().fold(0, |total, start| total + std::mem::replace(start, total));
-        Ok(Packing { format: self, columns, starts, next: 0 })
+        let sources = columns.iter().zip(&self.0).map(source).collect::<Result<_>>()?;
+        let slice = PackedRows { buffer: Vec::new(), starts: Vec::new() };
+        Ok(Packing { sources, rows: 0..columns[0].len(), slice })
     }
 
     /// Each of `rows` starts with a packed row.
     pub fn unpack(&self, mut rows: Vec<&[u8]>) -> Result<Vec<ArrayRef>> {
-        let column = |(data_type, width): &(DataType, Width)| {
+        let column = |(data_type, width): &(DataType, Option<usize>)| {
             let count = rows.len();
             let nulls = NullBuffer::from_iter(rows.iter().map(|row| row[0] != NULL));
             let values = rows.iter_mut().map(|row| {
-                let (place, whole) = (value_at(row, 0, *width), *row);
+                let (place, whole) = (value_at(row, 0), *row);
                 *row = &whole[place.end..];
                 &whole[place]
             });
-            let stored: ArrayRef = match width {
-                Width::Varying => {
+            let stored: ArrayRef = match *width {
+                None => {
                     let mut texts = BinaryViewBuilder::with_capacity(count);
                     values
                         .zip(&nulls)
                         .for_each(|(text, is)| texts.append_option(is.then_some(text)));
                     Arc::new(texts.finish())
                 }
-                Width::Fixed(width) => {
-                    let mut buffer = MutableBuffer::new(count * width);
-                    values.for_each(|value| buffer.extend_from_slice(value));
+                Some(width) => {
+                    let mut buffer = MutableBuffer::from_len_zeroed(count * width);
+                    for (value, place) in values.zip(buffer.chunks_exact_mut(width)) {
+                        place[..value.len()].copy_from_slice(value);
+                    }
                     let own =
                         if *data_type == DataType::Boolean { &DataType::UInt8 } else { data_type };
                     let data = ArrayData::builder(own.clone()).len(count).add_buffer(buffer.into());
@@ -123,101 +131,167 @@ impl RowFormat {
     }
 }
 
-/// Packs some rows a slice at a time, since a long text that they all share is copied for each.
-pub(crate) struct Packing<'a> {
-    format: &'a RowFormat,
-    columns: Vec<ArrayRef>,
-    /// As if all rows were one slice.
-    starts: Vec<usize>,
-    next: usize,
-}
-
-impl Packing<'_> {
-    pub fn total_bytes(&self) -> usize {
-        self.starts[self.starts.len() - 1]
-    }
-}
-
-impl Iterator for Packing<'_> {
-    type Item = PackedRows;
-
-    fn next(&mut self) -> Option<PackedRows> {
-        let (first, rest) = (self.next, &self.starts[self.next..]);
-        let fitting = rest.partition_point(|start| start - rest[0] <= SLICE_BYTES) - 1;
-        let starts: Vec<_> =
-            rest.get(..=fitting.max(1))?.iter().map(|start| start - rest[0]).collect();
-        let mut places = starts[..starts.len() - 1].to_vec();
-        let mut bytes = vec![0; starts[places.len()]];
-        for (column, (_, width)) in self.columns.iter().zip(&self.format.0) {
-            let write = match width {
-                Width::Varying => write_varying,
-                Width::Fixed(1) => write_fixed::<1>,
-                Width::Fixed(2) => write_fixed::<2>,
-                Width::Fixed(4) => write_fixed::<4>,
-                Width::Fixed(8) => write_fixed::<8>,
-                Width::Fixed(16) => write_fixed::<16>,
-                Width::Fixed(_) => write_fixed::<32>,
-            };
-            write(&column.slice(first, places.len()), &mut bytes, &mut places);
-        }
-        self.next += places.len();
-        Some(PackedRows { bytes, starts })
-    }
-}
-
 /// Where the bytes lie of the value that starts `at`.
 #[inline(always)]
-fn value_at(bytes: &[u8], at: usize, width: Width) -> std::ops::Range<usize> {
-    let (start, length) = match width {
-        Width::Fixed(width) => (at + 1, width),
-        Width::Varying if bytes[at] == LONG => {
+fn value_at(bytes: &[u8], at: usize) -> Range<usize> {
+    let (start, length) = match bytes[at] {
+        LONG => {
             let length = std::array::from_fn(|index| bytes[at + 1 + index]);
             (at + 5, u32::from_le_bytes(length) as usize)
         }
-        Width::Varying => (at + 1, usize::from(bytes[at].saturating_sub(1))),
+        tag => (at + 1, usize::from(tag.saturating_sub(1))),
     };
     start..start + length
 }
 
-/// A NULL is left as zeros.
-fn write_fixed<const N: usize>(column: &dyn Array, bytes: &mut [u8], places: &mut [usize]) {
-    let data = column.to_data();
-    let (values, _) = data.buffers()[0][data.offset() * N..].as_chunks::<N>();
-    for (row, (place, value)) in places.iter_mut().zip(values).enumerate() {
-        if data.is_valid(row) {
-            let target = &mut bytes[*place..][..1 + N];
-            target[0] = 1;
-            target[1..].copy_from_slice(value);
+enum Values {
+    /// With their width.
+    Fixed(Buffer, usize),
+    Varying(BinaryViewArray),
+}
+
+struct Source {
+    values: Values,
+    nulls: Option<NullBuffer>,
+}
+
+/// Where one value is written.
+type Target = [u8; 1 + SHORT];
+
+/// A column as the loop over rows reads it. The commonest kinds take the fewest steps.
+enum Reader<'a> {
+    Words(&'a [[u8; 8]]),
+    Texts(&'a [u128], &'a [Buffer]),
+    Other(&'a Source),
+}
+
+impl Reader<'_> {
+    /// Writes the value at `row`, and gives how many bytes it takes. `None` for a long text.
+    #[inline(always)]
+    fn write_short(&self, row: usize, target: &mut Target) -> Option<usize> {
+        match self {
+            Self::Words(words) => Some(write_fixed(&words[row], target)),
+            Self::Texts(views, buffers) => write_view(views[row], buffers, target),
+            Self::Other(source) => source.write_short(row, target),
         }
-        *place += 1 + N;
     }
 }
 
-fn write_varying(column: &dyn Array, bytes: &mut [u8], places: &mut [usize]) {
-    for (place, value) in places.iter_mut().zip(column.as_binary_view()) {
-        let (mut at, text) = (*place + 1, value.unwrap_or_default());
-        bytes[*place] = value.map_or(NULL, |text| u8::try_from(text.len() + 1).unwrap_or(LONG));
-        if bytes[*place] == LONG {
-            bytes[at..at + 4].copy_from_slice(&(text.len() as u32).to_le_bytes());
+impl Source {
+    fn reader(&self) -> Reader<'_> {
+        match (&self.values, &self.nulls) {
+            (Values::Fixed(values, 8), None) => Reader::Words(values.as_chunks().0),
+            (Values::Varying(texts), None) => Reader::Texts(texts.views(), texts.data_buffers()),
+            _ => Reader::Other(self),
+        }
+    }
+
+    #[inline(always)]
+    fn write_short(&self, row: usize, target: &mut Target) -> Option<usize> {
+        Some(match &self.values {
+            _ if self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) => {
+                target[0] = NULL;
+                1
+            }
+            Values::Fixed(values, 8) => write_fixed::<8>(&values.as_chunks().0[row], target),
+            Values::Fixed(values, 4) => write_fixed::<4>(&values.as_chunks().0[row], target),
+            Values::Fixed(values, 2) => write_fixed::<2>(&values.as_chunks().0[row], target),
+            Values::Fixed(values, 1) => write_fixed::<1>(&values.as_chunks().0[row], target),
+            Values::Fixed(values, 16) => write_fixed::<16>(&values.as_chunks().0[row], target),
+            Values::Fixed(values, _) => write_fixed::<32>(&values.as_chunks().0[row], target),
+            Values::Varying(texts) => write_view(texts.views()[row], texts.data_buffers(), target)?,
+        })
+    }
+
+    /// Writes a text `at` a place in `buffer`, and leaves `room` after it. Gives where it ends.
+    #[inline(never)]
+    fn write_long(&self, row: usize, buffer: &mut Vec<u8>, mut at: usize, room: usize) -> usize {
+        let Values::Varying(texts) = &self.values else { return at };
+        let text = texts.value(row);
+        buffer.resize(buffer.len().max(at + 5 + text.len() + room), 0);
+        buffer[at] = u8::try_from(text.len() + 1).unwrap_or(LONG);
+        if buffer[at] == LONG {
+            buffer[at + 1..at + 5].copy_from_slice(&(text.len() as u32).to_le_bytes());
             at += 4;
         }
-        copy(text, &mut bytes[at..at + text.len()]);
-        *place = at + text.len();
+        buffer[at + 1..][..text.len()].copy_from_slice(text);
+        at + 1 + text.len()
     }
 }
 
-/// Two moves that overlap cover a short text, with no call.
 #[inline(always)]
-fn copy(from: &[u8], to: &mut [u8]) {
-    fn ends<const N: usize>(from: &[u8], to: &mut [u8]) {
-        let last = from.len() - N;
-        to[..N].copy_from_slice(&from[..N]);
-        to[last..last + N].copy_from_slice(&from[last..]);
+fn write_fixed<const N: usize>(value: &[u8; N], target: &mut Target) -> usize {
+    let length = value.chunks(8).enumerate().fold(0, |length, (index, bytes)| {
+        let mut word = [0; 8];
+        word[..bytes.len()].copy_from_slice(bytes);
+        let word = u64::from_le_bytes(word);
+        // Zero keeps one byte, which spares a branch.
+        if index == 0 || word > 0 {
+            8 * index + (word | 1).ilog2() as usize / 8 + 1
+        } else {
+            length
+        }
+    });
+    target[0] = length as u8 + 1;
+    target[1..=N].copy_from_slice(value);
+    1 + length
+}
+
+#[inline(always)]
+fn write_view(view: u128, buffers: &[Buffer], target: &mut Target) -> Option<usize> {
+    let ByteView { length, buffer_index, offset, .. } = view.into();
+    if length <= MAX_INLINE_VIEW_LEN {
+        target[1..13].copy_from_slice(&view.to_le_bytes()[4..]);
+    } else {
+        let text = buffers[buffer_index as usize].get(offset as usize..offset as usize + SHORT);
+        target[1..].copy_from_slice(text.filter(|_| length as usize <= SHORT)?);
     }
-    match from.len() {
-        16..=32 => ends::<16>(from, to),
-        8..16 => ends::<8>(from, to),
-        4..8 => ends::<4>(from, to),
-        _ => to.copy_from_slice(from),
+    target[0] = length as u8 + 1;
+    Some(1 + length as usize)
+}
+
+/// Packs some rows a slice at a time, since a long text that they all share is copied for each.
+pub(crate) struct Packing {
+    sources: Vec<Source>,
+    /// Those that are left.
+    rows: Range<usize>,
+    slice: PackedRows,
+}
+
+impl Packing {
+    /// About how many bytes all rows take.
+    pub fn total_bytes(&self) -> usize {
+        let bytes = |source: &Source| match &source.values {
+            Values::Fixed(_, width) => self.rows.end * (1 + width),
+            Values::Varying(texts) => texts.lengths().map(|length| 1 + length as usize).sum(),
+        };
+        self.sources.iter().map(bytes).sum()
+    }
+
+    pub fn next_slice(&mut self) -> Option<&PackedRows> {
+        let (sources, PackedRows { buffer, starts }) = (self.sources.as_slice(), &mut self.slice);
+        let (room, mut at) = (sources.len() * size_of::<Target>(), 0);
+        let wanted = SLICE_BYTES.min(self.rows.len() * room);
+        buffer.resize(buffer.len().max(wanted + room), 0);
+        starts.clear();
+        starts.push(0);
+        let readers: Vec<_> = sources.iter().map(Source::reader).collect();
+        let (mut bytes, Range { start: mut row, end }) = (buffer.as_mut_slice(), self.rows.clone());
+        while at < wanted && row < end {
+            for (column, reader) in readers.iter().enumerate() {
+                let target =
+                    bytes.get_mut(at..at + size_of::<Target>()).and_then(|own| own.try_into().ok());
+                if let Some(length) = target.and_then(|target| reader.write_short(row, target)) {
+                    at += length;
+                } else {
+                    at = sources[column].write_long(row, buffer, at, room);
+                    bytes = buffer.as_mut_slice();
+                }
+            }
+            starts.push(at);
+            row += 1;
+        }
+        self.rows.start = row;
+        (starts.len() > 1).then_some(&self.slice)
     }
 }

@@ -1,10 +1,12 @@
 //! Asks for memory before it is needed. A random read from a large table then takes half as long.
+//!
+//! Ask from within a loop that has other work: a processor drops requests that come too fast.
 
 use datafusion::arrow::array::{Array, AsArray, ByteView, MAX_INLINE_VIEW_LEN};
 
 const LINE: usize = 64;
 /// Enough reads in flight to hide the wait for main memory.
-const AHEAD: usize = 64;
+const AHEAD: usize = 128;
 
 /// `index` may be out of bounds.
 #[inline(always)]
@@ -29,18 +31,16 @@ pub(crate) fn warm<T>(table: &[T], reads: usize) {
     }
 }
 
+/// Pulls in the values of a flat `array`, and any text that they point into.
+pub(crate) fn warm_array(array: &dyn Array) {
+    array.to_data().buffers().iter().for_each(|buffer| warm(buffer, usize::MAX));
+}
+
 /// Pulls in the `width` items that each of `groups` has in `table`, in the cheaper way.
 pub(crate) fn warm_groups<T>(table: &[T], width: usize, groups: &[usize]) {
     match size_of_val(table) / LINE <= groups.len() {
         true => warm(table, groups.len()),
         false => groups.iter().for_each(|group| prefetch(table, group * width)),
-    }
-}
-
-/// Pulls in the items at a few thousand `indices`, unless `table` is small enough to be there.
-pub(crate) fn fetch<T>(table: &[T], indices: &[usize]) {
-    if size_of_val(table) > 16 << 10 {
-        indices.iter().for_each(|index| prefetch(table, table.len().min(*index)));
     }
 }
 

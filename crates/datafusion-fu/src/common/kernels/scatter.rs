@@ -19,8 +19,8 @@ use datafusion::arrow::util::bit_util::unset_bit;
 use super::native_values;
 use super::prefetch::prefetch;
 
-/// The processor cannot follow so many runs on its own.
-const AHEAD_BYTES: usize = 64;
+/// The processor cannot foresee the places, so each is asked for this many rows before its turn.
+const AHEAD: usize = 128;
 
 /// A permutation of rows. It reads in order and writes at random, which beats `take` when the
 /// places form a few hundred ascending runs, as they do when rows are split by hash.
@@ -72,8 +72,8 @@ impl Scatter {
     fn natives<T: ArrowNativeType>(&self, arrays: &[&dyn Array]) -> Buffer {
         let mut moved = vec![T::default(); self.places.len()];
         for (array, places) in self.pieces(arrays) {
-            for (value, place) in native_values::<T>(array).iter().zip(places) {
-                prefetch(&moved, *place as usize + AHEAD_BYTES / size_of::<T>());
+            for (row, (value, place)) in native_values::<T>(array).iter().zip(places).enumerate() {
+                places.get(row + AHEAD).inspect(|later| prefetch(&moved, **later as usize));
                 moved[*place as usize] = *value;
             }
         }
@@ -94,8 +94,8 @@ impl Scatter {
                 })
             };
             let indices: Vec<u128> = array.data_buffers().iter().map(new_index).collect();
-            for (view, place) in array.views().iter().zip(places) {
-                prefetch(&moved, *place as usize + AHEAD_BYTES / size_of::<u128>());
+            for (row, (view, place)) in array.views().iter().zip(places).enumerate() {
+                places.get(row + AHEAD).inspect(|later| prefetch(&moved, **later as usize));
                 moved[*place as usize] = match *view as u32 <= MAX_INLINE_VIEW_LEN {
                     true => *view,
                     false => match indices.get((view >> 64) as u32 as usize) {

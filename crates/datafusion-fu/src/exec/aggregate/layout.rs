@@ -44,7 +44,7 @@ pub(super) struct Layout {
     pub unnested: Option<Vec<usize>>,
     /// The keys, then each distinct argument and filter.
     carried: Vec<Arc<dyn PhysicalExpr>>,
-    carried_schema: SchemaRef,
+    pub carried_schema: SchemaRef,
     pub key_schema: SchemaRef,
     /// The keys, then each aggregate's state.
     pub state_schema: SchemaRef,

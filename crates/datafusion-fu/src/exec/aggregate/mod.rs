@@ -3,7 +3,9 @@
 mod accumulators;
 mod buffered;
 mod entries;
+mod known_bars;
 mod layout;
+mod reading;
 mod row_groups;
 mod run;
 mod streaming;

@@ -18,7 +18,7 @@ use tokio::sync::Mutex;
 
 use super::accumulators::Scratch;
 use super::layout::Layout;
-use super::row_groups::Reading;
+use super::reading::Reading;
 use super::table::GroupTable;
 use super::unnest::unnest;
 use super::worker::Worker;
@@ -70,14 +70,14 @@ impl AggregateState {
         Ok(run.try_reserve())
     }
 
-    /// Empties `run`, and shows `feed` each of its buckets with that bucket's table and rows.
+    /// Shows `feed` each bucket of the rows that `finish` gives, with its table and its rows.
     pub async fn distribute(
         &self,
-        run: &mut RadixPartitioner,
+        finish: impl FnOnce() -> Result<Option<Chunk>>,
         mut feed: impl FnMut(usize, &mut GroupTable, &RecordBatch) -> Result<()>,
     ) -> Result<()> {
         let timer = self.env.compute.timer();
-        let Some(chunk) = run.finish(&self.env.budget)? else { return Ok(()) };
+        let Some(chunk) = finish()? else { return Ok(()) };
         drop(timer);
         let buckets = (0..BUCKETS).filter(|bucket| chunk.len_of(&(*bucket..bucket + 1)) > 0);
         let feed = |bucket: usize, table: &mut GroupTable| {

@@ -7,6 +7,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
 
 use super::accumulators::Scratch;
+use super::known_bars::KnownBars;
 use super::run::AggregateState;
 use super::table::GroupTable;
 use crate::common::group_values::GroupIndexer;
@@ -31,12 +32,16 @@ pub(super) struct Worker<'a> {
     pub scratch: Scratch,
     /// Whether the last window of a row group had no row that mattered, if there was one.
     pub is_sated: Option<bool>,
+    pub known_bars: Option<KnownBars>,
+    /// How many more small windows are screened without asking the tables for their bars.
+    pub unasked_windows: usize,
 }
 
 impl<'a> Worker<'a> {
     pub fn new(state: &'a AggregateState) -> Result<Self> {
         let (own, run) = (Some(own_table(state)?), RadixPartitioner::new(&state.env.budget));
-        Ok(Self { state, own, seen: 0, run, scratch: Scratch::default(), is_sated: None })
+        let (scratch, is_sated, known_bars, unasked_windows) = Default::default();
+        Ok(Self { state, own, seen: 0, run, scratch, is_sated, known_bars, unasked_windows })
     }
 
     /// Takes rows of the operator's input.
@@ -47,6 +52,14 @@ impl<'a> Worker<'a> {
             Phase::Final => input.clone(),
             _ => state.layout.carried_columns(input)?,
         };
+        drop(timer);
+        self.push_carried(rows).await
+    }
+
+    /// Takes rows of the layout's carried columns, or in the final phase states.
+    pub async fn push_carried(&mut self, rows: RecordBatch) -> Result<()> {
+        let state = self.state;
+        let timer = state.env.compute.timer();
         if let Some(table) = &mut self.own {
             table.add(&rows, &mut self.scratch)?;
             drop(timer);
@@ -96,7 +109,8 @@ impl<'a> Worker<'a> {
             let states = states?;
             let keys = states.columns()[..state.layout.key_count()].to_vec();
             run.push(states, &keys)?;
-            state.distribute(&mut run, |_, table, states| table.merge(states, scratch)).await?;
+            let finish = || run.finish(&state.env.budget);
+            state.distribute(finish, |_, table, states| table.merge(states, scratch)).await?;
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 //! length, or NULL once it has reached the cap.
 
 use std::any::Any;
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
@@ -36,7 +37,7 @@ impl CappedCount {
     pub fn read_bars(accumulator: &mut dyn Any, request: BarRequest) {
         let Some(Self { counter, .. }) = accumulator.downcast_mut() else { return };
         counter.grow_to(request.group_count);
-        counter.warm_counts(request.groups);
+        counter.warm(request.groups);
         for (group, place) in request.groups.iter().zip(request.places) {
             request.bars.set(*place as usize, UNORDERED - u64::from(counter.is_full(*group)));
         }
@@ -58,21 +59,25 @@ impl CappedCount {
             return Ok(());
         }
         rows.truncate(count);
-        let rows = UInt32Array::from(rows);
-        let values = canonical(&take(values, &rows, None)?)?;
-        let groups = rows.values().iter().map(|row| groups[*row as usize]);
+        let (values, groups) = match count == groups.len() {
+            true => (canonical(values)?, Cow::Borrowed(groups)),
+            false => {
+                let groups = rows.iter().map(|row| groups[*row as usize]).collect();
+                (canonical(&take(values, &UInt32Array::from(rows), None)?)?, groups)
+            }
+        };
+        let each = groups.iter().copied();
         match &self.value_type {
             word if words_are_exact(word) => {
-                let words = normalized_keys(&values, SortOptions::default());
-                self.counter.add_all(groups.zip(words.into_iter().map(u64::to_le_bytes)));
+                self.counter.add_words(&groups, &normalized_keys(&values, SortOptions::default()));
             }
             DataType::Utf8View => {
-                self.counter.add_all(groups.zip(values.as_string_view().bytes_iter()))
+                self.counter.add_all(each.zip(values.as_string_view().bytes_iter()))
             }
             other => {
                 let converter = RowConverter::new(vec![SortField::new(other.clone())])?;
                 let rows = converter.convert_columns(&[values])?;
-                self.counter.add_all(groups.zip(rows.iter().map(|row| row.data())));
+                self.counter.add_all(each.zip(rows.iter().map(|row| row.data())));
             }
         }
         Ok(())
@@ -103,7 +108,7 @@ impl CappedCount {
 
     fn emit(&mut self, emit_to: EmitTo, output: impl Fn(&Self, usize) -> ArrayRef) -> ArrayRef {
         let groups = match emit_to {
-            EmitTo::All => self.counter.counts().len(),
+            EmitTo::All => self.counter.group_count(),
             EmitTo::First(groups) => groups,
         };
         let output = output(self, groups);
@@ -147,8 +152,8 @@ impl GroupsAccumulator for CappedCount {
 
     fn evaluate(&mut self, emit_to: EmitTo) -> Result<ArrayRef> {
         Ok(self.emit(emit_to, |this, groups| {
-            let counts = this.counter.counts()[..groups].iter();
-            Arc::new(Int64Array::from_iter_values(counts.map(|count| *count as i64)))
+            let counts = (0..groups).map(|group| this.counter.count(group) as i64);
+            Arc::new(Int64Array::from_iter_values(counts))
         }))
     }
 
@@ -182,7 +187,8 @@ impl Accumulator for CappedCount {
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
-        Ok((self.counter.counts().first().copied().unwrap_or(0) as i64).into())
+        self.counter.grow_to(1);
+        Ok((self.counter.count(0) as i64).into())
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {

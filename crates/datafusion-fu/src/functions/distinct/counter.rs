@@ -1,23 +1,34 @@
 //! Counts the distinct byte strings of many groups, up to a cap.
 
+use std::hint::select_unpredictable;
+
 use super::pairs::Pairs;
-use crate::common::kernels::{ByGroup, warm_groups};
+use crate::common::kernels::{ByGroup, prefetch, warm_groups};
 
 /// Up to this cap, a row of slots per group beats a hash set. The value that reaches it needs none.
 const MAX_SLOTTED_CAP: u64 = 9;
+const FULL: u8 = u8::MAX;
+/// A group's slots are asked for this many rows before they are needed.
+const AHEAD: usize = 128;
 
 #[derive(Debug)]
 enum Seen {
     /// `cap - 1` slots per group, for values of 8 bytes.
     Slots(Vec<u64>),
-    /// With how many of the pairs belong to groups that have since reached the cap.
-    Pairs(Pairs, usize),
+    Pairs {
+        pairs: Pairs,
+        counts: Vec<u64>,
+        /// How many of the pairs belong to groups that have since reached the cap.
+        dead: usize,
+    },
 }
 
 #[derive(Debug)]
 pub(super) struct Counter {
     cap: u64,
-    counts: Vec<u64>,
+    /// For each group: [`FULL`] once it has reached the cap, and until then its filled slots. One
+    /// byte keeps millions of groups in the cache.
+    filled: Vec<u8>,
     seen: Seen,
 }
 
@@ -26,83 +37,96 @@ impl Counter {
     pub fn new(cap: u64, are_words: bool) -> Self {
         let seen = match are_words && cap <= MAX_SLOTTED_CAP {
             true => Seen::Slots(Vec::new()),
-            false => Seen::Pairs(Pairs::default(), 0),
+            false => Seen::Pairs { pairs: Pairs::default(), counts: Vec::new(), dead: 0 },
         };
-        Self { cap, counts: Vec::new(), seen }
+        Self { cap, filled: Vec::new(), seen }
     }
 
-    pub fn counts(&self) -> &[u64] {
-        &self.counts
+    pub fn group_count(&self) -> usize {
+        self.filled.len()
+    }
+
+    pub fn count(&self, group: usize) -> u64 {
+        match &self.seen {
+            _ if self.is_full(group) => self.cap,
+            Seen::Slots(_) => self.filled[group].into(),
+            Seen::Pairs { counts, .. } => counts[group],
+        }
     }
 
     pub fn grow_to(&mut self, groups: usize) {
-        self.counts.resize(groups.max(self.counts.len()), 0);
-        if let Seen::Slots(slots) = &mut self.seen {
-            slots.resize(self.counts.len() * (self.cap as usize - 1), 0);
+        let groups = groups.max(self.filled.len());
+        self.filled.resize(groups, 0);
+        match &mut self.seen {
+            Seen::Slots(slots) => slots.resize(groups * (self.cap as usize - 1), 0),
+            Seen::Pairs { counts, .. } => counts.resize(groups, 0),
         }
     }
 
-    /// Readies the cache for reading the counts of `groups`.
-    pub fn warm_counts(&self, groups: &[usize]) {
-        warm_groups(&self.counts, 1, groups);
-    }
-
-    /// Readies the cache for adding values to `groups`.
+    /// Readies the cache for asking whether `groups` are full.
     pub fn warm(&self, groups: &[usize]) {
-        self.warm_counts(groups);
-        if let Seen::Slots(slots) = &self.seen {
-            warm_groups(slots, self.cap as usize - 1, groups);
-        }
+        warm_groups(&self.filled, 1, groups);
     }
 
     #[inline]
     pub fn is_full(&self, group: usize) -> bool {
-        self.counts[group] == self.cap
+        self.filled[group] == FULL
+    }
+
+    /// Adds each of `words`, as a value of 8 bytes, to the group beside it.
+    pub fn add_words(&mut self, groups: &[usize], words: &[u64]) {
+        let Seen::Slots(slots) = &mut self.seen else {
+            let values = words.iter().map(|word| word.to_ne_bytes());
+            return self.add_all(groups.iter().copied().zip(values));
+        };
+        let add = match self.cap - 1 {
+            0 => return groups.iter().for_each(|group| self.filled[*group] = FULL),
+            1 => add_to_slots::<1>,
+            2 => add_to_slots::<2>,
+            3 => add_to_slots::<3>,
+            4 => add_to_slots::<4>,
+            5 => add_to_slots::<5>,
+            6 => add_to_slots::<6>,
+            7 => add_to_slots::<7>,
+            _ => add_to_slots::<{ MAX_SLOTTED_CAP as usize - 1 }>,
+        };
+        add(&mut self.filled, slots, groups, words);
     }
 
     pub fn add_all<V: AsRef<[u8]>>(&mut self, values: impl Iterator<Item = (usize, V)>) {
-        let (cap, counts) = (self.cap, self.counts.as_mut_slice());
-        match &mut self.seen {
-            Seen::Slots(slots) => values.for_each(|(group, value)| {
-                let word =
-                    u64::from_ne_bytes(value.as_ref().first_chunk().copied().unwrap_or_default());
-                let (width, count) = (cap as usize - 1, counts[group]);
-                let slots = &mut slots[group * width..][..width];
-                // No early exit, since a branch on the values would be mispredicted.
-                let is_seen = slots
-                    .iter()
-                    .zip(0..)
-                    .fold(false, |seen, (slot, index)| seen | ((*slot == word) & (index < count)));
-                if let Some(free) = slots.get_mut(count as usize) {
-                    *free = word;
+        let (cap, filled) = (self.cap, self.filled.as_mut_slice());
+        let Seen::Pairs { pairs, counts, dead } = &mut self.seen else {
+            let word =
+                |value: V| value.as_ref().first_chunk().copied().map_or(0, u64::from_ne_bytes);
+            let (groups, words): (Vec<_>, Vec<_>) = values.map(|(g, v)| (g, word(v))).unzip();
+            return self.add_words(&groups, &words);
+        };
+        values.for_each(|(group, value)| {
+            if filled[group] != FULL && pairs.insert(group, value.as_ref()) {
+                counts[group] += 1;
+                if counts[group] == cap {
+                    (filled[group], *dead) = (FULL, *dead + cap as usize);
                 }
-                counts[group] = cap.min(count + u64::from(!is_seen));
-            }),
-            Seen::Pairs(pairs, dead) => values.for_each(|(group, value)| {
-                if counts[group] < cap && pairs.insert(group, value.as_ref()) {
-                    counts[group] += 1;
-                    *dead += if counts[group] == cap { cap as usize } else { 0 };
-                }
-            }),
-        }
+            }
+        });
         self.free_full_groups();
     }
 
     /// Marks `group` as having reached the cap elsewhere.
     pub fn fill(&mut self, group: usize) {
-        let count = std::mem::replace(&mut self.counts[group], self.cap);
-        if let (Seen::Pairs(_, dead), true) = (&mut self.seen, count < self.cap) {
-            *dead += count as usize;
+        let was_full = std::mem::replace(&mut self.filled[group], FULL) == FULL;
+        if let (Seen::Pairs { counts, dead, .. }, false) = (&mut self.seen, was_full) {
+            *dead += counts[group] as usize;
             self.free_full_groups();
         }
     }
 
     /// Once their values are most of the set, so that the work is paid for.
     fn free_full_groups(&mut self) {
-        if let Seen::Pairs(pairs, dead) = &mut self.seen
+        if let Seen::Pairs { pairs, dead, .. } = &mut self.seen
             && 2 * *dead > pairs.len()
         {
-            *pairs = pairs.rebuilt(|group| (self.counts[group] < self.cap).then_some(group));
+            *pairs = pairs.rebuilt(|group| (self.filled[group] != FULL).then_some(group));
             *dead = 0;
         }
     }
@@ -115,12 +139,12 @@ impl Counter {
     ) {
         match &self.seen {
             Seen::Slots(slots) => (0..groups).for_each(|group| {
-                let count = if self.is_full(group) { 0 } else { self.counts[group] as usize };
+                let count = if self.is_full(group) { 0 } else { self.filled[group].into() };
                 let words: &[u8] =
                     bytemuck::cast_slice(&slots[group * (self.cap as usize - 1)..][..count]);
                 visit(group, &mut words.chunks_exact(8));
             }),
-            Seen::Pairs(pairs, _) => {
+            Seen::Pairs { pairs, .. } => {
                 let wanted =
                     pairs.iter().filter(|(group, _)| *group < groups && !self.is_full(*group));
                 ByGroup::new(groups, wanted)
@@ -131,21 +155,51 @@ impl Counter {
 
     /// Forgets the first `groups` groups, and renumbers the others from 0.
     pub fn remove_first(&mut self, groups: usize) {
-        self.counts = self.counts.split_off(groups);
-        let renumber =
-            |old: usize| old.checked_sub(groups).filter(|new| self.counts[*new] < self.cap);
+        self.filled = self.filled.split_off(groups);
+        let renumber = |old: usize| old.checked_sub(groups).filter(|new| self.filled[*new] != FULL);
         self.seen = match &self.seen {
             Seen::Slots(slots) => Seen::Slots(slots[groups * (self.cap as usize - 1)..].to_vec()),
-            Seen::Pairs(..) if self.counts.is_empty() => Seen::Pairs(Pairs::default(), 0),
-            Seen::Pairs(pairs, _) => Seen::Pairs(pairs.rebuilt(renumber), 0),
+            Seen::Pairs { pairs, counts, .. } => Seen::Pairs {
+                pairs: if self.filled.is_empty() {
+                    Pairs::default()
+                } else {
+                    pairs.rebuilt(renumber)
+                },
+                counts: counts[groups..].to_vec(),
+                dead: 0,
+            },
         };
     }
 
     pub fn size(&self) -> usize {
-        self.counts.capacity() * size_of::<u64>()
+        self.filled.capacity()
             + match &self.seen {
                 Seen::Slots(slots) => slots.capacity() * size_of::<u64>(),
-                Seen::Pairs(pairs, _) => pairs.size(),
+                Seen::Pairs { pairs, counts, .. } => {
+                    pairs.size() + counts.capacity() * size_of::<u64>()
+                }
             }
+    }
+}
+
+/// A new word takes a group's first slot, and the others move down. Nothing branches on a word.
+fn add_to_slots<const N: usize>(
+    filled: &mut [u8],
+    slots: &mut [u64],
+    groups: &[usize],
+    words: &[u64],
+) {
+    let (slots, _) = slots.as_chunks_mut::<N>();
+    groups.iter().take(AHEAD).for_each(|group| prefetch(slots, *group));
+    for (row, (&group, &word)) in groups.iter().zip(words).enumerate() {
+        groups.get(row + AHEAD).inspect(|later| prefetch(slots, **later));
+        let (count, own) = (filled[group], slots[group]);
+        let matches = own.iter().rfold(0_u64, |bits, slot| 2 * bits + u64::from(*slot == word));
+        let is_new = matches & !u64::MAX.wrapping_shl(count.into()) == 0;
+        slots[group] = std::array::from_fn(|at| {
+            select_unpredictable(is_new, if at == 0 { word } else { own[at - 1] }, own[at])
+        });
+        let count = usize::from(count) + usize::from(is_new);
+        filled[group] = select_unpredictable(count > N, FULL, count as u8);
     }
 }

@@ -12,7 +12,7 @@ use datafusion::common::{Result, ScalarValue, exec_datafusion_err, exec_err};
 use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 
 use super::answer::{Answers, Question};
-use super::groups::{Groups, MAX_GROUPS};
+use super::groups::{Groups, MAX_GROUPS, MAX_LOGGED};
 use super::rolling::Rolling;
 use super::stored::format;
 use crate::common::quantiles::column::Column;
@@ -192,13 +192,18 @@ impl<S: Column> GroupsAccumulator for ManyGroups<S> {
 
     fn merge_batch(&mut self, states: &[ArrayRef], groups: &[usize], total: usize) -> Result<()> {
         self.grow_to(total)?;
-        let mut scratch = Vec::new();
+        let (mut scratch, mut raw, mut bounds) = (Vec::new(), Vec::new(), vec![0]);
         for (state, &group) in states[0].as_binary::<i64>().iter().zip(groups) {
             match read_part(&self.question, state, &mut scratch)? {
-                Part::Raw(keys) => self.groups.add_run(group, keys),
+                Part::Raw(keys) if keys.len() > MAX_LOGGED as usize => {
+                    self.groups.extend(group, keys)
+                }
+                Part::Raw(keys) => raw.extend_from_slice(keys),
                 Part::Counted(histogram) => self.groups.merge(group, histogram),
             }
+            bounds.push(raw.len());
         }
+        self.groups.add_runs(groups, &bounds, &raw);
         Ok(())
     }
 

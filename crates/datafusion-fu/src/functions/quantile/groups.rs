@@ -3,25 +3,27 @@
 //! A group's first keys go to one shared log, which is only appended to until the end. The group
 //! gets a sketch of its own when it outgrows that.
 
+use super::log::{Block, Log};
 use crate::common::kernels::{ByGroup, warm_groups};
 use crate::common::quantiles::histogram::Histogram;
 use crate::common::quantiles::key::Scale;
 use crate::common::quantiles::sketch::{Contents, Sketch};
 
-const MAX_LOGGED: u32 = 64;
+pub(super) const MAX_LOGGED: u32 = u8::MAX as u32;
 const FIRST_SKETCH: u32 = MAX_LOGGED + 1;
 /// With more sketches than this, rows are added group by group,
 const MAX_CACHED_SKETCHES: usize = 8;
 /// if there are this many of them for each group.
 const GOOD_RUN: usize = 8;
+/// Whether rows come in runs is judged by this many of them.
+const TRIAL_ROWS: usize = 64;
 pub(super) const MAX_GROUPS: usize = (u32::MAX - FIRST_SKETCH) as usize;
 
 #[derive(Debug)]
 pub(super) struct Groups<S: Scale> {
     /// Per group: how many keys it has in the log, or [`FIRST_SKETCH`] plus its sketch's index.
     slots: Vec<u32>,
-    log_groups: Vec<u32>,
-    log_keys: Vec<S::Key>,
+    log: Log<S::Key>,
     sketches: Vec<Sketch<S>>,
     /// Per sketch: how many keys its group left in the log.
     left_in_log: Vec<u8>,
@@ -33,8 +35,7 @@ impl<S: Scale> Default for Groups<S> {
     fn default() -> Self {
         Self {
             slots: Vec::new(),
-            log_groups: Vec::new(),
-            log_keys: Vec::new(),
+            log: Log::default(),
             sketches: Vec::new(),
             left_in_log: Vec::new(),
             in_sketches: 0,
@@ -53,8 +54,8 @@ impl<S: Scale> Groups<S> {
     }
 
     pub fn heap_size(&self) -> usize {
-        (self.slots.capacity() + self.log_groups.capacity()) * size_of::<u32>()
-            + self.log_keys.capacity() * size_of::<S::Key>()
+        self.slots.capacity() * size_of::<u32>()
+            + self.log.heap_size()
             + self.sketches.capacity() * size_of::<Sketch<S>>()
             + self.left_in_log.capacity()
             + self.in_sketches
@@ -62,12 +63,24 @@ impl<S: Scale> Groups<S> {
 
     /// Adds each key to the group beside it.
     pub fn add_rows(&mut self, groups: &[usize], keys: &[S::Key]) {
-        if self.sketches.len() > MAX_CACHED_SKETCHES && groups.len() >= GOOD_RUN * self.len() {
-            let rows = groups.iter().copied().zip(keys.iter().copied());
-            return ByGroup::new(self.len(), rows)
-                .for_each_group(|group, keys| self.add_run(group, keys));
+        let is_cached = self.len() <= MAX_CACHED_SKETCHES;
+        if have_runs(groups, if is_cached { GOOD_RUN } else { 2 }) {
+            let bounds = run_bounds(groups);
+            let owners: Vec<_> = bounds[1..].iter().map(|end| groups[end - 1]).collect();
+            self.add_runs(&owners, &bounds, keys);
+        } else if self.sketches.len() > MAX_CACHED_SKETCHES && groups.len() >= GOOD_RUN * self.len()
+        {
+            let sorted = ByGroup::new(self.len(), groups.iter().copied().zip(keys.iter().copied()));
+            self.add_runs(&Vec::from_iter(0..self.len()), &sorted.bounds, &sorted.items);
+        } else {
+            self.add_singly(groups, keys);
         }
+    }
+
+    fn add_singly(&mut self, groups: &[usize], keys: &[S::Key]) {
         warm_groups(&self.slots, 1, groups);
+        let room = if self.sketches.len() < self.len() { keys.len() } else { 0 };
+        let (mut owners, mut logged_keys) = (Vec::with_capacity(room), Vec::with_capacity(room));
         let mut rows = groups.iter().zip(keys);
         loop {
             // Borrowed apart from `self`, so that the hot loop keeps them in registers.
@@ -77,25 +90,46 @@ impl<S: Scale> Groups<S> {
                 MAX_LOGGED => true,
                 logged => {
                     slots[group] = logged + 1;
-                    self.log_groups.push(group as u32);
-                    self.log_keys.push(key);
+                    owners.push(group as u32);
+                    logged_keys.push(key);
                     false
                 }
             });
-            let Some((&group, &key)) = hard_row else { return };
-            self.change_sketch(group, |sketch| sketch.extend(&[key]));
+            let Some((&group, &key)) = hard_row else { break };
+            self.extend(group, &[key]);
         }
+        self.log.push(Block { groups: owners, lengths: Vec::new(), keys: logged_keys });
     }
 
-    #[inline]
-    pub fn add_run(&mut self, group: usize, keys: &[S::Key]) {
-        if self.slots[group] as usize + keys.len() <= MAX_LOGGED as usize {
-            self.slots[group] += keys.len() as u32;
-            self.log_groups.extend(std::iter::repeat_n(group as u32, keys.len()));
-            self.log_keys.extend_from_slice(keys);
-        } else {
-            self.change_sketch(group, |sketch| sketch.extend(keys));
+    /// Adds to each of `groups` the keys from its bound to the next. The bounds span all `keys`.
+    pub fn add_runs(&mut self, groups: &[usize], bounds: &[usize], keys: &[S::Key]) {
+        warm_groups(&self.slots, 1, groups);
+        let mut block = Block {
+            groups: Vec::with_capacity(groups.len()),
+            lengths: Vec::with_capacity(groups.len()),
+            keys: Vec::with_capacity(keys.len()),
+        };
+        // The keys of neighbouring runs are logged in one copy.
+        let mut uncopied = 0;
+        for (&group, run) in groups.iter().zip(bounds.windows(2)) {
+            let length = run[1] - run[0];
+            if self.slots[group] as usize + length <= MAX_LOGGED as usize {
+                self.slots[group] += length as u32;
+                block.groups.push(group as u32);
+                block.lengths.push(length as u8);
+            } else {
+                block.keys.extend_from_slice(&keys[uncopied..run[0]]);
+                uncopied = run[1];
+                self.extend(group, &keys[run[0]..run[1]]);
+            }
         }
+        block.keys.extend_from_slice(&keys[uncopied..]);
+        self.log.push(block);
+    }
+
+    /// Adds `keys` to the sketch of `group`, which gets one if it has none.
+    pub fn extend(&mut self, group: usize, keys: &[S::Key]) {
+        self.change_sketch(group, |sketch| sketch.extend(keys));
     }
 
     pub fn merge(&mut self, group: usize, histogram: Histogram<S>) {
@@ -123,8 +157,7 @@ impl<S: Scale> Groups<S> {
 
     /// Shows `visit` the first `count` groups in turn and forgets them. The rest move down.
     pub fn drain(&mut self, count: usize, visit: &mut dyn FnMut(Contents<S>)) {
-        let Self { slots, log_groups, log_keys, mut sketches, left_in_log, .. } =
-            std::mem::take(self);
+        let Self { slots, log, mut sketches, left_in_log, .. } = std::mem::take(self);
         let sketch_of = |slot: u32| slot.checked_sub(FIRST_SKETCH).map(|index| index as usize);
 
         // A counting sort of the log. Each group's place moves from its start to its end.
@@ -136,15 +169,19 @@ impl<S: Scale> Groups<S> {
         };
         let mut places: Vec<usize> = slots[..count].iter().map(start).collect();
         let mut by_group = vec![S::Key::default(); total];
-        for (group, key) in log_groups.into_iter().zip(log_keys) {
-            if let Some(place) = places.get_mut(group as usize) {
-                by_group[*place] = key;
-                *place += 1;
-            } else {
-                self.log_groups.push(group - count as u32);
-                self.log_keys.push(key);
-            }
+        let mut later = Block::default();
+        for block in log.blocks {
+            block.for_each_run(|group, keys| match places.get_mut(group as usize) {
+                Some(place) => {
+                    // Most runs are too short to pay for a call that copies them.
+                    keys.iter().zip(*place..).for_each(|(key, at)| by_group[at] = *key);
+                    *place += keys.len();
+                }
+                None if keys.is_empty() => {}
+                None => later.push_run(group - count as u32, keys),
+            });
         }
+        self.log.push(later);
 
         let mut start = 0;
         for (&slot, end) in slots.iter().zip(places) {
@@ -166,4 +203,22 @@ impl<S: Scale> Groups<S> {
             }
         }
     }
+}
+
+/// Whether neighbours have the same group in runs of about this `length`, or longer.
+fn have_runs(groups: &[usize], length: usize) -> bool {
+    let pairs = groups.windows(2).step_by(groups.len() / TRIAL_ROWS + 1);
+    pairs.len() > length * pairs.clone().filter(|pair| pair[0] != pair[1]).count()
+}
+
+/// Where each run of one group starts, and where the last one ends. There is at least one.
+fn run_bounds(groups: &[usize]) -> Vec<usize> {
+    let (mut bounds, mut count) = (vec![0; groups.len() + 1], 1);
+    for (pair, row) in groups.windows(2).zip(1..) {
+        bounds[count] = row;
+        count += usize::from(pair[0] != pair[1]);
+    }
+    bounds[count] = groups.len();
+    bounds.truncate(count + 1);
+    bounds
 }

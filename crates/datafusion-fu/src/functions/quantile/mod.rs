@@ -6,6 +6,7 @@ mod exact;
 mod function;
 mod groups;
 mod interpolated;
+mod log;
 mod ordered_set;
 mod ps;
 mod rolling;

@@ -1,6 +1,6 @@
 //! For each group, the word that a row must reach to be among its first `n`.
 
-use crate::common::kernels::warm_groups;
+use crate::common::kernels::{warm, warm_groups};
 
 /// Up to this `n`, a group's best words are kept current; past it, its bar moves only when set.
 const MAX_TRACKED: usize = 8;
@@ -48,6 +48,10 @@ impl Bars {
     /// Readies the cache for rows of `groups`.
     pub fn warm(&self, groups: &[usize]) {
         warm_groups(&self.best, self.depth, groups);
+    }
+
+    pub fn warm_all(&self) {
+        warm(&self.best, usize::MAX);
     }
 
     #[inline]

@@ -12,10 +12,12 @@ use datafusion::common::Result;
 use super::ranking::{Candidate, TIE_BREAK, gather, rank};
 use super::{BarRequest, Bars, RowBuffer};
 use crate::common::canonical::canonical;
-use crate::common::kernels::{gc_views, normalized_keys};
+use crate::common::kernels::{gc_views, normalized_keys, warm_array};
 
 /// Candidates may grow by this many bytes before they are worth pruning.
 const SLACK_BYTES: usize = 256 << 10;
+/// Candidates of up to this size are read in order before they are ranked, and so are in the cache.
+const CACHE_BYTES: usize = 4 << 20;
 
 /// Picks from some candidates, whose columns are in the chunks, those that stay: group after
 /// group, and in order. It may set the bars that are not tracked.
@@ -28,9 +30,11 @@ pub(crate) struct TopRows {
     direction: Option<SortOptions>,
     types: Vec<DataType>,
     bars: Bars,
-    candidates: Vec<Candidate>,
     /// The candidates' columns, as they were copied from each batch.
     chunks: Vec<Vec<ArrayRef>>,
+    /// For each chunk, the group of each row.
+    groups: Vec<Vec<u32>>,
+    candidate_count: usize,
     chunk_bytes: usize,
     /// What pruning last left, of candidates and of chunk bytes.
     pruned: (usize, usize),
@@ -60,49 +64,69 @@ impl TopRows {
         direction: Option<SortOptions>,
         types: Vec<DataType>,
     ) -> Self {
-        let (candidates, chunks) = Default::default();
-        Self { pick, direction, types, bars, candidates, chunks, chunk_bytes: 0, pruned: (0, 0) }
+        let (chunks, groups, candidate_count, chunk_bytes, pruned) = Default::default();
+        Self { pick, direction, types, bars, chunks, groups, candidate_count, chunk_bytes, pruned }
+    }
+
+    fn words(&self, columns: &[ArrayRef], rows: usize) -> Result<Vec<u64>> {
+        Ok(match (columns.first(), self.direction) {
+            (Some(first), Some(direction)) => normalized_keys(first, direction),
+            (Some(first), None) => normalized_keys(&canonical(first)?, TIE_BREAK),
+            (None, _) => vec![0; rows],
+        })
     }
 
     fn winners(&mut self) -> Result<Vec<Candidate>> {
-        let mut candidates = std::mem::take(&mut self.candidates);
-        candidates.retain(|row| row.word <= self.bars.get(row.group as usize));
+        if self.chunk_bytes <= CACHE_BYTES {
+            self.chunks.iter().flatten().for_each(|column| warm_array(column));
+        }
+        self.bars.warm_all();
+        let mut candidates = Vec::with_capacity(self.candidate_count);
+        for ((columns, groups), chunk) in self.chunks.iter().zip(&self.groups).zip(0..) {
+            let words = self.words(columns, groups.len())?;
+            let pairs = words.iter().copied().zip(groups.iter().map(|group| *group as usize));
+            candidates.extend(self.bars.passing(pairs).into_iter().map(|row| Candidate {
+                word: words[row as usize],
+                group: groups[row as usize],
+                chunk,
+                row,
+            }));
+        }
         (self.pick)(&candidates, &self.chunks, &mut self.bars)
     }
 
     /// Frees everything but `rows`.
-    fn keep(&mut self, mut rows: Vec<Candidate>) -> Result<()> {
+    fn keep(&mut self, rows: &[Candidate]) -> Result<()> {
         let chunks = std::mem::take(&mut self.chunks);
-        self.chunk_bytes = 0;
+        (self.groups, self.candidate_count, self.chunk_bytes) = Default::default();
         if !rows.is_empty() {
-            self.push_chunk(gather(&chunks, &rows, self.types.len())?)?;
+            let groups = rows.iter().map(|row| row.group).collect();
+            self.push_chunk(gather(&chunks, rows, self.types.len())?, groups)?;
         }
-        rows.iter_mut().zip(0..).for_each(|(old, row)| *old = Candidate { chunk: 0, row, ..*old });
-        self.pruned = (rows.len(), self.chunk_bytes + size_of_val(rows.as_slice()));
-        self.candidates = rows;
+        self.pruned = (rows.len(), self.chunk_bytes);
         Ok(())
     }
 
-    fn push_chunk(&mut self, columns: Vec<ArrayRef>) -> Result<()> {
+    fn push_chunk(&mut self, columns: Vec<ArrayRef>, groups: Vec<u32>) -> Result<()> {
         let columns: Vec<_> = columns.iter().map(gc_views).collect::<Result<_, _>>()?;
         self.chunk_bytes += columns.iter().map(Array::get_array_memory_size).sum::<usize>();
+        self.chunk_bytes += size_of_val(groups.as_slice());
+        self.candidate_count += groups.len();
         self.chunks.push(columns);
+        self.groups.push(groups);
         Ok(())
     }
 }
 
 impl RowBuffer for TopRows {
+    /// With the room that ranking takes.
     fn size(&self) -> usize {
-        self.bars.size() + self.candidates.capacity() * size_of::<Candidate>() + self.chunk_bytes
+        self.bars.size() + self.candidate_count * size_of::<Candidate>() + self.chunk_bytes
     }
 
     fn offer(&mut self, columns: &[ArrayRef], groups: &[usize], group_count: usize) -> Result<()> {
         self.bars.grow_to(group_count);
-        let words = match (columns.first(), self.direction) {
-            (Some(first), Some(direction)) => normalized_keys(first, direction),
-            (Some(first), None) => normalized_keys(&canonical(first)?, TIE_BREAK),
-            (None, _) => vec![0; groups.len()],
-        };
+        let words = self.words(columns, groups.len())?;
         let pairs = words.iter().copied().zip(groups.iter().copied());
         self.bars.warm(groups);
         self.bars.raise(pairs.clone());
@@ -110,21 +134,16 @@ impl RowBuffer for TopRows {
         if rows.is_empty() {
             return Ok(());
         }
-        let chunk = self.chunks.len() as u32;
-        self.candidates.extend(rows.iter().zip(0..).map(|(source, row)| {
-            let (word, group) = (words[*source as usize], groups[*source as usize] as u32);
-            Candidate { word, group, chunk, row }
-        }));
+        let groups = rows.iter().map(|row| groups[*row as usize] as u32).collect();
         let rows = UInt32Array::from(rows);
         let copies = columns.iter().map(|column| take(column, &rows, None));
-        self.push_chunk(copies.collect::<Result<_, _>>()?)?;
+        self.push_chunk(copies.collect::<Result<_, _>>()?, groups)?;
 
         let needed = self.pruned.0.max(self.bars.word_count());
-        let bytes = self.chunk_bytes + self.candidates.len() * size_of::<Candidate>();
-        let is_bloated = self.candidates.len() > 3 * needed || self.chunks.len() > needed.max(64);
-        if is_bloated && bytes > self.pruned.1 + SLACK_BYTES {
+        let is_bloated = self.candidate_count > 3 * needed || self.chunks.len() > needed.max(64);
+        if is_bloated && self.chunk_bytes > self.pruned.1 + SLACK_BYTES {
             let winners = self.winners()?;
-            self.keep(winners)?;
+            self.keep(&winners)?;
         }
         Ok(())
     }
@@ -138,7 +157,7 @@ impl RowBuffer for TopRows {
     fn take_first(&mut self, groups: usize) -> Result<(Vec<usize>, Vec<ArrayRef>)> {
         self.bars.grow_to(groups);
         let mut taken = self.winners()?;
-        let rest = taken.split_off(taken.partition_point(|row| (row.group as usize) < groups));
+        let mut rest = taken.split_off(taken.partition_point(|row| (row.group as usize) < groups));
         let mut lengths = vec![0; groups];
         taken.iter().for_each(|row| lengths[row.group as usize] += 1);
         let columns = match taken.is_empty() {
@@ -146,11 +165,8 @@ impl RowBuffer for TopRows {
             false => gather(&self.chunks, &taken, self.types.len())?,
         };
         self.bars.remove_first(groups);
-        self.keep(
-            rest.into_iter()
-                .map(|row| Candidate { group: row.group - groups as u32, ..row })
-                .collect(),
-        )?;
+        rest.iter_mut().for_each(|row| row.group -= groups as u32);
+        self.keep(&rest)?;
         Ok((lengths, columns))
     }
 }

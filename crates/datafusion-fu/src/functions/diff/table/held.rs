@@ -63,7 +63,7 @@ impl Packer {
         Some(Self { key_count: keys.len(), comparison, format, places })
     }
 
-    pub fn pack(&self, rows: &StructArray) -> Result<Packing<'_>> {
+    pub fn pack(&self, rows: &StructArray) -> Result<Packing> {
         let mut columns = self.comparison.key_columns(rows)?;
         let others = rows.columns().iter().zip(&self.places);
         columns.extend(
@@ -84,14 +84,14 @@ impl Packer {
     pub fn rows_in<'a>(&self, mut chunk: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
         std::iter::from_fn(move || {
             let length =
-                (!chunk.is_empty()).then(|| self.format.length(chunk, self.format.width()))?;
+                (!chunk.is_empty()).then(|| RowFormat::length(chunk, self.format.width()))?;
             chunk.split_off(..length)
         })
     }
 
     #[inline(always)]
     fn key_of<'a>(&self, row: &'a [u8]) -> &'a [u8] {
-        &row[..self.format.length(row, self.key_count)]
+        &row[..RowFormat::length(row, self.key_count)]
     }
 }
 
@@ -179,7 +179,7 @@ impl Held {
         block.extend(rows.take(BLOCK).map(|row| {
             let (at, tag) = self.home(row);
             prefetch(&self.slots, at);
-            prefetch(&self.slots, at + 4);
+            prefetch(&self.slots, at + 7);
             (row, at, tag)
         }));
         !block.is_empty()
@@ -228,7 +228,8 @@ impl Held {
     /// The positions of those of `rows` that do not cancel a held row. Only rows of new `can_cancel`.
     pub fn cancel(&self, rows: &StructArray, can_cancel: bool) -> Result<Vec<u32>> {
         let (mut left_over, mut position) = (Vec::new(), 0);
-        for slice in self.packer.pack(rows)? {
+        let mut packing = self.packer.pack(rows)?;
+        while let Some(slice) = packing.next_slice() {
             let (mut rows, mut block) = (slice.iter(), Vec::new());
             while self.next_block(&mut rows, &mut block) {
                 for (row, at, slot) in &mut block {
@@ -275,6 +276,7 @@ impl Held {
             let is_unchanged = slot & (CANCELLED | CONTESTED) == CANCELLED;
             outcome.unchanged += usize::from(is_unchanged);
             if !is_unchanged & (slot != EMPTY) {
+                prefetch(self.row(slot), 0);
                 outcome.left_over[0].push(self.row(slot));
                 outcome.left_over[1].extend((slot & CANCELLED != 0).then(|| self.row(slot)));
             }

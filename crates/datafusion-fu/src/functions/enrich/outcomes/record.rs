@@ -100,6 +100,17 @@ fn truth(test: &ColumnarValue, rows: usize) -> Result<[BooleanBuffer; 2]> {
     })
 }
 
+/// The outcomes of four rows, by their four low bits and then their four high ones.
+static FOUR_OUTCOMES: [[u64; 4]; 256] = {
+    let (mut table, mut at) = ([[0; 4]; 256], 0);
+    while at < 4 * 256 {
+        let (bits, row) = (at / 4, at % 4);
+        table[bits][row] = (bits >> row & 1 | (bits >> (4 + row) & 1) << 1) as u64;
+        at += 1;
+    }
+    table
+};
+
 /// `bits` are the low and the high bit of each row's outcome of `check`.
 fn write_outcomes(
     words: &mut [u64],
@@ -111,7 +122,14 @@ fn write_outcomes(
     let [low, high] = bits.each_ref().map(BooleanBuffer::bit_chunks);
     let chunks = low.iter_padded().zip(high.iter_padded());
     for (rows, (mut low, mut high)) in words.chunks_mut(64 * words_per_row).zip(chunks) {
-        for row in rows.chunks_exact_mut(words_per_row) {
+        let (fours, rest) =
+            if words_per_row == 1 { rows.as_chunks_mut() } else { (&mut [][..], rows) };
+        for four in fours {
+            let outcomes = FOUR_OUTCOMES[(low & 15 | (high & 15) << 4) as usize];
+            *four = std::array::from_fn::<_, 4, _>(|row| four[row] | outcomes[row] << shift);
+            (low, high) = (low >> 4, high >> 4);
+        }
+        for row in rest.chunks_exact_mut(words_per_row) {
             row[word] |= (low & 1 | (high & 1) << 1) << shift;
             (low, high) = (low >> 1, high >> 1);
         }
