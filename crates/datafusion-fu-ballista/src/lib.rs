@@ -41,6 +41,7 @@ mod executor;
 mod scheduler;
 mod secret;
 mod settings;
+mod shuffle;
 mod workarounds;
 
 pub use client::{connect, connect_with_secret};

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ballista_core::JobId;
+use ballista_core::client_pool::BallistaClientPool;
 use ballista_core::registry::BallistaFunctionRegistry;
 use ballista_executor::execution_engine::{
     DefaultExecutionEngine, ExecutionEngine, QueryStageExecutor,
@@ -23,7 +24,9 @@ use datafusion_proto::physical_plan::PhysicalExtensionCodec;
 use task::Task;
 use written::Written;
 
+use crate::Plan;
 use crate::settings::{self, MESSAGE_BYTES};
+use crate::shuffle::{self, BlockWriter, Folder};
 use crate::workarounds::connections::Connections;
 use crate::workarounds::{range_joins, windows};
 
@@ -58,14 +61,16 @@ pub struct Parts {
 impl Parts {
     /// From the overrides in `hosts`.
     pub fn new(hosts: &ExecutorProcessConfig) -> Self {
-        let engine = hosts.override_execution_engine.clone().unwrap_or_else(|| {
-            let connections = Connections::kept_for(Duration::from_secs(hosts.client_ttl));
-            Arc::new(DefaultExecutionEngine::with_client_pool(Arc::new(connections)))
-        });
+        let engine = match hosts.override_execution_engine.clone() {
+            Some(hosts) => Engine::Hosts(hosts),
+            None => {
+                Engine::Own(Arc::new(Connections::kept_for(Duration::from_secs(hosts.client_ttl))))
+            }
+        };
         Self {
             functions: functions(&hosts.override_function_registry.clone().unwrap_or_default()),
             config: settings::produced(hosts.override_config_producer.as_ref()),
-            engine: Arc::new(Engine(engine)),
+            engine: Arc::new(engine),
             codec: crate::codec::with_ours(hosts.override_physical_codec.clone()),
         }
     }
@@ -90,8 +95,12 @@ fn functions(hosts: &BallistaFunctionRegistry) -> Arc<BallistaFunctionRegistry> 
     Arc::new(functions)
 }
 
-/// The host's engine, with tasks of ours.
-struct Engine(Arc<dyn ExecutionEngine>);
+/// Makes tasks of ours.
+enum Engine {
+    /// Around those of the host's engine, which then writes and reads the shuffles.
+    Hosts(Arc<dyn ExecutionEngine>),
+    Own(Arc<dyn BallistaClientPool>),
+}
 
 impl ExecutionEngine for Engine {
     fn create_query_stage_exec(
@@ -105,9 +114,21 @@ impl ExecutionEngine for Engine {
         config: &SessionConfig,
     ) -> Result<Arc<dyn QueryStageExecutor>> {
         let plan = plan.transform_up(|node| range_joins::with_ours(node, config.options()))?.data;
-        let written = Written::new(work_dir, job.clone(), stage);
-        let inner = |plan| {
-            self.0.create_query_stage_exec(job, stage, task, partitions, plan, work_dir, config)
+        let folder = Folder { work_dir: work_dir.to_owned(), job: job.clone(), stage };
+        let written = Written::new(folder.clone());
+        let inner = |plan: Plan| {
+            let by = |engine: &dyn ExecutionEngine, plan| {
+                engine.create_query_stage_exec(job, stage, task, partitions, plan, work_dir, config)
+            };
+            let pool = match self {
+                Self::Hosts(engine) => return by(engine.as_ref(), plan),
+                Self::Own(pool) => pool,
+            };
+            let plan = plan.transform_up(|node| shuffle::connected(node, work_dir, pool))?.data;
+            match shuffle::writing_blocks(&plan, config) {
+                Some(writer) => Ok(Arc::new(BlockWriter::replacing(writer, folder)) as _),
+                None => by(&DefaultExecutionEngine::with_client_pool(Arc::clone(pool)), plan),
+            }
         };
         Ok(Arc::new(Task::new(plan, written, inner)?))
     }

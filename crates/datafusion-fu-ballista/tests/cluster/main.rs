@@ -8,6 +8,7 @@ mod failures;
 mod paths;
 mod plans;
 mod s3;
+mod shuffle;
 mod sqllogic;
 mod support;
 mod watchdog;
