@@ -5,8 +5,9 @@
 
 use std::borrow::Cow;
 
-/// Bytes are compressed only if this many in their middle shrink to half.
-const TRIAL_BYTES: usize = 2048;
+/// Bytes are compressed only if a trial on one part in this many, from their middle, halves that.
+const TRIAL_SHARE: usize = 32;
+const TRIAL_BYTES: [usize; 2] = [256, 8192];
 const LEAST_COMPRESSED: usize = 128;
 /// LZ4's best is about 255 bytes from one.
 const MAX_RATIO: usize = 256;
@@ -27,7 +28,8 @@ pub fn read_count(block: &mut &[u8]) -> Option<usize> {
 }
 
 pub fn write_bytes(bytes: &[u8], block: &mut Vec<u8>) {
-    let start = bytes.len().saturating_sub(TRIAL_BYTES) / 2;
+    let trial = (bytes.len() / TRIAL_SHARE).clamp(TRIAL_BYTES[0], TRIAL_BYTES[1]);
+    let start = bytes.len().saturating_sub(trial) / 2;
     let shrinks = |trial: &[u8]| 2 * lz4_flex::block::compress(trial).len() <= trial.len();
     let compressed = (bytes.len() >= LEAST_COMPRESSED
         && shrinks(&bytes[start..bytes.len() - start]))

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayData, ArrayRef, BinaryViewArray, StringViewArray, make_array};
+use datafusion::arrow::array::{
+    ArrayData, ArrayRef, BinaryViewArray, ByteView, MAX_INLINE_VIEW_LEN, StringViewArray,
+    make_array,
+};
 use datafusion::arrow::buffer::{Buffer, NullBuffer};
-use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::DataType::{self, *};
 use datafusion::parquet::basic::Type;
 use datafusion::parquet::errors::{ParquetError, Result};
@@ -70,21 +72,53 @@ impl IntoArray for Values<u128> {
     }
 
     fn into_array(self, to: &DataType, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
-        if self.copied_bytes(to) > i32::MAX as usize {
+        let copied = self.copied_bytes(to);
+        if copied > i32::MAX as usize {
             return Err(ParquetError::General(format!(
                 "a batch of {to} holds 2 GiB at most; lower datafusion.execution.batch_size"
             )));
+        }
+        if matches!(to, Utf8 | Binary) {
+            let data = ArrayData::builder(to.clone()).len(self.items.len()).nulls(nulls);
+            return Ok(make_array(data.buffers(self.end_to_end(copied).into()).build()?));
         }
         let (views, buffers) = (self.items.into(), self.buffers);
         // SAFETY: each view is empty or comes from `Strings::read`, which names bytes of the buffer
         // that it adds. `Strings::new` checked those as UTF-8 if the type is text. The checked
         // constructors would read the text of every row, and not only of every dictionary entry.
-        let views: ArrayRef = unsafe {
+        Ok(unsafe {
             match to.is_string() {
                 true => Arc::new(StringViewArray::new_unchecked(views, buffers, nulls)),
                 false => Arc::new(BinaryViewArray::new_unchecked(views, buffers, nulls)),
             }
-        };
-        Ok(if views.data_type() == to { views } else { cast(&views, to)? })
+        })
+    }
+}
+
+impl Values<u128> {
+    /// The offsets and the bytes of the texts, which take this `total`. Unlike Arrow's cast, it
+    /// copies a short text with what follows it, and so with no call.
+    fn end_to_end(&self, total: usize) -> [Buffer; 2] {
+        const SHORT: usize = 32;
+        let (mut bytes, mut end) = (vec![0; total + SHORT], 0);
+        let mut offsets = Vec::with_capacity(self.items.len() + 1);
+        offsets.push(0);
+        offsets.extend(self.items.iter().map(|view| {
+            let ByteView { length, buffer_index, offset, .. } = (*view).into();
+            let (target, length) = (&mut bytes[end..], length as usize);
+            if length <= MAX_INLINE_VIEW_LEN as usize {
+                target[..12].copy_from_slice(&view.to_le_bytes()[4..]);
+            } else {
+                let text = &self.buffers[buffer_index as usize][offset as usize..];
+                match text.first_chunk::<SHORT>().filter(|_| length <= SHORT) {
+                    Some(short) => target[..SHORT].copy_from_slice(short),
+                    None => target[..length].copy_from_slice(&text[..length]),
+                }
+            }
+            end += length;
+            end as i32
+        }));
+        bytes.truncate(total);
+        [offsets.into(), bytes.into()]
     }
 }

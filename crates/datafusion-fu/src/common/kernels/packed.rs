@@ -6,13 +6,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayData, ArrayRef, AsArray, BinaryViewArray, BinaryViewBuilder, ByteView,
+    Array, ArrayData, ArrayRef, AsArray, BinaryArray, BinaryViewArray, BinaryViewBuilder, ByteView,
     MAX_INLINE_VIEW_LEN, make_array,
 };
 use datafusion::arrow::buffer::{Buffer, MutableBuffer, NullBuffer};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
+
+use super::prefetch::prefetch;
 
 /// A value starts with a byte: this for NULL, and otherwise its length plus 1. A value of a fixed
 /// width goes without the zeros that end it.
@@ -23,6 +25,8 @@ const LONG: u8 = u8::MAX;
 const SLICE_BYTES: usize = 128 << 10;
 /// A value up to this long is copied with what follows it, which needs no branch on its length.
 const SHORT: usize = 32;
+/// A view's text may lie anywhere, and is asked for this many rows before its turn.
+const AHEAD: usize = 48;
 
 /// Each column's type, and its width unless that varies.
 #[derive(Debug)]
@@ -75,6 +79,9 @@ impl RowFormat {
     pub fn pack(&self, columns: &[ArrayRef]) -> Result<Packing> {
         let source = |(column, (own, width)): (&ArrayRef, &(DataType, Option<usize>))| {
             let stored = match width {
+                None if matches!(own, DataType::Utf8 | DataType::Binary) => {
+                    cast(column, &DataType::Binary)?
+                }
                 None if own.is_string() => {
                     cast(&cast(column, &DataType::Utf8View)?, &DataType::BinaryView)?
                 }
@@ -83,7 +90,10 @@ impl RowFormat {
                 _ => Arc::clone(column),
             };
             let values = match *width {
-                None => Values::Varying(stored.as_binary_view().clone()),
+                None => match stored.as_binary_opt() {
+                    Some(texts) => Values::Texts(texts.clone()),
+                    None => Values::Views(stored.as_binary_view().clone()),
+                },
                 Some(width) => {
                     let data = stored.to_data();
                     Values::Fixed(data.buffers()[0].slice(data.offset() * width), width)
@@ -147,7 +157,8 @@ fn value_at(bytes: &[u8], at: usize) -> Range<usize> {
 enum Values {
     /// With their width.
     Fixed(Buffer, usize),
-    Varying(BinaryViewArray),
+    Texts(BinaryArray),
+    Views(BinaryViewArray),
 }
 
 struct Source {
@@ -161,7 +172,8 @@ type Target = [u8; 1 + SHORT];
 /// A column as the loop over rows reads it. The commonest kinds take the fewest steps.
 enum Reader<'a> {
     Words(&'a [[u8; 8]]),
-    Texts(&'a [u128], &'a [Buffer]),
+    Texts(&'a [i32], &'a [u8]),
+    Views(&'a [u128], &'a [Buffer]),
     Other(&'a Source),
 }
 
@@ -171,7 +183,8 @@ impl Reader<'_> {
     fn write_short(&self, row: usize, target: &mut Target) -> Option<usize> {
         match self {
             Self::Words(words) => Some(write_fixed(&words[row], target)),
-            Self::Texts(views, buffers) => write_view(views[row], buffers, target),
+            Self::Texts(offsets, bytes) => write_text(offsets, bytes, row, target),
+            Self::Views(views, buffers) => write_view(views, buffers, row, target),
             Self::Other(source) => source.write_short(row, target),
         }
     }
@@ -181,7 +194,10 @@ impl Source {
     fn reader(&self) -> Reader<'_> {
         match (&self.values, &self.nulls) {
             (Values::Fixed(values, 8), None) => Reader::Words(values.as_chunks().0),
-            (Values::Varying(texts), None) => Reader::Texts(texts.views(), texts.data_buffers()),
+            (Values::Texts(texts), None) => {
+                Reader::Texts(texts.value_offsets(), texts.value_data())
+            }
+            (Values::Views(texts), None) => Reader::Views(texts.views(), texts.data_buffers()),
             _ => Reader::Other(self),
         }
     }
@@ -199,15 +215,21 @@ impl Source {
             Values::Fixed(values, 1) => write_fixed::<1>(&values.as_chunks().0[row], target),
             Values::Fixed(values, 16) => write_fixed::<16>(&values.as_chunks().0[row], target),
             Values::Fixed(values, _) => write_fixed::<32>(&values.as_chunks().0[row], target),
-            Values::Varying(texts) => write_view(texts.views()[row], texts.data_buffers(), target)?,
+            Values::Texts(texts) => {
+                write_text(texts.value_offsets(), texts.value_data(), row, target)?
+            }
+            Values::Views(texts) => write_view(texts.views(), texts.data_buffers(), row, target)?,
         })
     }
 
     /// Writes a text `at` a place in `buffer`, and leaves `room` after it. Gives where it ends.
     #[inline(never)]
     fn write_long(&self, row: usize, buffer: &mut Vec<u8>, mut at: usize, room: usize) -> usize {
-        let Values::Varying(texts) = &self.values else { return at };
-        let text = texts.value(row);
+        let text = match &self.values {
+            Values::Texts(texts) => texts.value(row),
+            Values::Views(texts) => texts.value(row),
+            Values::Fixed(..) => return at,
+        };
         buffer.resize(buffer.len().max(at + 5 + text.len() + room), 0);
         buffer[at] = u8::try_from(text.len() + 1).unwrap_or(LONG);
         if buffer[at] == LONG {
@@ -238,16 +260,37 @@ fn write_fixed<const N: usize>(value: &[u8; N], target: &mut Target) -> usize {
 }
 
 #[inline(always)]
-fn write_view(view: u128, buffers: &[Buffer], target: &mut Target) -> Option<usize> {
-    let ByteView { length, buffer_index, offset, .. } = view.into();
+fn write_text(offsets: &[i32], bytes: &[u8], row: usize, target: &mut Target) -> Option<usize> {
+    write_start(bytes, offsets[row] as usize, (offsets[row + 1] - offsets[row]) as usize, target)
+}
+
+#[inline(always)]
+fn write_view(
+    views: &[u128],
+    buffers: &[Buffer],
+    row: usize,
+    target: &mut Target,
+) -> Option<usize> {
+    let ByteView { length, buffer_index, offset, .. } = views[row].into();
     if length <= MAX_INLINE_VIEW_LEN {
-        target[1..13].copy_from_slice(&view.to_le_bytes()[4..]);
-    } else {
-        let text = buffers[buffer_index as usize].get(offset as usize..offset as usize + SHORT);
-        target[1..].copy_from_slice(text.filter(|_| length as usize <= SHORT)?);
+        target[0] = length as u8 + 1;
+        target[1..13].copy_from_slice(&views[row].to_le_bytes()[4..]);
+        return Some(1 + length as usize);
     }
+    if let Some(later) = views.get(row + AHEAD).map(|view| ByteView::from(*view))
+        && let Some(buffer) = buffers.get(later.buffer_index as usize)
+    {
+        prefetch(buffer, later.offset as usize);
+    }
+    write_start(&buffers[buffer_index as usize], offset as usize, length as usize, target)
+}
+
+/// Writes the text of this `length` that starts `at` a place in `bytes`.
+#[inline(always)]
+fn write_start(bytes: &[u8], at: usize, length: usize, target: &mut Target) -> Option<usize> {
+    target[1..].copy_from_slice(bytes.get(at..at + SHORT).filter(|_| length <= SHORT)?);
     target[0] = length as u8 + 1;
-    Some(1 + length as usize)
+    Some(1 + length)
 }
 
 /// Packs some rows a slice at a time, since a long text that they all share is copied for each.
@@ -263,7 +306,8 @@ impl Packing {
     pub fn total_bytes(&self) -> usize {
         let bytes = |source: &Source| match &source.values {
             Values::Fixed(_, width) => self.rows.end * (1 + width),
-            Values::Varying(texts) => texts.lengths().map(|length| 1 + length as usize).sum(),
+            Values::Texts(texts) => texts.offsets().lengths().map(|length| 1 + length).sum(),
+            Values::Views(texts) => texts.lengths().map(|length| 1 + length as usize).sum(),
         };
         self.sources.iter().map(bytes).sum()
     }

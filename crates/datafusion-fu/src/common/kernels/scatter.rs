@@ -5,19 +5,20 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayData, ArrayRef, AsArray, GenericByteViewArray, MAX_INLINE_VIEW_LEN, make_array,
-    new_null_array,
+    Array, ArrayData, ArrayRef, AsArray, GenericByteArray, GenericByteViewArray,
+    MAX_INLINE_VIEW_LEN, make_array, new_null_array,
 };
-use datafusion::arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
+use datafusion::arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 use datafusion::arrow::compute::interleave;
 use datafusion::arrow::datatypes::{
-    ArrowNativeType, BinaryViewType, ByteViewType, DataType, StringViewType,
+    ArrowNativeType, BinaryType, BinaryViewType, ByteArrayType, ByteViewType, DataType,
+    StringViewType, Utf8Type,
 };
 use datafusion::arrow::error::ArrowError;
 use datafusion::arrow::util::bit_util::unset_bit;
 
 use super::native_values;
-use super::prefetch::prefetch;
+use super::prefetch::{gather, prefetch};
 
 /// The processor cannot foresee the places, so each is asked for this many rows before its turn.
 const AHEAD: usize = 128;
@@ -44,6 +45,8 @@ impl Scatter {
             (DataType::Null, _) => return Ok(new_null_array(data_type, self.places.len())),
             (DataType::Utf8View, _) => return Ok(self.views::<StringViewType>(arrays)),
             (DataType::BinaryView, _) => return Ok(self.views::<BinaryViewType>(arrays)),
+            (DataType::Utf8, _) => return self.texts::<Utf8Type>(arrays),
+            (DataType::Binary, _) => return self.texts::<BinaryType>(arrays),
             (_, Some(1)) => self.natives::<u8>(arrays),
             (_, Some(2)) => self.natives::<u16>(arrays),
             (DataType::Interval(_), _) => return interleave(arrays, self.sources(arrays)),
@@ -110,6 +113,37 @@ impl Scatter {
         // SAFETY: each view is empty, or comes from a valid array and names the same bytes as it
         // did there. The checked constructor would read and validate all the text again.
         Arc::new(unsafe { GenericByteViewArray::<T>::new_unchecked(moved.into(), buffers, nulls) })
+    }
+
+    fn texts<T: ByteArrayType<Offset = i32>>(
+        &self,
+        arrays: &[&dyn Array],
+    ) -> Result<ArrayRef, ArrowError> {
+        let mut offsets = vec![0_i32; self.places.len() + 1];
+        for (array, places) in self.pieces(arrays) {
+            for (bounds, place) in array.as_bytes::<T>().offsets().windows(2).zip(places) {
+                offsets[*place as usize + 1] = bounds[1] - bounds[0];
+            }
+        }
+        let mut total = 0;
+        for offset in &mut offsets {
+            total += *offset as usize;
+            *offset = total as i32;
+        }
+        if total > i32::MAX as usize {
+            return Err(ArrowError::OffsetOverflowError(total));
+        }
+        let mut moved = vec![0_u8; total];
+        for (array, places) in self.pieces(arrays) {
+            let (array, starts) = (array.as_bytes::<T>(), gather(&offsets, places));
+            for (row, (bounds, start)) in array.offsets().windows(2).zip(&starts).enumerate() {
+                starts.get(row + AHEAD).inspect(|later| prefetch(&moved, **later as usize));
+                let text = &array.value_data()[bounds[0] as usize..bounds[1] as usize];
+                moved[*start as usize..][..text.len()].copy_from_slice(text);
+            }
+        }
+        let offsets = OffsetBuffer::new(offsets.into());
+        Ok(Arc::new(GenericByteArray::<T>::try_new(offsets, moved.into(), self.nulls(arrays))?))
     }
 
     fn nulls(&self, arrays: &[&dyn Array]) -> Option<NullBuffer> {

@@ -20,6 +20,8 @@ pub(super) const MAX_LOCAL_GROUPS: usize = 1 << 17;
 const MAX_LOCAL_BYTES: usize = 8 << 20;
 /// A run pulls every table through the cache once, so it should have about a row per group.
 const RUN_ROWS: std::ops::RangeInclusive<usize> = 1 << 18..=1 << 20;
+/// A run that takes this much, with its copy, stops at the least of those.
+const RUN_BYTES: usize = 48 << 20;
 /// Rows per group from which a thread's own table pays, as with sorted input or a hot key.
 const GOOD_REDUCTION: usize = 8;
 
@@ -68,7 +70,8 @@ impl<'a> Worker<'a> {
         let keys = rows.columns()[..state.layout.key_count()].to_vec();
         self.run.push(rows, &keys)?;
         drop(timer);
-        let run_rows = state.group_count().clamp(*RUN_ROWS.start(), *RUN_ROWS.end());
+        let wanted = if self.run.bytes() < RUN_BYTES { state.group_count() } else { 0 };
+        let run_rows = wanted.clamp(*RUN_ROWS.start(), *RUN_ROWS.end());
         let run_rows = state.env.rows_per_thread(run_rows);
         if !state.make_room(&mut self.run).await? {
             self.flush().await?;
