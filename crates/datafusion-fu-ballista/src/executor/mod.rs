@@ -121,7 +121,13 @@ impl ExecutionEngine for Engine {
                 engine.create_query_stage_exec(job, stage, task, partitions, plan, work_dir, config)
             };
             let pool = match self {
-                Self::Hosts(engine) => return by(engine.as_ref(), plan),
+                Self::Hosts(engine) => {
+                    plan.exists(|node| {
+                        node.downcast_ref()
+                            .map_or(Ok(false), |own| shuffle::reads_blocks(own, false))
+                    })?;
+                    return by(engine.as_ref(), plan);
+                }
                 Self::Own(pool) => pool,
             };
             let plan = plan.transform_up(|node| shuffle::connected(node, work_dir, pool))?.data;

@@ -6,13 +6,16 @@ use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use ballista_core::JobId;
+use ballista_core::error::BallistaError;
 use ballista_core::execution_plans::create_shuffle_path;
+use ballista_core::execution_plans::sort_shuffle::{ShuffleIndex, get_index_path};
 use ballista_core::serde::protobuf::ShuffleWritePartition;
 use datafusion::arrow::array::{LargeBinaryArray, RecordBatch};
 use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::arrow::ipc::writer::StreamWriter;
 use datafusion::common::{Result, exec_datafusion_err};
+use parking_lot::Mutex;
 
 pub static SCHEMA: LazyLock<SchemaRef> =
     LazyLock::new(|| Schema::new(vec![Field::new("block", DataType::LargeBinary, false)]).into());
@@ -24,6 +27,8 @@ const NUMBER_BITS: u32 = 16;
 /// with it, since the scheduler keeps a record of each.
 const LEAST_BYTES: usize = 4 << 20;
 const GROWTH: usize = 8;
+/// A partition's blocks wait in memory until they take this many bytes.
+const LEAST_WRITE: usize = 64 << 10;
 
 pub fn has_blocks(file_id: Option<u64>) -> bool {
     file_id.is_some_and(|id| id & MARK != 0)
@@ -44,21 +49,37 @@ impl Folder {
     }
 }
 
+/// A stream of blocks that is on its way to one file.
+struct Open {
+    /// With the bytes that have yet to be written.
+    stream: StreamWriter<Vec<u8>>,
+    file: ShuffleWritePartition,
+    written_bytes: usize,
+}
+
+impl Open {
+    fn write_out(&mut self, folder: &Folder) -> Result<()> {
+        let bytes = std::mem::take(self.stream.get_mut());
+        append(folder.path(&self.file)?, &bytes, self.written_bytes == 0)?;
+        self.written_bytes += bytes.len();
+        Ok(())
+    }
+}
+
 /// One task's part of one partition. No file stays open, since there may be thousands.
 pub struct Files {
     /// What the next file starts as.
     next: ShuffleWritePartition,
-    written: Vec<ShuffleWritePartition>,
-    /// The last file's stream while that goes on, and how many bytes have gone to it.
-    open: Option<(StreamWriter<Vec<u8>>, usize)>,
-    total_bytes: usize,
+    open: Option<Open>,
+    closed: Vec<ShuffleWritePartition>,
+    closed_bytes: usize,
 }
 
 impl Files {
     pub fn new(task: usize, partition: usize) -> Self {
         let (partition_id, file_id) = (partition as u64, Some(MARK | (task as u64) << NUMBER_BITS));
         let next = ShuffleWritePartition { partition_id, file_id, ..Default::default() };
-        Self { next, written: Vec::new(), open: None, total_bytes: 0 }
+        Self { next, open: None, closed: Vec::new(), closed_bytes: 0 }
     }
 
     /// Adds a `block` of this many `rows`, which take `size` bytes in memory.
@@ -69,32 +90,67 @@ impl Files {
         rows: usize,
         size: usize,
     ) -> Result<()> {
-        let (mut stream, bytes) = match self.open.take() {
+        let open = match &mut self.open {
             Some(open) => open,
             None => {
-                self.written.push(self.next);
-                self.next.file_id = self.next.file_id.map(|id| id + 1);
-                (StreamWriter::try_new(Vec::new(), &SCHEMA)?, 0)
+                let (stream, file) = (StreamWriter::try_new(Vec::new(), &SCHEMA)?, self.next);
+                self.next.file_id = file.file_id.map(|id| id + 1);
+                self.open.insert(Open { stream, file, written_bytes: 0 })
             }
         };
         let blocks =
             LargeBinaryArray::new(OffsetBuffer::from_lengths([block.len()]), block.into(), None);
-        stream.write(&RecordBatch::try_new(Arc::clone(&SCHEMA), vec![Arc::new(blocks)])?)?;
-        let (encoded, last) = (std::mem::take(stream.get_mut()), self.written.len() - 1);
-        let file = &mut self.written[last];
-        append(folder.path(file)?, &encoded, bytes == 0)?;
-        (file.num_batches, file.num_rows) = (file.num_batches + 1, file.num_rows + rows as u64);
-        (file.num_bytes, self.total_bytes) =
-            (file.num_bytes + size as u64, self.total_bytes + encoded.len());
-        let bytes = bytes + encoded.len();
-        self.open = (bytes < LEAST_BYTES.max(self.total_bytes / GROWTH)).then_some((stream, bytes));
+        open.stream.write(&RecordBatch::try_new(Arc::clone(&SCHEMA), vec![Arc::new(blocks)])?)?;
+        open.file.num_batches += 1;
+        open.file.num_rows += rows as u64;
+        open.file.num_bytes += size as u64;
+        if open.stream.get_ref().len() >= LEAST_WRITE {
+            open.write_out(folder)?;
+        }
+        if open.written_bytes >= LEAST_BYTES.max(self.closed_bytes / GROWTH) {
+            self.close(folder)?;
+        }
         Ok(())
     }
 
-    /// An Arrow stream may end with its last batch, so nothing is left to write.
-    pub fn finish(&mut self) -> Vec<ShuffleWritePartition> {
-        std::mem::take(&mut self.written)
+    fn close(&mut self, folder: &Folder) -> Result<()> {
+        let Some(mut open) = self.open.take() else { return Ok(()) };
+        open.stream.finish()?;
+        open.write_out(folder)?;
+        self.closed.push(open.file);
+        self.closed_bytes += open.written_bytes;
+        Ok(())
     }
+}
+
+/// Writes what is left of a task's `partitions`, and gives all its files. Streams that are too short
+/// for a file of their own share one, in the layout of Ballista's writer.
+pub fn finish(
+    folder: &Folder,
+    partitions: &[Mutex<Files>],
+    task: usize,
+) -> Result<Vec<ShuffleWritePartition>> {
+    let shared = ShuffleWritePartition { is_sort_shuffle: true, ..Files::new(task, 0).next };
+    let mut bytes = StreamWriter::try_new(Vec::new(), &SCHEMA)?.into_inner()?;
+    let (mut index, mut parts) = (ShuffleIndex::new(partitions.len()), Vec::new());
+    for (partition, files) in partitions.iter().enumerate() {
+        let mut files = files.lock();
+        index.set_offset(partition, bytes.len() as i64);
+        if let Some(short) = files.open.take_if(|open| open.written_bytes == 0) {
+            bytes.extend(short.stream.into_inner()?);
+            let ShuffleWritePartition { file_id, is_sort_shuffle, .. } = shared;
+            parts.push(ShuffleWritePartition { file_id, is_sort_shuffle, ..short.file });
+        }
+        files.close(folder)?;
+        parts.append(&mut files.closed);
+    }
+    if parts.iter().any(|part| part.is_sort_shuffle) {
+        let path = folder.path(&shared)?;
+        append(path.clone(), &bytes, true)?;
+        index.set_total_length(bytes.len() as i64);
+        index.write_to_file(&get_index_path(&path)).map_err(BallistaError::into_datafusion)?;
+    }
+    Ok(parts)
 }
 
 fn append(path: PathBuf, bytes: &[u8], is_new: bool) -> Result<()> {

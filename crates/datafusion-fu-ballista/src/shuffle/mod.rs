@@ -18,8 +18,8 @@ use ballista_core::execution_plans::{
 };
 use ballista_core::extension::SessionConfigExt;
 use datafusion::arrow::ipc::CompressionType;
-use datafusion::common::Result;
 use datafusion::common::tree_node::Transformed;
+use datafusion::common::{Result, exec_err};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
 pub use files::Folder;
@@ -42,6 +42,20 @@ pub fn writing_blocks<'a>(
     writer.schema().fields().iter().all(|own| block::can_hold(own.data_type())).then_some(writer)
 }
 
+/// Whether the files of `reader` have blocks. It fails unless all are alike, and this executor
+/// `can_decode` them.
+pub fn reads_blocks(reader: &ShuffleReaderExec, can_decode: bool) -> Result<bool> {
+    let mut kinds = reader.partition.iter().flatten().map(|part| files::has_blocks(part.file_id));
+    match kinds.clone().any(|has_blocks| has_blocks) {
+        false => Ok(false),
+        true if can_decode && kinds.all(|has_blocks| has_blocks) => Ok(true),
+        true => exec_err!(
+            "the executors write shuffles in two formats; give all the same version, and override \
+             the execution engine on all or none"
+        ),
+    }
+}
+
 /// `node` as it reads on this executor, if it reads a shuffle.
 pub fn connected(
     node: Plan,
@@ -52,7 +66,7 @@ pub fn connected(
         reader.with_work_dir(work_dir.to_owned()).with_client_pool(Arc::clone(pool))
     };
     let connected: Plan = if let Some(reader) = node.downcast_ref::<ShuffleReaderExec>() {
-        match reader.partition.iter().flatten().any(|part| files::has_blocks(part.file_id)) {
+        match reads_blocks(reader, true)? {
             true => Arc::new(BlockReaderExec::new(reader, connect)?),
             false => Arc::new(connect(reader)),
         }

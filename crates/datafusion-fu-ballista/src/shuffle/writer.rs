@@ -8,8 +8,9 @@ use ballista_core::execution_plans::SortShuffleWriterExec;
 use ballista_core::serde::protobuf::ShuffleWritePartition;
 use ballista_core::utils::collect_plan_metrics;
 use ballista_executor::execution_engine::QueryStageExecutor;
-use datafusion::arrow::array::{RecordBatch, UInt32Array};
-use datafusion::arrow::compute::{concat_batches, take_record_batch};
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
+use datafusion::arrow::compute::{concat_batches, take};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::runtime::JoinSet;
 use datafusion::common::utils::memory::{RecordBatchMemoryCounter, get_record_batch_memory_size};
 use datafusion::common::{DataFusionError, Result};
@@ -22,7 +23,7 @@ use futures::TryStreamExt;
 use parking_lot::Mutex;
 
 use super::block;
-use super::files::{Files, Folder};
+use super::files::{Files, Folder, finish};
 use crate::Plan;
 
 /// Rows wait until each partition has half a batch of them, or they take this many bytes.
@@ -85,7 +86,7 @@ impl BlockWriter {
             let (count, wanted) = (batch.num_rows(), files.len() * size / 2);
             // It may be a slice of far more rows, which would fill the stage alone.
             if count < wanted && get_record_batch_memory_size(&batch) > STAGED_BYTES / 16 {
-                batch = take_record_batch(&batch, &UInt32Array::from_iter_values(0..count as u32))?;
+                batch = copied(&batch)?;
             }
             let own = get_record_batch_memory_size(&batch);
             if bytes + own > STAGED_BYTES {
@@ -103,6 +104,22 @@ impl BlockWriter {
         }
         flush(&mut staged)
     }
+}
+
+/// `rows` in buffers of their own.
+fn copied(rows: &RecordBatch) -> Result<RecordBatch> {
+    let all = UInt32Array::from_iter_values(0..rows.num_rows() as u32);
+    let copy = |column: &ArrayRef| -> Result<ArrayRef> {
+        Ok(match column.data_type() {
+            DataType::Utf8View => Arc::new(column.as_string_view().gc()),
+            DataType::BinaryView => Arc::new(column.as_binary_view().gc()),
+            _ => take(column, &all, None)?,
+        })
+    };
+    Ok(RecordBatch::try_new(
+        rows.schema(),
+        rows.columns().iter().map(copy).collect::<Result<_>>()?,
+    )?)
 }
 
 impl fmt::Display for BlockWriter {
@@ -127,7 +144,7 @@ impl QueryStageExecutor for BlockWriter {
         while let Some(outcome) = writes.join_next().await {
             outcome.map_err(|error| DataFusionError::ExecutionJoin(error.into()))??;
         }
-        Ok(files.iter().flat_map(|own| own.lock().finish()).collect())
+        finish(&self.folder, &files, task)
     }
 
     fn collect_plan_metrics(&self) -> Vec<MetricsSet> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, Int32Array, RecordBatch, StringArray};
+use datafusion::arrow::array::{ArrayRef, Int32Array, Int64Array, RecordBatch, StringArray};
 use datafusion::arrow::compute::{cast, take};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::prelude::{col, lit};
@@ -288,4 +288,26 @@ async fn frames_are_compared_without_sql() {
     assert_eq!(lines(&rows.collect().await.unwrap()), ["2 | changed", "3 | missing"]);
     let summary = old.diff_summary(new, diff).unwrap().collect().await.unwrap();
     assert_eq!(lines(&summary)[0], "unchanged | NULL | 1");
+}
+
+/// Held rows leave out the zeros that end an integer.
+#[tokio::test]
+async fn integers_of_every_length_are_told_apart_and_come_back_whole() {
+    let edges = (0..64).step_by(4).flat_map(|bits| [1_i64 << bits, (1 << bits) - 1, -1 << bits]);
+    let values = edges.chain([i64::MIN, i64::MAX]).map(Some).chain([None]).collect_vec();
+    let pairs = values.iter().cartesian_product(&values).collect_vec();
+    let ctx = Setup::default().context();
+    for (name, is_old) in [("a", true), ("b", false)] {
+        let own = pairs.iter().map(|(old, new)| if is_old { **old } else { **new });
+        let k: ArrayRef = Arc::new(Int64Array::from_iter_values(0..pairs.len() as i64));
+        let v: ArrayRef = Arc::new(Int64Array::from_iter(own));
+        let columns = [("k", k, true), ("v", Arc::clone(&v), true), ("w", v, true)];
+        ctx.register_batch(name, RecordBatch::try_from_iter_with_nullable(columns).unwrap())
+            .unwrap();
+    }
+    let shown = |value: &Option<i64>| value.map_or("NULL".to_owned(), |own| own.to_string());
+    let changed = pairs.iter().filter(|(old, new)| old != new);
+    let expected = changed.map(|(old, new)| [old, old, new].map(|own| shown(own)).join(" | "));
+    let sql = "SELECT old.v, old.w, new.w FROM table_diff(a, b, key => k)";
+    assert_eq!(sorted_rows(&ctx, sql).await, expected.sorted().collect_vec());
 }

@@ -3,6 +3,7 @@
 //! DataFusion's tables wait for main memory key by key. This one asks for many keys' memory at once.
 
 use std::hash::{BuildHasher, Hasher};
+use std::sync::Arc;
 
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::Schema;
@@ -15,7 +16,7 @@ use super::interner::Interner;
 use crate::common::kernels::{PackedRows, RowFormat, prefetch, warm_groups};
 
 pub(super) struct PackedKeys {
-    format: RowFormat,
+    format: Arc<RowFormat>,
     /// Numbers the keys' hashes. Of two keys with one hash, the later takes the next free hash.
     hashes: Interner<u64>,
     hasher: RandomState,
@@ -30,7 +31,7 @@ impl PackedKeys {
         let types = keys.fields().iter().map(|key| key.data_type().clone());
         (!keys.fields().is_empty() && !types.clone().any(|own| own.is_floating())).then_some(())?;
         let (hashes, hasher, bytes) = Default::default();
-        Some(Self { format: RowFormat::new(types)?, hashes, hasher, bytes, starts: vec![0] })
+        Some(Self { format: RowFormat::new(types)?.into(), hashes, hasher, bytes, starts: vec![0] })
     }
 
     fn key(&self, group: usize) -> &[u8] {
@@ -77,10 +78,7 @@ impl PackedKeys {
 impl GroupValues for PackedKeys {
     fn intern(&mut self, columns: &[ArrayRef], groups: &mut Vec<usize>) -> Result<()> {
         groups.clear();
-        let mut packing = self.format.pack(columns)?;
-        while let Some(keys) = packing.next_slice() {
-            self.add(keys, groups);
-        }
+        Arc::clone(&self.format).pack(columns)?.for_each(|keys| self.add(&keys, groups));
         Ok(())
     }
 

@@ -12,7 +12,7 @@ use super::entries::Entries;
 use super::known_bars::KnownBars;
 use super::reading::Reading;
 use super::table::GroupTable;
-use super::worker::{MAX_LOCAL_GROUPS, Worker};
+use super::worker::{MAX_LOCAL_GROUPS, Worker, is_heavy};
 use crate::exec::radix::{BUCKETS, RadixPartitioner};
 use crate::udf::accumulators::{Bars, Screen};
 
@@ -237,7 +237,7 @@ impl Worker<'_> {
                 table.update_assigned(&rows, &mut self.scratch)?;
                 staged.start = staged.end;
                 drop(timer);
-                if !table.try_reserve() {
+                if !table.try_reserve() || (reading.screen.is_none() && is_heavy(table)) {
                     self.give_up_own().await?;
                 }
             } else {

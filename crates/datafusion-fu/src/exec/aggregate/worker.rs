@@ -16,8 +16,10 @@ use crate::exec::radix::{BUCKETS, RadixPartitioner};
 
 /// Up to this many groups, splitting costs more than the cache misses that it saves.
 pub(super) const MAX_LOCAL_GROUPS: usize = 1 << 17;
-/// The same for a table whose groups are fewer, and yet enough to fill all buckets.
-const MAX_LOCAL_BYTES: usize = 8 << 20;
+/// The same for a table whose groups are fewer, and yet enough to fill all buckets,
+const MAX_LOCAL_BYTES: usize = 2 << 20;
+/// unless each takes at most this much.
+const LIGHT_GROUP_BYTES: usize = 256;
 /// A run pulls every table through the cache once, so it should have about a row per group.
 const RUN_ROWS: std::ops::RangeInclusive<usize> = 1 << 18..=1 << 20;
 /// A run that takes this much, with its copy, stops at the least of those.
@@ -88,10 +90,7 @@ impl<'a> Worker<'a> {
         let groups = table.group_count();
         // Keys that have hardly repeated by now will overflow the table.
         let will_overflow = groups > MAX_LOCAL_GROUPS / 4 && self.seen < groups + groups / 8;
-        // Large states would be held by every thread, and then merged.
-        let is_heavy =
-            (4 * BUCKETS..MAX_LOCAL_GROUPS / 4).contains(&groups) && table.size() > MAX_LOCAL_BYTES;
-        if !table.try_reserve() || will_overflow || is_heavy {
+        if !table.try_reserve() || will_overflow || is_heavy(table) {
             return self.give_up_own().await;
         }
         if groups > MAX_LOCAL_GROUPS {
@@ -134,6 +133,13 @@ impl<'a> Worker<'a> {
         self.give_up_own().await?;
         self.flush().await
     }
+}
+
+/// Large states would be held by every thread, and then merged.
+pub(super) fn is_heavy(table: &GroupTable) -> bool {
+    let groups = table.group_count();
+    (4 * BUCKETS..MAX_LOCAL_GROUPS / 4).contains(&groups)
+        && table.size() > MAX_LOCAL_BYTES.max(LIGHT_GROUP_BYTES * groups)
 }
 
 fn own_table(state: &AggregateState) -> Result<GroupTable> {

@@ -59,11 +59,12 @@ impl Packer {
                 types.len() - 1
             }));
         }
-        let (format, comparison) = (RowFormat::new(types)?, Arc::clone(comparison));
+        let (format, comparison) =
+            (RowFormat::new(types)?.trimming(keys.len()), Arc::clone(comparison));
         Some(Self { key_count: keys.len(), comparison, format, places })
     }
 
-    pub fn pack(&self, rows: &StructArray) -> Result<Packing> {
+    pub fn pack(&self, rows: &StructArray) -> Result<Packing<'_>> {
         let mut columns = self.comparison.key_columns(rows)?;
         let others = rows.columns().iter().zip(&self.places);
         columns.extend(
@@ -84,14 +85,14 @@ impl Packer {
     pub fn rows_in<'a>(&self, mut chunk: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
         std::iter::from_fn(move || {
             let length =
-                (!chunk.is_empty()).then(|| RowFormat::length(chunk, self.format.width()))?;
+                (!chunk.is_empty()).then(|| self.format.length(chunk, self.format.width()))?;
             chunk.split_off(..length)
         })
     }
 
     #[inline(always)]
     fn key_of<'a>(&self, row: &'a [u8]) -> &'a [u8] {
-        &row[..RowFormat::length(row, self.key_count)]
+        &row[..self.format.length(row, self.key_count)]
     }
 }
 
@@ -228,8 +229,7 @@ impl Held {
     /// The positions of those of `rows` that do not cancel a held row. Only rows of new `can_cancel`.
     pub fn cancel(&self, rows: &StructArray, can_cancel: bool) -> Result<Vec<u32>> {
         let (mut left_over, mut position) = (Vec::new(), 0);
-        let mut packing = self.packer.pack(rows)?;
-        while let Some(slice) = packing.next_slice() {
+        for slice in self.packer.pack(rows)? {
             let (mut rows, mut block) = (slice.iter(), Vec::new());
             while self.next_block(&mut rows, &mut block) {
                 for (row, at, slot) in &mut block {

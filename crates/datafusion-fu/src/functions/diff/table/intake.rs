@@ -46,7 +46,7 @@ impl Holding {
 
     /// Adds `rows`, and says whether all still fit in the pool and in `most` bytes.
     fn add(&mut self, rows: &PackedRows, most: usize) -> bool {
-        let packed = rows.bytes();
+        let packed = &rows.bytes;
         match self.chunks.last_mut().filter(|last| last.capacity() - last.len() >= packed.len()) {
             Some(last) => last.extend_from_slice(packed),
             None => {
@@ -145,15 +145,15 @@ impl Intake {
             let mut packing = packer.pack(&old)?;
             let is_short = packing.total_bytes() <= old.len() * MAX_ROW_BYTES;
             let (mut refused, mut _claim) = (Vec::new(), None);
-            while is_short && let Some(slice) = packing.next_slice() {
+            for slice in packing.by_ref().take(if is_short { usize::MAX } else { 0 }) {
                 let mut holding = holding.lock();
-                match holding.as_mut().map(|own| own.add(slice, most)) {
+                match holding.as_mut().map(|own| own.add(&slice, most)) {
                     Some(true) => {}
                     Some(false) => {
                         (refused, _claim) =
                             holding.take().map(Holding::into_parts).unwrap_or_default()
                     }
-                    None => refused.push(slice.bytes().to_vec()),
+                    None => refused.push(slice.bytes),
                 }
             }
             if !is_short {
