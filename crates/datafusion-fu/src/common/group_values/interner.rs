@@ -87,7 +87,7 @@ impl<K: Copy + Eq + Hash> Interner<K> {
         for (number, key) in
             self.keys.iter().enumerate().filter(|(own, _)| Some(*own) != self.skipped)
         {
-            let hash = self.hasher.hash_one(key) as usize;
+            let hash = self.hasher.hash_one(key) as u32 as usize;
             let mut at = hash & (length - 1);
             while self.slots[at] != EMPTY {
                 at = (at + 1) & (length - 1);
