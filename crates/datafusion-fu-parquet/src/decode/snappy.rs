@@ -2,8 +2,8 @@
 //!
 //! The `snap` crate branches on the kind of each element. Here one step takes a literal, if there is
 //! one, and then a copy, with no branch on either. Four pages advance in turn, so that the processor
-//! works on one while the others wait for their next tags. On integers, times and short texts it
-//! takes under half as long.
+//! works on one while the others wait for their next tags. On integers and times it takes half as
+//! long, or less.
 
 /// How many pages advance in turn.
 pub(crate) const LANES: usize = 4;

@@ -1,7 +1,7 @@
 //! Walks SQL's syntax tree.
 //!
-//! sqlparser compiles its whole walk anew for each type of visitor, which takes half a minute and
-//! a megabyte. Here all visitors share one walk that reads, and one that changes.
+//! sqlparser compiles its whole walk anew for each type of visitor, which is slow to build and
+//! large. Here all visitors share one walk that reads, and one that changes.
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
