@@ -1,4 +1,4 @@
-//! A shuffle by hash that takes less CPU and fewer bytes than Ballista's.
+//! A shuffle by hash that takes less CPU than Ballista's.
 //!
 //! Ballista holds a task's rows, and then runs every buffer through LZ4, which costs more than most
 //! of our operators. Here rows are split as they come, and encoded by column into *blocks*. A file is

@@ -1,6 +1,6 @@
 //! The keys of many small groups, in order of arrival.
 
-/// The keys that one batch left. It is never grown, and so never copied.
+/// The keys that one batch left. Later batches never grow it.
 #[derive(Debug, Default)]
 pub(super) struct Block<K> {
     /// The group of each run of keys.
