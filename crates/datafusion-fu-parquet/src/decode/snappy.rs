@@ -99,25 +99,35 @@ impl<'a> Stream<'a> {
     }
 }
 
-/// Takes a short literal if one is next, and then a short copy. False if something else comes,
-/// which is then next. A copy of up to `PARTS` times 16 bytes takes no branch.
+/// The first half of a step: takes a short literal, if one is next.
 ///
 /// # Safety
-/// [`READ_REACH`] bytes from `read` must be readable, and the bytes from `start` to [`WRITE_REACH`]
-/// past `written` readable and writable.
+/// [`READ_REACH`] bytes from `read` must be readable, and [`WRITE_REACH`] from `written` writable.
 #[inline(always)]
-unsafe fn step<const PARTS: usize>(
-    read: &mut *const u8,
-    written: &mut *mut u8,
-    start: *mut u8,
-) -> bool {
-    // SAFETY: it reads 17 bytes and then 3, and writes 16 and then 64, which are within the
-    // reaches. A copy's source starts at or after `start`, and before its target.
+unsafe fn take_literal(read: &mut *const u8, written: &mut *mut u8) {
+    // SAFETY: it reads 17 bytes and writes 16, which are within the reaches.
     unsafe {
         let [literal, size] = LITERALS[usize::from(read.read())].map(usize::from);
         written.cast::<[u8; SHORT]>().write(read.add(1).cast::<[u8; SHORT]>().read());
         (*read, *written) = (read.add(size), written.add(literal));
+    }
+}
 
+/// The second half: takes a short copy. False if something else comes, which is then next. A copy
+/// of up to `PARTS` times 16 bytes takes no branch.
+///
+/// # Safety
+/// What [`take_literal`] left of both reaches must still be there, and the bytes from `start` to
+/// `written` readable.
+#[inline(always)]
+unsafe fn take_copy<const PARTS: usize>(
+    read: &mut *const u8,
+    written: &mut *mut u8,
+    start: *mut u8,
+) -> bool {
+    // SAFETY: it reads 3 bytes and writes 64, which with the literal's are within the reaches. A
+    // copy's source starts at or after `start`, and before its target.
+    unsafe {
         let [length, high, mask, size] = &COPIES[usize::from(read.read())];
         let (length, rest) = (usize::from(*length), read.add(1).cast::<[u8; 2]>().read());
         let offset = usize::from(u16::from_le_bytes(rest) & mask | high);
@@ -145,9 +155,11 @@ fn advance<const N: usize, const PARTS: usize>(mut streams: [&mut Stream; N]) ->
             std::array::from_fn(|k| starts[k].wrapping_add(streams[k].written));
         // SAFETY: no step moves further than its reaches, and each buffer has that much left for
         // every one of `steps`.
-        let mut is_stuck =
-            |k: &usize| !unsafe { step::<PARTS>(&mut reads[*k], &mut writes[*k], starts[*k]) };
-        let stuck = (0..steps).find_map(|_| (0..N).find(&mut is_stuck));
+        let stuck = (0..steps).find_map(|_| unsafe {
+            // A copy often reads the literal before it, and would wait if that were just written.
+            (0..N).for_each(|k| take_literal(&mut reads[k], &mut writes[k]));
+            (0..N).find(|k| !take_copy::<PARTS>(&mut reads[*k], &mut writes[*k], starts[*k]))
+        });
         for (k, stream) in streams.iter_mut().enumerate() {
             stream.read = reads[k].addr() - stream.input.as_ptr().addr();
             stream.written = writes[k].addr() - starts[k].addr();
