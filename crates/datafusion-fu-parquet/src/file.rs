@@ -1,7 +1,9 @@
 //! One file, with the scan's expressions fitted to its columns.
 
+use std::ops::Range;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use datafusion::common::Result;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::parquet::ParquetFileMetrics;
@@ -35,6 +37,18 @@ impl File {
 
     pub fn return_reader(&self, reader: Reader) {
         self.idle_readers.lock().push(reader);
+    }
+
+    pub fn size(&self) -> u64 {
+        self.file.object_meta.size
+    }
+
+    /// In one request.
+    pub async fn fetch(&self, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>> {
+        let mut reader = self.take_reader()?;
+        let bytes = reader.get_byte_ranges(ranges).await?;
+        self.return_reader(reader);
+        Ok(bytes)
     }
 
     pub fn mask(&self, columns: &[usize]) -> ProjectionMask {

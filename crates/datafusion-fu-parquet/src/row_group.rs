@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef};
@@ -11,8 +12,9 @@ use datafusion::parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use datafusion::parquet::arrow::arrow_reader::{
     ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
 };
-use datafusion::parquet::basic::{SortOrder, Type};
+use datafusion::parquet::basic::{Encoding, SortOrder, Type};
 use datafusion::parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
+use datafusion::parquet::file::statistics::Statistics;
 use datafusion::physical_expr::expressions::Column;
 use itertools::Itertools;
 
@@ -105,14 +107,12 @@ impl RowGroup {
             let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
             let start = u64::try_from(start).ok()?;
             let end = start.checked_add(chunk.compressed_size().try_into().ok()?)?;
-            (end <= self.file.file.object_meta.size).then_some(start..end)
+            (end <= self.file.size()).then_some(start..end)
         };
         let ranges = columns.iter().flat_map(|column| self.leaves(*column)).map(range);
         let ranges: Option<Vec<_>> = ranges.collect();
         let ranges = ranges.ok_or_else(|| damaged("a column lies outside the file"))?;
-        let mut reader = self.file.take_reader()?;
-        let bytes = reader.get_byte_ranges(ranges.clone()).await?;
-        self.file.return_reader(reader);
+        let bytes = self.file.fetch(ranges.clone()).await?;
         let mut pieces = ranges.iter().map(|range| range.start).zip(bytes);
         for column in columns {
             let bytes = Fetched(pieces.by_ref().take(self.file.roots[column].1.len()).collect());
@@ -178,6 +178,28 @@ impl RowGroup {
         Ok(chunk.map(|chunk| chunk.only_entries(rows)).transpose()?.flatten())
     }
 
+    /// Fetches the dictionary of `output` alone, where the footer says that every page uses it. It
+    /// ends with NULL unless the footer rules that out too. `output` need not be loaded.
+    pub async fn fetch_dictionary(&mut self, output: usize) -> Result<Option<ArrayRef>> {
+        let Some((column, leaf)) = self.trusted_leaf(output) else { return Ok(None) };
+        let Some(range) = dictionary_range(leaf).filter(|own| own.end <= self.file.size()) else {
+            return Ok(None);
+        };
+        let (size, with_null) = ((range.end - range.start).cast_signed(), may_be_null(leaf));
+        let alone = leaf.clone().into_builder().set_total_compressed_size(size).build()?;
+        let bytes = [range.start].into_iter().zip(self.file.fetch(vec![range]).await?).collect();
+        let data_type = self.file.metadata.schema().field(column).data_type();
+        // Some writers misstate where the data starts. Real damage shows when the column is read.
+        let chunk = decode::open(&alone, data_type, 0, Fetched(bytes)).ok().flatten();
+        Ok(chunk.map(|mut own| own.dictionary_entries(with_null)).transpose()?.flatten())
+    }
+
+    /// The file's column that `output` is, with its only chunk, if the footer may rule rows out.
+    fn trusted_leaf(&self, output: usize) -> Option<(usize, &ColumnChunkMetaData)> {
+        let column = self.column_of(output).filter(|_| self.file.scanner.options().pruning)?;
+        Some((column, self.leaves(column).exactly_one().ok()?))
+    }
+
     /// At most how many entries, beside NULL, [`Self::encoded`] would give.
     pub fn entry_count(&mut self, output: usize, rows: &Selection) -> Option<usize> {
         Some(self.chunk(self.column_of(output)?)?.entry_count(rows))
@@ -192,8 +214,7 @@ impl RowGroup {
     /// The least and greatest value of `output` as arrays of one row, and whether it may be NULL.
     /// Only for signed integers and times, whose bounds every writer has always kept rightly.
     pub fn bounds(&self, output: usize) -> Option<([ArrayRef; 2], bool)> {
-        let column = self.column_of(output).filter(|_| self.file.scanner.options().pruning)?;
-        let leaf = self.leaves(column).exactly_one().ok().filter(|leaf| {
+        let (column, leaf) = self.trusted_leaf(output).filter(|(_, leaf)| {
             matches!(leaf.column_type(), Type::INT32 | Type::INT64)
                 && leaf.column_descr().sort_order() == SortOrder::SIGNED
         })?;
@@ -202,8 +223,8 @@ impl RowGroup {
             StatisticsConverter::try_new(schema.field(column).name(), schema, stored).ok()?;
         let least = converter.row_group_mins([self.metadata()]).ok()?;
         let greatest = converter.row_group_maxes([self.metadata()]).ok()?;
-        let may_be_null = leaf.statistics()?.null_count_opt() != Some(0);
-        (least.is_valid(0) && greatest.is_valid(0)).then_some(([least, greatest], may_be_null))
+        (least.is_valid(0) && greatest.is_valid(0))
+            .then_some(([least, greatest], may_be_null(leaf)))
     }
 
     /// Starts to read `outputs` at `rows`.
@@ -264,6 +285,21 @@ impl RowGroup {
             if is_ours { file.scanner.explain(error, &file.file.object_meta).await } else { error }
         }
     }
+}
+
+fn may_be_null(chunk: &ColumnChunkMetaData) -> bool {
+    chunk.column_descr().max_def_level() > 0
+        && chunk.statistics().and_then(Statistics::null_count_opt) != Some(0)
+}
+
+/// Where the dictionary of `chunk` lies, if no page does without it.
+fn dictionary_range(chunk: &ColumnChunkMetaData) -> Option<Range<u64>> {
+    let used = chunk.page_encoding_stats_mask()?;
+    let has_only_codes =
+        used.is_only(Encoding::RLE_DICTIONARY) || used.is_only(Encoding::PLAIN_DICTIONARY);
+    let start = chunk.dictionary_page_offset()?.try_into().ok()?;
+    let range = start..chunk.data_page_offset().try_into().ok()?;
+    (has_only_codes && !range.is_empty()).then_some(range)
 }
 
 impl fmt::Debug for RowGroup {

@@ -43,6 +43,9 @@ pub(crate) trait Chunk: Send {
     /// The entries that [`Self::encoded`] would give, if every page of `rows` has codes.
     fn only_entries(&mut self, rows: &Selection) -> Result<Option<ArrayRef>>;
 
+    /// The dictionary if there is one, and then NULL if it is asked for.
+    fn dictionary_entries(&mut self, with_null: bool) -> Result<Option<ArrayRef>>;
+
     /// At most how many entries, beside NULL, [`Self::encoded`] would give.
     fn entry_count(&self, rows: &Selection) -> usize;
 
@@ -185,11 +188,11 @@ impl<P: Plain> Column<P> {
 
     /// The dictionary, if any of `rows` uses it.
     fn dictionary(&mut self, rows: &Selection) -> Result<Option<&mut P>> {
-        let Some((bytes, count)) =
-            self.stored.dictionary.as_ref().filter(|_| self.stored.has_codes(rows))
-        else {
-            return Ok(None);
-        };
+        if self.stored.has_codes(rows) { self.open_dictionary() } else { Ok(None) }
+    }
+
+    fn open_dictionary(&mut self) -> Result<Option<&mut P>> {
+        let Some((bytes, count)) = &self.stored.dictionary else { return Ok(None) };
         if self.dictionary.is_none() {
             let is_text = self.stored.data_type.is_string();
             self.dictionary = Some(P::new(bytes.decompress()?, *count, is_text)?);
@@ -346,17 +349,22 @@ where
     }
 
     fn only_entries(&mut self, rows: &Selection) -> Result<Option<ArrayRef>> {
-        let (mut entries, mut has_nulls) = (Values::default(), false);
-        let has_codes = self.stored.pages[self.stored.pages_of(rows)].iter().all(|p| p.has_codes);
-        let Some(dictionary) = self.dictionary(rows)?.filter(|_| has_codes) else {
+        if !self.stored.pages[self.stored.pages_of(rows)].iter().all(|page| page.has_codes) {
             return Ok(None);
-        };
-        dictionary.read(Rows::Range(0, dictionary.len()), &mut entries);
+        }
+        let mut has_nulls = false;
         self.for_each_page(rows, |_, _, _, valid| {
             has_nulls |= valid.is_some();
             Ok(())
         })?;
-        let null = has_nulls.then_some(entries.items.len());
+        self.dictionary_entries(has_nulls)
+    }
+
+    fn dictionary_entries(&mut self, with_null: bool) -> Result<Option<ArrayRef>> {
+        let Some(dictionary) = self.open_dictionary()? else { return Ok(None) };
+        let mut entries = Values::default();
+        dictionary.read(Rows::Range(0, dictionary.len()), &mut entries);
+        let null = with_null.then_some(entries.items.len());
         entries.items.extend(null.map(|_| P::Native::default()));
         with_null_at(entries, null, &self.stored.data_type).map(Some)
     }

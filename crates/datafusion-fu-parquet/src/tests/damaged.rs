@@ -2,9 +2,11 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use futures::TryStreamExt;
 use rand::prelude::*;
 
 use super::files::{Scan, decoded_types, table, write};
+use crate::{Piece, RowGroups};
 
 fn damage(rng: &mut StdRng, bytes: &mut [u8]) {
     let footer = u32::from_le_bytes(*bytes[bytes.len() - 8..].first_chunk().unwrap()) as usize;
@@ -16,6 +18,17 @@ fn damage(rng: &mut StdRng, bytes: &mut [u8]) {
             1 => *[0, 1, 0x7f, 0x80, 0xff].choose(rng).unwrap(),
             _ => rng.random(),
         };
+    }
+}
+
+async fn fetch_dictionaries(scan: &Scan, columns: usize) {
+    let mut pieces = RowGroups::of(&scan.config, &scan.context, None).unwrap().unwrap().pieces();
+    while let Ok(Some(Piece::Encoded(mut group))) = pieces.try_next().await {
+        for output in 0..columns {
+            if let Ok(Some(entries)) = group.fetch_dictionary(output).await {
+                entries.to_data().validate_full().unwrap();
+            }
+        }
     }
 }
 
@@ -45,6 +58,11 @@ async fn a_damaged_file_is_an_error_and_no_panic_or_misread() {
             let scan = async |is_ours| {
                 Scan::new(&bytes, table.schema(), None, 64, is_ours).await.rows().await
             };
+            fetch_dictionaries(
+                &Scan::new(&bytes, table.schema(), None, 64, true).await,
+                table.num_columns(),
+            )
+            .await;
             let Ok(ours) = scan(true).await else {
                 errors += 1;
                 continue;

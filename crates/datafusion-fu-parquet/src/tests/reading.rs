@@ -1,9 +1,11 @@
 //! The scan against the tables that were written, and against DataFusion's reader.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{AsArray, RecordBatch, UInt32Array};
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
 use datafusion::arrow::compute::{filter_record_batch, take};
+use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{binary, col, is_null, lit};
@@ -61,6 +63,35 @@ async fn a_scan_gives_the_rows_that_were_written() {
         rows_spared += theirs.num_rows() - ours.num_rows();
     }
     assert!(rows_spared > 15_000, "{rows_spared}");
+}
+
+#[tokio::test]
+async fn a_dictionary_that_is_fetched_alone_has_every_value() {
+    let mut fetched = 0;
+    for seed in 0..40 {
+        let rng = &mut StdRng::seed_from_u64(seed);
+        let table = table(rng, &decoded_types(), 600);
+        let scan = Scan::new(&write(rng, &table, true), table.schema(), None, 100, true).await;
+        let mut pieces =
+            RowGroups::of(&scan.config, &scan.context, None).unwrap().unwrap().pieces();
+        let mut start = 0;
+        while let Some(Piece::Encoded(mut group)) = pieces.try_next().await.unwrap() {
+            for (output, column) in
+                table.slice(start, group.row_count()).columns().iter().enumerate()
+            {
+                let Some(entries) = group.fetch_dictionary(output).await.unwrap() else { continue };
+                let distinct = |array: &ArrayRef| -> HashSet<_> {
+                    (0..array.len())
+                        .map(|row| ScalarValue::try_from_array(array, row).unwrap())
+                        .collect()
+                };
+                assert!(distinct(column).is_subset(&distinct(&entries)), "seed {seed}");
+                fetched += 1;
+            }
+            start += group.row_count();
+        }
+    }
+    assert!(fetched > 40, "{fetched}");
 }
 
 #[tokio::test]
