@@ -311,3 +311,21 @@ async fn integers_of_every_length_are_told_apart_and_come_back_whole() {
     let sql = "SELECT old.v, old.w, new.w FROM table_diff(a, b, key => k)";
     assert_eq!(sorted_rows(&ctx, sql).await, expected.sorted().collect_vec());
 }
+
+/// A short text is packed in one move, which must leave its neighbours as they are.
+#[tokio::test]
+async fn texts_of_every_length_are_told_apart_and_come_back_whole() {
+    let lengths = (0..18).chain([32, 33, 253, 254, 255]);
+    let texts = lengths.flat_map(|n| ["a".repeat(n), "a".repeat(n) + "b"]).collect_vec();
+    let pairs = texts.iter().cartesian_product(&texts).collect_vec();
+    let ctx = Setup::default().context();
+    for (name, is_old) in [("a", true), ("b", false)] {
+        let own = pairs.iter().map(|(old, new)| if is_old { old } else { new });
+        let texts = cast(&StringArray::from_iter_values(own), &DataType::Utf8View).unwrap();
+        Setup::default().register(&ctx, name, &with_ids(&[("x", &texts), ("y", &texts)]));
+    }
+    let changed = pairs.iter().filter(|(old, new)| old != new);
+    let expected = changed.map(|(old, new)| format!("<{old}> | <{new}>")).sorted().collect_vec();
+    let sql = "SELECT '<' || old.x || '>', '<' || new.y || '>' FROM table_diff(a, b, key => id)";
+    assert_eq!(sorted_rows(&ctx, sql).await, expected);
+}

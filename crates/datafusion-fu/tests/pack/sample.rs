@@ -38,6 +38,20 @@ async fn matches_a_naive_model() {
     }
 }
 
+/// A short list has a filter in front of its index, which lets some other keys through.
+#[tokio::test]
+async fn only_listed_integers_are_kept_however_long_the_list() {
+    let ctx = Setup::default().context();
+    for listed in [1, 4000, 5000] {
+        let sql = format!(
+            "SELECT count(*), sum(k) FROM sample_by_keys((SELECT value - 9 AS k FROM range(40000)), \
+             (SELECT value * 7 - 9 AS k FROM range({listed})), key => k)"
+        );
+        let sum: i64 = (0..listed).map(|value| value * 7 - 9).sum();
+        assert_eq!(sorted_rows(&ctx, &sql).await, [format!("{listed} | {sum}")]);
+    }
+}
+
 fn pruned(plan: &Arc<dyn ExecutionPlan>, metric: &str) -> usize {
     let own = match plan.metrics().and_then(|metrics| metrics.sum_by_name(metric)) {
         Some(MetricValue::PruningMetrics { pruning_metrics, .. }) => pruning_metrics.pruned(),

@@ -1,5 +1,6 @@
 //! Array kernels that several jobs share. They know Arrow, and nothing of plans.
 
+mod bitmaps;
 mod bits;
 mod by_group;
 mod key_index;
@@ -14,6 +15,7 @@ mod sort_bytes;
 mod take;
 mod views;
 
+pub(crate) use bitmaps::pack_bits;
 pub(crate) use bits::{as_bits, bits_type, reinterpreted};
 pub(crate) use by_group::ByGroup;
 pub(crate) use key_index::{KeyIndex, NO_ROW};
@@ -24,9 +26,9 @@ pub(crate) use nested::{
 pub(crate) use normalized_keys::{
     is_word, key_words, native_values, normalized_keys, words_are_exact,
 };
-pub(crate) use packed::{PackedRows, Packing, RowFormat};
+pub(crate) use packed::{Extent, PackedRows, Packing, RowFormat};
 pub(crate) use plain::{doubles, joined, longs, picked, strict_cast, texts, unpacked};
-pub(crate) use prefetch::{prefetch, warm, warm_array, warm_groups, warm_text};
+pub(crate) use prefetch::{looking_ahead, prefetch, warm, warm_array, warm_groups, warm_text};
 pub(crate) use row_order::RowOrder;
 pub(crate) use scatter::Scatter;
 pub(crate) use sort_bytes::sort_bytes;

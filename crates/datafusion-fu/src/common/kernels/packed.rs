@@ -5,9 +5,10 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayData, ArrayRef, AsArray, BinaryViewBuilder, Int64Array, make_array,
+    Array, ArrayData, ArrayRef, AsArray, BinaryViewArray, BinaryViewBuilder, ByteView, Int64Array,
+    MAX_INLINE_VIEW_LEN, make_array,
 };
-use datafusion::arrow::buffer::{MutableBuffer, NullBuffer};
+use datafusion::arrow::buffer::{Buffer, MutableBuffer, NullBuffer};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Int64Type};
 use datafusion::common::Result;
@@ -46,6 +47,26 @@ impl PackedRows {
     }
 }
 
+/// Finds the end of some columns of a row, by reading only those whose length varies.
+#[derive(Debug)]
+pub(crate) struct Extent {
+    /// The fixed bytes before each such column, and after the last.
+    gaps: Vec<usize>,
+    tail: usize,
+}
+
+impl Extent {
+    /// How many bytes they take at the start of `bytes`.
+    #[inline(always)]
+    pub fn length(&self, bytes: &[u8]) -> usize {
+        let mut end = 0;
+        for gap in &self.gaps {
+            end = value_at(bytes, end + gap, Width::Varying).end;
+        }
+        end + self.tail
+    }
+}
+
 impl RowFormat {
     /// `None` if a type is nested or encoded.
     pub fn new(types: impl IntoIterator<Item = DataType>) -> Option<Self> {
@@ -69,10 +90,16 @@ impl RowFormat {
         self
     }
 
-    /// How many bytes the first `columns` of the row at the start of `bytes` take.
-    #[inline]
-    pub fn length(&self, bytes: &[u8], columns: usize) -> usize {
-        self.0[..columns].iter().fold(0, |at, (_, width)| value_at(bytes, at, *width).end)
+    /// Of the first `columns` of a row.
+    pub fn extent(&self, columns: usize) -> Extent {
+        let (mut gaps, mut tail) = (Vec::new(), 0);
+        for (_, width) in &self.0[..columns] {
+            match width {
+                Width::Fixed(width) => tail += 1 + width,
+                _ => gaps.push(std::mem::take(&mut tail)),
+            }
+        }
+        Extent { gaps, tail }
     }
 
     pub fn width(&self) -> usize {
@@ -178,7 +205,7 @@ impl Iterator for Packing<'_> {
         let starts: Vec<_> =
             rest.get(..=fitting.max(1))?.iter().map(|start| start - rest[0]).collect();
         let mut places = starts[..starts.len() - 1].to_vec();
-        let mut bytes = vec![0; starts[places.len()] + size_of::<i64>()];
+        let mut bytes = vec![0; starts[places.len()] + size_of::<u128>()];
         for (column, (_, width)) in self.columns.iter().zip(&self.format.0) {
             let write = match width {
                 Width::Varying => write_varying,
@@ -216,13 +243,16 @@ fn value_at(bytes: &[u8], at: usize, width: Width) -> std::ops::Range<usize> {
 fn write_fixed<const N: usize>(column: &dyn Array, bytes: &mut [u8], places: &mut [usize]) {
     let data = column.to_data();
     let (values, _) = data.buffers()[0][data.offset() * N..].as_chunks::<N>();
-    for (row, (place, value)) in places.iter_mut().zip(values).enumerate() {
-        if data.is_valid(row) {
-            let target = &mut bytes[*place..][..1 + N];
-            target[0] = 1;
-            target[1..].copy_from_slice(value);
-        }
+    for (place, value) in places.iter_mut().zip(values) {
+        let target = &mut bytes[*place..][..1 + N];
+        target[0] = 1;
+        target[1..].copy_from_slice(value);
         *place += 1 + N;
+    }
+    if let Some(nulls) = data.nulls().filter(|nulls| nulls.null_count() > 0) {
+        (!nulls.inner())
+            .set_indices()
+            .for_each(|row| bytes[places[row] - 1 - N..][..1 + N].fill(NULL));
     }
 }
 
@@ -264,7 +294,38 @@ fn write_trimmed(column: &dyn Array, bytes: &mut [u8], places: &mut [usize]) {
 fn write_varying(column: &dyn Array, bytes: &mut [u8], places: &mut [usize]) {
     match column.as_binary_opt::<i32>() {
         Some(texts) => write_texts(texts.iter(), bytes, places),
-        None => write_texts(column.as_binary_view().iter(), bytes, places),
+        None if column.null_count() > 0 => {
+            write_texts(column.as_binary_view().iter(), bytes, places)
+        }
+        None => write_views(column.as_binary_view(), bytes, places),
+    }
+}
+
+/// For each length of an inline text, the bits that it takes after a row's byte for its length.
+static INLINE_BITS: [u128; MAX_INLINE_VIEW_LEN as usize + 1] = {
+    let (mut table, mut length) = ([0; _], 0);
+    while length < table.len() {
+        table[length] = ((1 << (8 * length)) - 1) << 8;
+        length += 1;
+    }
+    table
+};
+
+/// `bytes` has zeros where nothing is written yet, and room for a view past its last row.
+fn write_views(texts: &BinaryViewArray, bytes: &mut [u8], places: &mut [usize]) {
+    let buffers: Vec<_> = texts.data_buffers().iter().map(Buffer::as_slice).collect();
+    for (place, view) in places.iter_mut().zip(texts.views().iter().copied()) {
+        let length = view as u32 as usize;
+        if let Some(bits) = INLINE_BITS.get(length) {
+            let target = &mut bytes[*place..][..size_of::<u128>()];
+            // The zeros that follow the text leave the next row as it is.
+            let old = u128::from_le_bytes(std::array::from_fn(|at| target[at]));
+            target.copy_from_slice(&(old | view >> 24 & bits | (length as u128 + 1)).to_le_bytes());
+            *place += 1 + length;
+        } else {
+            let ByteView { buffer_index, offset, .. } = view.into();
+            write_text(&buffers[buffer_index as usize][offset as usize..][..length], bytes, place);
+        }
     }
 }
 
@@ -274,15 +335,23 @@ fn write_texts<'a>(
     places: &mut [usize],
 ) {
     for (place, value) in places.iter_mut().zip(texts) {
-        let (mut at, text) = (*place + 1, value.unwrap_or_default());
-        bytes[*place] = value.map_or(NULL, |text| u8::try_from(text.len() + 1).unwrap_or(LONG));
-        if bytes[*place] == LONG {
-            bytes[at..at + 4].copy_from_slice(&(text.len() as u32).to_le_bytes());
-            at += 4;
+        match value {
+            Some(text) => write_text(text, bytes, place),
+            None => *place += 1,
         }
-        copy(text, &mut bytes[at..at + text.len()]);
-        *place = at + text.len();
     }
+}
+
+#[inline(always)]
+fn write_text(text: &[u8], bytes: &mut [u8], place: &mut usize) {
+    let (mut at, length) = (*place + 1, u8::try_from(text.len() + 1).unwrap_or(LONG));
+    bytes[*place] = length;
+    if length == LONG {
+        bytes[at..at + 4].copy_from_slice(&(text.len() as u32).to_le_bytes());
+        at += 4;
+    }
+    copy(text, &mut bytes[at..][..text.len()]);
+    *place = at + text.len();
 }
 
 /// Two moves that overlap cover a short text, with no call.

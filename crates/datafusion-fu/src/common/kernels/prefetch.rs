@@ -11,7 +11,11 @@ const AHEAD: usize = 128;
 /// `index` may be out of bounds.
 #[inline(always)]
 pub(crate) fn prefetch<T>(table: &[T], index: usize) {
-    let address = table.as_ptr().wrapping_add(index);
+    prefetch_at(table.as_ptr().wrapping_add(index));
+}
+
+#[inline(always)]
+fn prefetch_at<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 processor has SSE, and a prefetch reads nothing and never faults.
     unsafe {
@@ -44,16 +48,25 @@ pub(crate) fn warm_groups<T>(table: &[T], width: usize, groups: &[usize]) {
     }
 }
 
+/// Each of `places`, whose item in `table` is asked for some turns before it is given.
+/// It does not borrow the table, which may be written meanwhile.
+#[inline(always)]
+pub(crate) fn looking_ahead<P: Copy + TryInto<usize>, T>(
+    places: &[P],
+    table: *const T,
+) -> impl ExactSizeIterator<Item = usize> {
+    let index = |place: &P| (*place).try_into().unwrap_or(usize::MAX);
+    let ask = move |place: &P| prefetch_at(table.wrapping_add(index(place)));
+    places.iter().take(AHEAD).for_each(ask);
+    places.iter().enumerate().map(move |(turn, place)| {
+        places.get(turn + AHEAD).into_iter().for_each(ask);
+        index(place)
+    })
+}
+
 /// The items of `table` at `indices`.
 pub(crate) fn gather<T: Copy>(table: &[T], indices: &[u32]) -> Vec<T> {
-    let mut ahead = indices.iter().skip(AHEAD);
-    let item = |index: &u32| {
-        if let Some(later) = ahead.next() {
-            prefetch(table, *later as usize);
-        }
-        table[*index as usize]
-    };
-    indices.iter().map(item).collect()
+    looking_ahead(indices, table.as_ptr()).map(|index| table[index]).collect()
 }
 
 /// Pulls in the text of a batch of string views, which after a shuffle lies anywhere.

@@ -18,10 +18,7 @@ use datafusion::arrow::error::ArrowError;
 use datafusion::arrow::util::bit_util::unset_bit;
 
 use super::native_values;
-use super::prefetch::{gather, prefetch};
-
-/// The processor cannot foresee the places, so each is asked for this many rows before its turn.
-const AHEAD: usize = 128;
+use super::prefetch::{gather, looking_ahead};
 
 /// A permutation of rows. It reads in order and writes at random, which beats `take` when the
 /// places form a few hundred ascending runs, as they do when rows are split by hash.
@@ -75,9 +72,9 @@ impl Scatter {
     fn natives<T: ArrowNativeType>(&self, arrays: &[&dyn Array]) -> Buffer {
         let mut moved = vec![T::default(); self.places.len()];
         for (array, places) in self.pieces(arrays) {
-            for (row, (value, place)) in native_values::<T>(array).iter().zip(places).enumerate() {
-                places.get(row + AHEAD).inspect(|later| prefetch(&moved, **later as usize));
-                moved[*place as usize] = *value;
+            let places = looking_ahead(places, moved.as_ptr());
+            for (value, place) in native_values::<T>(array).iter().zip(places) {
+                moved[place] = *value;
             }
         }
         Buffer::from_vec(moved)
@@ -97,9 +94,8 @@ impl Scatter {
                 })
             };
             let indices: Vec<u128> = array.data_buffers().iter().map(new_index).collect();
-            for (row, (view, place)) in array.views().iter().zip(places).enumerate() {
-                places.get(row + AHEAD).inspect(|later| prefetch(&moved, **later as usize));
-                moved[*place as usize] = match *view as u32 <= MAX_INLINE_VIEW_LEN {
+            for (view, place) in array.views().iter().zip(looking_ahead(places, moved.as_ptr())) {
+                moved[place] = match *view as u32 <= MAX_INLINE_VIEW_LEN {
                     true => *view,
                     false => match indices.get((view >> 64) as u32 as usize) {
                         Some(index) => view & !(u128::from(u32::MAX) << 64) | index << 64,
@@ -136,10 +132,10 @@ impl Scatter {
         let mut moved = vec![0_u8; total];
         for (array, places) in self.pieces(arrays) {
             let (array, starts) = (array.as_bytes::<T>(), gather(&offsets, places));
-            for (row, (bounds, start)) in array.offsets().windows(2).zip(&starts).enumerate() {
-                starts.get(row + AHEAD).inspect(|later| prefetch(&moved, **later as usize));
+            let starts = looking_ahead(&starts, moved.as_ptr());
+            for (bounds, start) in array.offsets().windows(2).zip(starts) {
                 let text = &array.value_data()[bounds[0] as usize..bounds[1] as usize];
-                moved[*start as usize..][..text.len()].copy_from_slice(text);
+                moved[start..][..text.len()].copy_from_slice(text);
             }
         }
         let offsets = OffsetBuffer::new(offsets.into());

@@ -10,6 +10,7 @@ use datafusion::arrow::compute::{nullif, take};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::error::ArrowError;
 
+use super::bitmaps::take_bits;
 use super::native_values;
 use super::prefetch::{gather, warm};
 
@@ -21,7 +22,7 @@ pub(crate) fn take_or_null(
     let rows = indices.values();
     let bits = |bits: &BooleanBuffer| {
         warm(bits.values(), rows.len());
-        BooleanBuffer::collect_bool(rows.len(), |index| bits.value(rows[index] as usize))
+        take_bits(bits, rows)
     };
     let taken = match values.data_type() {
         DataType::Boolean => {

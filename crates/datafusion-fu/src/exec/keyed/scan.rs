@@ -4,14 +4,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array, new_null_array};
-use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer};
+use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::compute::{concat_batches, take, take_record_batch};
 use datafusion::common::Result;
 use datafusion::common::utils::memory::get_record_batch_memory_size;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::common::kernels::NO_ROW;
+use crate::common::kernels::{NO_ROW, pack_bits};
 use crate::exec::sort::with_own_text;
 use crate::exec::{OperatorContext, Reservation};
 
@@ -44,7 +44,7 @@ impl Piece {
 
     /// These columns at `rows`, where [`NO_ROW`] gives NULL.
     pub fn take(&self, places: &[usize], rows: &[u32]) -> Result<Vec<ArrayRef>> {
-        let found = BooleanBuffer::collect_bool(rows.len(), |at| rows[at] != NO_ROW);
+        let found = pack_bits(rows, |row| row != NO_ROW);
         let nulls = Some(NullBuffer::new(found)).filter(|nulls| nulls.null_count() > 0);
         let rows = rows.iter().map(|row| if *row == NO_ROW { 0 } else { *row });
         let rows = UInt32Array::new(rows.collect(), nulls);

@@ -3,13 +3,11 @@
 use std::hint::select_unpredictable;
 
 use super::pairs::Pairs;
-use crate::common::kernels::{ByGroup, prefetch, warm_groups};
+use crate::common::kernels::{ByGroup, looking_ahead, warm_groups};
 
 /// Up to this cap, a row of slots per group beats a hash set. The value that reaches it needs none.
 const MAX_SLOTTED_CAP: u64 = 9;
 const FULL: u8 = u8::MAX;
-/// A group's slots are asked for this many rows before they are needed.
-const AHEAD: usize = 128;
 
 #[derive(Debug)]
 enum Seen {
@@ -77,7 +75,7 @@ impl Counter {
     pub fn add_words(&mut self, groups: &[usize], words: &[u64]) {
         let Seen::Slots(slots) = &mut self.seen else {
             let values = words.iter().map(|word| word.to_ne_bytes());
-            return self.add_all(groups.iter().copied().zip(values));
+            return self.add_pairs(groups.iter().copied().zip(values));
         };
         let add = match self.cap - 1 {
             0 => return groups.iter().for_each(|group| self.filled[*group] = FULL),
@@ -94,13 +92,17 @@ impl Counter {
     }
 
     pub fn add_all<V: AsRef<[u8]>>(&mut self, values: impl Iterator<Item = (usize, V)>) {
+        if let Seen::Pairs { .. } = self.seen {
+            return self.add_pairs(values);
+        }
+        let word = |value: V| value.as_ref().first_chunk().copied().map_or(0, u64::from_ne_bytes);
+        let (groups, words): (Vec<_>, Vec<_>) = values.map(|(g, v)| (g, word(v))).unzip();
+        self.add_words(&groups, &words);
+    }
+
+    fn add_pairs<V: AsRef<[u8]>>(&mut self, values: impl Iterator<Item = (usize, V)>) {
         let (cap, filled) = (self.cap, self.filled.as_mut_slice());
-        let Seen::Pairs { pairs, counts, dead } = &mut self.seen else {
-            let word =
-                |value: V| value.as_ref().first_chunk().copied().map_or(0, u64::from_ne_bytes);
-            let (groups, words): (Vec<_>, Vec<_>) = values.map(|(g, v)| (g, word(v))).unzip();
-            return self.add_words(&groups, &words);
-        };
+        let Seen::Pairs { pairs, counts, dead } = &mut self.seen else { return };
         values.for_each(|(group, value)| {
             if filled[group] != FULL && pairs.insert(group, value.as_ref()) {
                 counts[group] += 1;
@@ -121,12 +123,12 @@ impl Counter {
         }
     }
 
-    /// Once their values are most of the set, so that the work is paid for.
+    /// Once their values take half of the set, so that the work is paid for.
     fn free_full_groups(&mut self) {
         if let Seen::Pairs { pairs, dead, .. } = &mut self.seen
-            && 2 * *dead > pairs.len()
+            && 2 * *dead > pairs.capacity()
         {
-            *pairs = pairs.rebuilt(|group| (self.filled[group] != FULL).then_some(group));
+            pairs.retain(|group| self.filled[group] != FULL);
             *dead = 0;
         }
     }
@@ -190,9 +192,7 @@ fn add_to_slots<const N: usize>(
     words: &[u64],
 ) {
     let (slots, _) = slots.as_chunks_mut::<N>();
-    groups.iter().take(AHEAD).for_each(|group| prefetch(slots, *group));
-    for (row, (&group, &word)) in groups.iter().zip(words).enumerate() {
-        groups.get(row + AHEAD).inspect(|later| prefetch(slots, **later));
+    for (group, &word) in looking_ahead(groups, slots.as_ptr()).zip(words) {
         let (count, own) = (filled[group], slots[group]);
         let matches = own.iter().rfold(0_u64, |bits, slot| 2 * bits + u64::from(*slot == word));
         let is_new = matches & !u64::MAX.wrapping_shl(count.into()) == 0;

@@ -6,7 +6,7 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 struct Pair {
     group: u32,
     length: u32,
@@ -15,6 +15,14 @@ struct Pair {
 }
 
 impl Pair {
+    #[inline(always)]
+    fn hash(&self, value: &[u8], hasher: &RandomState) -> u64 {
+        match value.len() <= self.word.len() {
+            true => hasher.hash_one((self.group, u64::from_le_bytes(self.word))),
+            false => hasher.hash_one((self.group, value)),
+        }
+    }
+
     #[inline]
     fn value<'a>(&'a self, arena: &'a [u8]) -> &'a [u8] {
         let length = self.length as usize;
@@ -33,30 +41,38 @@ pub(super) struct Pairs {
 
 impl Pairs {
     /// Whether the pair is new.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, group: usize, value: &[u8]) -> bool {
         let Self { table, arena, hasher } = self;
-        let group = group as u32;
-        let is_same = |pair: &Pair| pair.group == group && pair.value(arena) == value;
-        let rehash = |pair: &Pair| hasher.hash_one((pair.group, pair.value(arena)));
-        let Entry::Vacant(place) = table.entry(hasher.hash_one((group, value)), is_same, rehash)
-        else {
+        let mut new = Pair { group: group as u32, length: value.len() as u32, word: [0; 8] };
+        let is_short =
+            new.word.get_mut(..value.len()).map(|own| own.copy_from_slice(value)).is_some();
+        let is_same = |pair: &Pair| match is_short {
+            true => *pair == new,
+            false => pair.group == new.group && pair.value(arena) == value,
+        };
+        let rehash = |pair: &Pair| pair.hash(pair.value(arena), hasher);
+        let Entry::Vacant(place) = table.entry(new.hash(value, hasher), is_same, rehash) else {
             return false;
         };
-        let mut word = [0; 8];
-        match word.get_mut(..value.len()) {
-            Some(inline) => inline.copy_from_slice(value),
-            None => {
-                word = (arena.len() as u64).to_le_bytes();
-                arena.extend_from_slice(value);
-            }
+        if !is_short {
+            new.word = (arena.len() as u64).to_le_bytes();
+            arena.extend_from_slice(value);
         }
-        place.insert(Pair { group, length: value.len() as u32, word });
+        place.insert(new);
         true
     }
 
-    pub fn len(&self) -> usize {
-        self.table.len()
+    /// What a pass over it costs, in pairs.
+    pub fn capacity(&self) -> usize {
+        self.table.capacity()
+    }
+
+    pub fn retain(&mut self, is_kept: impl Fn(usize) -> bool) {
+        match self.arena.is_empty() {
+            true => self.table.retain(|pair| is_kept(pair.group as usize)),
+            false => *self = self.rebuilt(|group| is_kept(group).then_some(group)),
+        }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (usize, &[u8])> + Clone {

@@ -7,6 +7,7 @@ use datafusion::arrow::datatypes::{DataType, Int64Type, UInt64Type};
 use datafusion::common::Result;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use crate::common::kernels::pack_bits;
 use crate::common::key_encoding::encoder;
 use crate::common::key_encoding::encoding::{NULL, WHOLE_LENGTH, whole_bytes};
 
@@ -64,14 +65,4 @@ impl Sampler {
             Some(nulls) => &kept & nulls.inner(),
         })
     }
-}
-
-#[inline(always)]
-fn pack_bits<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> BooleanBuffer {
-    let word = |chunk: &[T]| {
-        let word = chunk.iter().fold(0_u64, |word, value| word << 1 | u64::from(test(*value)));
-        (word.reverse_bits() >> (64 - chunk.len())).to_le()
-    };
-    let words: Vec<u64> = values.chunks(64).map(word).collect();
-    BooleanBuffer::new(words.into(), 0, values.len())
 }

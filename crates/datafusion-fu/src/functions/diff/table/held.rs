@@ -3,19 +3,18 @@
 //! A row that is the same in both, and whose key no other row has, cancels here. Most rows do, so
 //! the new table is never held. All others are paired afterwards.
 
+use std::collections::VecDeque;
 use std::hash::{BuildHasher, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use datafusion::arrow::array::{ArrayRef, StructArray};
-use datafusion::arrow::datatypes::Fields;
+use datafusion::arrow::array::StructArray;
 use datafusion::common::Result;
 use itertools::Itertools;
 
-use super::comparison::Comparison;
-use crate::common::canonical::needs_normalizing;
-use crate::common::kernels::{Packing, RowFormat, prefetch};
+use super::packer::Packer;
+use crate::common::kernels::prefetch;
 
 // A slot has 16 bits of its key's hash, two flags, and the number and offset of its row's chunk.
 const TAG: u64 = 0xffff << 48;
@@ -27,74 +26,11 @@ const OFFSET_BITS: u32 = 26;
 const ADDRESS: u64 = CONTESTED - 1;
 const EMPTY: u64 = 0;
 
-/// Memory is asked for this many rows at a time, which then all stay in the cache.
-const BLOCK: usize = 128;
-
-/// A packed row is the keys in their common form, then each column that those do not repeat.
-#[derive(Debug)]
-pub(super) struct Packer {
-    comparison: Arc<Comparison>,
-    format: RowFormat,
-    key_count: usize,
-    /// For each column of the tables, its place in a packed row.
-    places: Vec<usize>,
-}
-
-impl Packer {
-    /// `None` unless the tables have the same flat columns, and all are compared.
-    pub fn new(comparison: &Arc<Comparison>) -> Option<Self> {
-        let ([old, new], keys) = (&comparison.sides, comparison.key_members());
-        if old != new || old.len() != keys.len() + comparison.values.members().len() {
-            return None;
-        }
-        let mut types = keys.iter().map(|(_, key)| key.data_type()).collect_vec();
-        let mut places = Vec::new();
-        for field in old {
-            let own = field.data_type();
-            let key = keys.iter().position(|(name, _)| name == field.name());
-            let is_kept = |key: &usize| types[*key] == *own && !keys[*key].1.is_folded();
-            let key = key.filter(|key| is_kept(key) && !needs_normalizing(own));
-            places.push(key.unwrap_or_else(|| {
-                types.push(own.clone());
-                types.len() - 1
-            }));
-        }
-        let (format, comparison) =
-            (RowFormat::new(types)?.trimming(keys.len()), Arc::clone(comparison));
-        Some(Self { key_count: keys.len(), comparison, format, places })
-    }
-
-    pub fn pack(&self, rows: &StructArray) -> Result<Packing<'_>> {
-        let mut columns = self.comparison.key_columns(rows)?;
-        let others = rows.columns().iter().zip(&self.places);
-        columns.extend(
-            others.filter(|(_, place)| **place >= self.key_count).map(|(own, _)| own.clone()),
-        );
-        self.format.pack(&columns)
-    }
-
-    pub fn unpack(&self, rows: Vec<&[u8]>) -> Result<StructArray> {
-        let (columns, fields): (_, &Fields) =
-            (self.format.unpack(rows)?, &self.comparison.sides[0]);
-        let columns: Vec<ArrayRef> =
-            self.places.iter().map(|place| columns[*place].clone()).collect();
-        Ok(StructArray::try_new(fields.clone(), columns, None)?)
-    }
-
-    /// The rows that were packed into `chunk`.
-    pub fn rows_in<'a>(&self, mut chunk: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
-        std::iter::from_fn(move || {
-            let length =
-                (!chunk.is_empty()).then(|| self.format.length(chunk, self.format.width()))?;
-            chunk.split_off(..length)
-        })
-    }
-
-    #[inline(always)]
-    fn key_of<'a>(&self, row: &'a [u8]) -> &'a [u8] {
-        &row[..self.format.length(row, self.key_count)]
-    }
-}
+/// Memory is asked for this many rows before it is read. Each turn of a loop takes another step for
+/// another row, so that the processor has work while it waits.
+const AHEAD: usize = 32;
+/// Holds the searches that are under way.
+const RING: usize = 4 * AHEAD;
 
 pub(super) struct Held {
     pub packer: Arc<Packer>,
@@ -138,13 +74,16 @@ impl Held {
         self.slots.len()
     }
 
-    /// Where the search for `row` starts, and its tag.
+    /// Where the search for `row` starts, which it pulls into the cache, and its tag.
     #[inline(always)]
     fn home(&self, row: &[u8]) -> (usize, u64) {
         let mut hasher = self.hasher.build_hasher();
         hasher.write(self.packer.key_of(row));
         let hash = hasher.finish();
-        (((u128::from(hash) * self.slots.len() as u128) >> 64) as usize, hash << 48)
+        let at = ((u128::from(hash) * self.slots.len() as u128) >> 64) as usize;
+        prefetch(&self.slots, at);
+        prefetch(&self.slots, at + 5);
+        (at, hash << 48)
     }
 
     fn after(&self, at: usize) -> usize {
@@ -169,34 +108,19 @@ impl Held {
         }
     }
 
-    /// Fills `block` with the next of `rows`, each with its first slot and its tag, and pulls
-    /// those slots into the cache. False once there are no more.
-    fn next_block<'a>(
-        &self,
-        rows: impl Iterator<Item = &'a [u8]>,
-        block: &mut Vec<(&'a [u8], usize, u64)>,
-    ) -> bool {
-        block.clear();
-        block.extend(rows.take(BLOCK).map(|row| {
-            let (at, tag) = self.home(row);
-            prefetch(&self.slots, at);
-            prefetch(&self.slots, at + 7);
-            (row, at, tag)
-        }));
-        !block.is_empty()
-    }
-
     /// Gives the rows of chunk `number` their slots. Those whose key has one already are left over.
     pub fn index(&self, number: usize) -> Outcome<'_> {
-        let (mut rows, mut block) = (self.packer.rows_in(&self.chunks[number]), Vec::new());
         let (mut address, mut repeated) = ((number as u64 + 1) << OFFSET_BITS, Vec::new());
-        while self.next_block(&mut rows, &mut block) {
-            for (row, at, tag) in &block {
-                if !self.insert(row, *at, tag | address) {
-                    repeated.push(*row);
-                }
-                address += row.len() as u64;
+        let mut rows = self.packer.rows_in(&self.chunks[number]).map(|row| (row, self.home(row)));
+        let mut waiting: VecDeque<_> = rows.by_ref().take(AHEAD).collect();
+        while let Some((row, (at, tag))) = waiting.pop_front() {
+            if let Some(later) = rows.next() {
+                waiting.push_back(later);
             }
+            if !self.insert(row, at, tag | address) {
+                repeated.push(row);
+            }
+            address += row.len() as u64;
         }
         Outcome { unchanged: 0, left_over: [repeated, Vec::new()] }
     }
@@ -228,24 +152,29 @@ impl Held {
 
     /// The positions of those of `rows` that do not cancel a held row. Only rows of new `can_cancel`.
     pub fn cancel(&self, rows: &StructArray, can_cancel: bool) -> Result<Vec<u32>> {
-        let (mut left_over, mut position) = (Vec::new(), 0);
+        let (mut left_over, mut start, mut ring) = (Vec::new(), 0, [(0, EMPTY); RING]);
         for slice in self.packer.pack(rows)? {
-            let (mut rows, mut block) = (slice.iter(), Vec::new());
-            while self.next_block(&mut rows, &mut block) {
-                for (row, at, slot) in &mut block {
+            let rows = slice.iter().collect_vec();
+            for turn in 0..rows.len() + 2 * AHEAD {
+                let [seeking, comparing] = [AHEAD, 2 * AHEAD].map(|lag| turn.wrapping_sub(lag));
+                if let Some(row) = rows.get(turn) {
+                    ring[turn % RING] = self.home(row);
+                }
+                if let Some(row) = rows.get(seeking) {
+                    let (at, slot) = &mut ring[seeking % RING];
                     (*at, *slot) = self.seek(*at, *slot);
                     if *slot != EMPTY {
                         prefetch(self.row(*slot), 0);
                         prefetch(self.row(*slot), row.len() - 1);
                     }
                 }
-                for (row, at, slot) in &block {
-                    if !self.cancels(row, (*at, *slot), can_cancel) {
-                        left_over.push(position);
-                    }
-                    position += 1;
+                if let Some(row) = rows.get(comparing)
+                    && !self.cancels(row, ring[comparing % RING], can_cancel)
+                {
+                    left_over.push((start + comparing) as u32);
                 }
             }
+            start += rows.len();
         }
         Ok(left_over)
     }

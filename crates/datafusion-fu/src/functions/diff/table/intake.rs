@@ -14,7 +14,8 @@ use parking_lot::Mutex;
 
 use super::comparison::Comparison;
 use super::functions::split;
-use super::held::{Held, Outcome, Packer};
+use super::held::{Held, Outcome};
+use super::packer::Packer;
 use crate::common::kernels::{PackedRows, gc_views};
 use crate::exec::{Batches, OperatorContext, Reservation, Store, Writer, in_parallel};
 

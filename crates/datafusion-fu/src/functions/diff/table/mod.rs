@@ -14,6 +14,7 @@ mod layout;
 mod merge;
 mod names;
 mod operator;
+mod packer;
 mod pairing;
 mod report;
 mod rules;

@@ -1,7 +1,7 @@
 //! A left outer or mark join that keeps the order of the streamed rows.
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, UInt32Array,
@@ -18,7 +18,7 @@ use datafusion::physical_plan::joins::utils::JoinFilter;
 use itertools::Itertools;
 
 use super::Chunks;
-use crate::common::kernels::{KeyIndex, NO_ROW, take_or_null};
+use crate::common::kernels::{KeyIndex, NO_ROW, pack_bits, take_or_null};
 
 #[derive(Debug)]
 pub(super) struct Join {
@@ -68,9 +68,11 @@ pub(super) enum Source {
 /// A [`Join`] with its table loaded.
 pub(super) struct Indexed {
     pub join: Arc<Join>,
-    pub table: RecordBatch,
+    table: RecordBatch,
     pub index: KeyIndex,
-    pub batch_size: usize,
+    batch_size: usize,
+    /// A batch of NULLs for each column of the table, once one is needed.
+    nulls: Vec<OnceLock<ArrayRef>>,
 }
 
 /// Rows of a streamed batch, each with a row of the table or [`NO_ROW`].
@@ -88,6 +90,16 @@ impl Pairs {
 }
 
 impl Indexed {
+    pub fn new(join: Arc<Join>, table: RecordBatch, index: KeyIndex, batch_size: usize) -> Self {
+        Self { nulls: vec![OnceLock::new(); table.num_columns()], join, table, index, batch_size }
+    }
+
+    fn nulls(&self, column: usize, count: usize) -> ArrayRef {
+        let new = || new_null_array(self.table.column(column).data_type(), count);
+        let known = self.nulls[column].get_or_init(new);
+        if count <= known.len() { known.slice(0, count) } else { new() }
+    }
+
     pub fn fans_out(&self) -> bool {
         !self.join.marks && !self.index.is_unique()
     }
@@ -125,7 +137,7 @@ impl Indexed {
         schema: &SchemaRef,
     ) -> Result<RecordBatch> {
         let count = table.len();
-        let found = BooleanBuffer::collect_bool(count, |pair| table[pair] != NO_ROW);
+        let found = pack_bits(&table, |row| row != NO_ROW);
         let nulls = Some(NullBuffer::new(found.clone())).filter(|nulls| nulls.null_count() > 0);
         table.iter_mut().for_each(|row| *row = if *row == NO_ROW { 0 } else { *row });
         let table = UInt32Array::new(table.into(), nulls.clone());
@@ -137,9 +149,7 @@ impl Indexed {
                 (Source::Table(index), _) if table.null_count() < count => {
                     take_or_null(self.table.column(index), &table)?
                 }
-                (Source::Table(index) | Source::Unread(index), _) => {
-                    new_null_array(self.table.column(index).data_type(), count)
-                }
+                (Source::Table(index) | Source::Unread(index), _) => self.nulls(index, count),
                 (Source::Matched, _) => Arc::new(BooleanArray::new(found.clone(), nulls.clone())),
                 (Source::Mark, _) => Arc::new(BooleanArray::new(found.clone(), None)),
             })

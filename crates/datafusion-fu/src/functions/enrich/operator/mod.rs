@@ -126,7 +126,7 @@ async fn load(
     let keys = evaluate_expressions_to_arrays(&join.table_keys, &table)?;
     let index = KeyIndex::new(&keys, table.num_rows())?;
     env.require(&mut claim, bytes + index.size(), WHAT)?;
-    let indexed = Indexed { join, table, index, batch_size: env.batch_size() };
+    let indexed = Indexed::new(join, table, index, env.batch_size());
     Ok((Arc::new(indexed), claim))
 }
 

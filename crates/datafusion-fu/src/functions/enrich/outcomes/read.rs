@@ -6,14 +6,14 @@ use datafusion::arrow::array::{
     Array, ArrayRef, BooleanArray, Int64Array, ListArray, StringViewArray, StructArray, UInt8Array,
     UInt32Array,
 };
-use datafusion::arrow::buffer::{BooleanBuffer, OffsetBuffer};
+use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use datafusion::common::Result;
 use datafusion::logical_expr::{ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF};
 
 use super::{OUTCOMES, Outcomes, label_list, labels_in, misuse};
-use crate::common::kernels::take_or_null;
+use crate::common::kernels::{pack_bits, take_or_null};
 use crate::udf::Internal;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -66,13 +66,13 @@ fn read(reading: Reading, call: ScalarFunctionArgs) -> Result<ArrayRef> {
     Ok(match reading {
         Reading::Kept => {
             let stops = records.first_stops();
-            let kept = BooleanBuffer::collect_bool(stops.len(), |row| stops[row] >= checks);
+            let kept = pack_bits(&stops, |stop| stop >= checks);
             Arc::new(BooleanArray::new(kept, None))
         }
         Reading::DroppedBy if checks == 0 => Arc::new(StringViewArray::new_null(array.len())),
         Reading::DroppedBy => {
             let mut stops = records.first_stops();
-            let dropped = BooleanBuffer::collect_bool(stops.len(), |row| stops[row] < checks);
+            let dropped = pack_bits(&stops, |stop| stop < checks);
             stops.iter_mut().for_each(|stop| *stop = (checks - 1).min(*stop));
             take_or_null(&labels, &UInt32Array::new(stops.into(), Some(dropped.into())))?
         }
