@@ -125,6 +125,30 @@ async fn is_close_bounded_and_repeatable_on_many_values() {
 }
 
 #[tokio::test]
+async fn groups_whose_rows_alternate_get_the_answers_that_they_get_alone() {
+    let rng = &mut StdRng::seed_from_u64(0);
+    for data_type in [DataType::Float64, DataType::Int32, DataType::Decimal128(30, 2)] {
+        // The groups have ranges of their own, which widen, and a few values far outside them.
+        let value = |id: i32| {
+            let spread = if rng.random_bool(0.01) { 1e6 } else { f64::from(id) };
+            f64::from(id % 3 * 10_000) + rng.random_range(-1.0..1.0) * spread
+        };
+        let values = Float64Array::from_iter_values((0..30_000).map(value));
+        let setup = Setup { partitions: 2, batch_size: 1000, ..Setup::default() };
+        let ctx = setup.context();
+        setup.register(&ctx, "t", &with_ids(&[("x", &cast(&values, &data_type).unwrap())]));
+        let answers = format!("streaming_quantile(x, {PS})");
+        let mut alone = Vec::new();
+        for group in 0..3 {
+            let sql = format!("SELECT {group}, {answers} FROM t WHERE id % 3 = {group}");
+            alone.extend(lines(&query(&ctx, &sql).await));
+        }
+        let sql = format!("SELECT id % 3, {answers} FROM t GROUP BY 1 ORDER BY 1");
+        assert_eq!(lines(&query(&ctx, &sql).await), alone, "{data_type}");
+    }
+}
+
+#[tokio::test]
 async fn a_growing_window_ends_on_the_aggregate() {
     let (ctx, x) = (Setup::default().context(), "sin(value) * value");
     let window = format!(

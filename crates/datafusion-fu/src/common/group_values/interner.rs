@@ -44,24 +44,37 @@ impl<K: Copy + Eq + Hash> Interner<K> {
         let (mask, start) = (slots.len() - 1, numbers.len());
         let hash_of = |key: &K| hasher.hash_one(key) as u32 as usize;
         if known.len() <= FEW_KEYS {
-            return numbers.extend(keys.iter().map(|key| number(slots, known, key, hash_of(key))));
+            numbers.resize(start + keys.len(), 0);
+            let mut rows = keys.iter().zip(&mut numbers[start..]);
+            loop {
+                // With nothing to grow, the hot loop keeps both tables in registers.
+                let (table, old) = (&*slots, known.as_slice());
+                let elsewhere = rows.find_map(|(key, place)| {
+                    let hash = hash_of(key);
+                    *place = table[hash & mask] as usize ^ (hash & !mask);
+                    (old.get(*place) != Some(key)).then_some((key, place))
+                });
+                let Some((key, place)) = elsewhere else { return };
+                *place = number(slots, known, key, hash_of(key));
+            }
         }
-        numbers.extend(keys.iter().map(|key| {
-            let hash = hash_of(key);
-            prefetch(slots, hash & mask);
+        let (table, own_hasher) = (&*slots, hasher.clone());
+        numbers.extend(keys.iter().map(move |key| {
+            let hash = own_hasher.hash_one(key) as u32 as usize;
+            prefetch(table, hash & mask);
             hash
         }));
-        let numbers = &mut numbers[start..];
+        let (numbers, old) = (&mut numbers[start..], known.as_slice());
         for number in numbers.iter_mut() {
             // A slot with the key's tag is left as its number, and any other is past the mask.
             let (at, tag) = (*number & mask, *number & !mask);
             *number = (slots[at] as usize ^ tag).min(slots[(at + 1) & mask] as usize ^ tag);
-            prefetch(known, *number & mask);
+            prefetch(old, *number & mask);
         }
-        let (mut open, mut count, last) = ([0_u16; STEP], 0, known.len() - 1);
+        let (mut open, mut count, last) = ([0_u16; STEP], 0, old.len() - 1);
         for (row, (key, number)) in keys.iter().zip(&*numbers).enumerate() {
             open[count % STEP] = row as u16;
-            count += usize::from((known[last.min(*number)] != *key) | (*number > last));
+            count += usize::from((old[last.min(*number)] != *key) | (*number > last));
         }
         for row in open[..count].iter().map(|row| usize::from(*row)) {
             numbers[row] = number(slots, known, &keys[row], hash_of(&keys[row]));

@@ -22,6 +22,38 @@ pub(crate) struct Counter<S: Scale> {
     room_for_outliers: usize,
 }
 
+/// A counter's window, with what it takes to count there and no pointer to follow.
+pub(crate) struct Window<'a, S: Scale> {
+    min: S::Key,
+    max: S::Key,
+    dropped: u8,
+    origin: S::Key,
+    margin: i64,
+    counts: &'a mut [u64],
+}
+
+impl<S: Scale> Default for Window<'_, S> {
+    fn default() -> Self {
+        let (min, max) = (Key::MAX, Key::MIN);
+        Self { min, max, dropped: 0, origin: min, margin: 0, counts: &mut [] }
+    }
+}
+
+impl<S: Scale> Window<'_, S> {
+    /// As [`Counter::try_add`], for keys of the window alone.
+    #[inline(always)]
+    pub fn try_add(&mut self, key: S::Key) -> bool {
+        if key < self.min || key > self.max {
+            return false;
+        }
+        match self.counts.get_mut(place(S::bucket(key, self.dropped), self.origin, self.margin)) {
+            Some(count @ 1..) => *count += 1,
+            _ => return false,
+        }
+        true
+    }
+}
+
 impl<S: Scale> Counter<S> {
     pub fn new(histogram: Histogram<S>) -> Self {
         let buckets = histogram.buckets().collect_vec();
@@ -47,6 +79,22 @@ impl<S: Scale> Counter<S> {
         counter
     }
 
+    pub fn window(&mut self) -> Window<'_, S> {
+        let Self { ends: Ends { min, max, .. }, dropped, origin, margin, .. } = *self;
+        Window { min, max, dropped, origin, margin, counts: &mut self.window }
+    }
+
+    pub fn extend(&mut self, keys: &[S::Key]) {
+        let mut keys = keys.iter().copied();
+        loop {
+            let mut window = self.window();
+            let Some(key) = keys.find(|key| !window.try_add(*key)) else { break };
+            if !self.try_add(key) {
+                self.add(key);
+            }
+        }
+    }
+
     /// Counts `key` if that takes no more than an increment, as it nearly always does.
     #[inline(always)]
     pub fn try_add(&mut self, key: S::Key) -> bool {
@@ -61,13 +109,14 @@ impl<S: Scale> Counter<S> {
         true
     }
 
-    pub fn add(&mut self, key: S::Key) {
+    fn add(&mut self, key: S::Key) {
         if !self.ends.admit(key) {
             return;
         }
         let bucket = S::bucket(key, self.dropped);
         let is_new = usize::from(*self.claim(bucket) == 0);
-        let is_new_outlier = is_new * usize::from(self.place(bucket) >= self.window.len());
+        let is_new_outlier =
+            is_new * usize::from(place(bucket, self.origin, self.margin) >= self.window.len());
         if is_new <= self.room && is_new_outlier <= self.room_for_outliers {
             self.room -= is_new;
             self.room_for_outliers -= is_new_outlier;
@@ -93,17 +142,10 @@ impl<S: Scale> Counter<S> {
         size_of_val(self.window.as_slice()) + size_of_val(self.outliers.as_slice())
     }
 
-    /// The index of `bucket` in the window, or one past the window's end.
-    #[inline(always)]
-    fn place(&self, bucket: S::Key) -> usize {
-        let offset = bucket.distance_from(self.origin).unwrap_or(i64::MIN);
-        usize::try_from(offset.wrapping_add(self.margin).cast_unsigned()).unwrap_or(usize::MAX)
-    }
-
     /// The count of `bucket`. Its place stays free while the count is 0.
     #[inline(always)]
     fn claim(&mut self, bucket: S::Key) -> &mut u64 {
-        let place = self.place(bucket);
+        let place = place(bucket, self.origin, self.margin);
         if let Some(count) = self.window.get_mut(place) {
             return count;
         }
@@ -118,6 +160,13 @@ impl<S: Scale> Counter<S> {
         }
         &mut slots[index].1
     }
+}
+
+/// The index of `bucket` in a window, or one past the window's end.
+#[inline(always)]
+fn place<K: Key>(bucket: K, origin: K, margin: i64) -> usize {
+    let offset = bucket.distance_from(origin).unwrap_or(i64::MIN);
+    usize::try_from(offset.wrapping_add(margin).cast_unsigned()).unwrap_or(usize::MAX)
 }
 
 /// The run of `buckets` with the most keys that is narrow enough for a window, if it has half.

@@ -3,7 +3,7 @@
 //! Which of the two it is depends on the number of keys alone, so no order of adding or merging
 //! changes an answer.
 
-use super::counter::Counter;
+use super::counter::{Counter, Window};
 use super::histogram::{Estimate, Histogram};
 use super::key::{Key, Scale};
 use crate::common::probability::Probability;
@@ -38,6 +38,10 @@ impl<S: Scale> Sketch<S> {
         }
     }
 
+    pub fn window(&mut self) -> Option<Window<'_, S>> {
+        if let Self::Counted(counter) = self { Some(counter.window()) } else { None }
+    }
+
     pub fn extend(&mut self, new: &[S::Key]) {
         match self {
             Self::Raw(keys) if keys.len() + new.len() <= MAX_RAW => {
@@ -55,13 +59,7 @@ impl<S: Scale> Sketch<S> {
                 *self = Self::counted(Histogram::from_sorted(keys));
                 self.extend(later);
             }
-            Self::Counted(counter) => {
-                for &key in new {
-                    if !counter.try_add(key) {
-                        counter.add(key);
-                    }
-                }
-            }
+            Self::Counted(counter) => counter.extend(new),
         }
     }
 

@@ -101,9 +101,9 @@ impl Limit {
     /// Whether `later` is more than this after `earlier`.
     #[inline]
     pub fn is_exceeded(self, earlier: Tick, later: Tick) -> bool {
-        later > earlier
-            && match self {
-                Self::Ticks(limit) => later.abs_diff(earlier) > limit,
+        (later > earlier)
+            & match self {
+                Self::Ticks(limit) => later.wrapping_sub(earlier).cast_unsigned() > limit,
                 Self::Float(limit) => {
                     let elapsed = float_of(later) - float_of(earlier);
                     elapsed > limit || elapsed.is_nan()

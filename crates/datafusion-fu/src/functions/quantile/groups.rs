@@ -72,9 +72,24 @@ impl<S: Scale> Groups<S> {
         {
             let sorted = ByGroup::new(self.len(), groups.iter().copied().zip(keys.iter().copied()));
             self.add_runs(&Vec::from_iter(0..self.len()), &sorted.bounds, &sorted.items);
+        } else if is_cached && !self.sketches.is_empty() {
+            let (groups, keys) = self.count_in_windows(groups, keys);
+            self.add_singly(&groups, &keys);
         } else {
             self.add_singly(groups, keys);
         }
+    }
+
+    /// Gives the rows that take more than an increment.
+    #[inline(never)]
+    fn count_in_windows(&mut self, groups: &[usize], keys: &[S::Key]) -> (Vec<usize>, Vec<S::Key>) {
+        let mut of_sketch: Vec<_> = self.sketches.iter_mut().map(Sketch::window).collect();
+        let mut windows: [_; MAX_CACHED_SKETCHES] = std::array::from_fn(|group| {
+            let sketch = self.slots.get(group).and_then(|slot| slot.checked_sub(FIRST_SKETCH));
+            sketch.and_then(|index| of_sketch[index as usize].take()).unwrap_or_default()
+        });
+        let mut rows = groups.iter().copied().zip(keys.iter().copied());
+        std::iter::from_fn(|| rows.find(|(group, key)| !windows[*group].try_add(*key))).unzip()
     }
 
     fn add_singly(&mut self, groups: &[usize], keys: &[S::Key]) {

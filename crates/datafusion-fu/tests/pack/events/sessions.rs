@@ -31,8 +31,9 @@ async fn cut_where_a_naive_model_cuts() {
         let rng = &mut StdRng::seed_from_u64(seed);
         let count = *[0, 1, 30, 120].choose(rng).unwrap();
         let key = Ranked::random(rng, count);
+        let known = *[0.9, 1.0].choose(rng).unwrap();
         let times: Vec<_> =
-            (0..count).map(|_| rng.random_bool(0.9).then(|| rng.random_range(0..200))).collect();
+            (0..count).map(|_| rng.random_bool(known).then(|| rng.random_range(0..200))).collect();
         let gap = *[0, 3, 10, 40].choose(rng).unwrap();
         let (time_type, unit) = time_types.choose(rng).unwrap();
         let ticks: ArrayRef = Arc::new(Int64Array::from(times.clone()));

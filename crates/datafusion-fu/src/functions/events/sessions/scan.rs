@@ -1,8 +1,10 @@
 //! The state machine of `sessionize` and `sessions`.
 
+use std::hint::select_unpredictable;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, Int64Array};
+use datafusion::arrow::buffer::NullBuffer;
 use datafusion::common::Result;
 
 use super::Grain;
@@ -11,7 +13,7 @@ use crate::common::kernels::{NO_ROW, RowOrder};
 use crate::exec::keyed::{Held, KeyedScan, Output, Piece, one_batch};
 use crate::functions::events::flags::flags_in;
 use crate::functions::events::job::{ASCENDING, DESCENDING, FLAGS, Job, Passes, ROW, Setup, TIME};
-use crate::functions::events::time::{Limit, ticks};
+use crate::functions::events::time::{Limit, Tick, ticks};
 
 pub(super) const SPLIT: &str = "split_on";
 
@@ -76,16 +78,74 @@ impl SessionScan {
             ..Self::new(function, gap, time.place, setup.places(ROW))
         }))
     }
+
+    /// Each event's session number and first row, where the `gap` alone ends a session. Then a row
+    /// depends only on the one before it, and no loop need branch.
+    fn number_by_gap(&mut self, gap: Limit, piece: &Piece, ticks: &[Tick]) -> (Vec<i64>, Vec<u32>) {
+        const STARTS_SESSION: u8 = 1;
+        const STARTS_KEY: u8 = 2;
+        let (start, end) = (piece.bounds[0], ticks.len());
+        let mut marks = vec![0; end + 1];
+        for (mark, pair) in marks[start + 1..].iter_mut().zip(ticks[start..].windows(2)) {
+            *mark = STARTS_SESSION * u8::from(gap.is_exceeded(pair[0], pair[1]));
+        }
+        marks[start] = self.sessionizer.previous.map_or(STARTS_KEY, |previous| {
+            let is_late = ticks.get(start).is_some_and(|time| gap.is_exceeded(previous, *time));
+            STARTS_SESSION * u8::from(is_late)
+        });
+        for (rows, _) in piece.keys().filter(|(_, is_last)| *is_last) {
+            marks[rows.end] = STARTS_KEY;
+        }
+
+        let (mut number, mut first) = (self.sessionizer.number, self.first);
+        let (mut numbers, mut firsts) = (vec![0; end], vec![NO_ROW; end]);
+        for row in start..end {
+            let mark = marks[row];
+            number = select_unpredictable(mark == STARTS_KEY, 1, number + i64::from(mark));
+            first = select_unpredictable(mark == 0, first, row as u32);
+            (numbers[row], firsts[row]) = (number, first);
+        }
+        if let Some(last) = ticks[start..].last() {
+            (self.sessionizer.previous, self.sessionizer.number) = (Some(*last), number);
+            self.first = first;
+        }
+        if marks[end] == STARTS_KEY {
+            self.sessionizer.next_key();
+            self.first = NO_ROW;
+        }
+        (numbers, firsts)
+    }
+
+    fn per_event(
+        &self,
+        piece: &Piece,
+        (numbers, firsts): (Vec<i64>, Vec<u32>),
+        nulls: Option<NullBuffer>,
+    ) -> Result<Output> {
+        let (start, mut columns) = (piece.bounds[0], piece.new_rows(&self.passed));
+        let numbers = Int64Array::new(numbers.into(), nulls);
+        columns.push(Array::slice(&numbers, start, numbers.len() - start));
+        columns.extend(piece.take(&[self.time], &firsts[start..])?);
+        Ok(one_batch(columns))
+    }
 }
 
 impl KeyedScan for SessionScan {
     fn scan(&mut self, piece: &Piece, held: &mut Held) -> Result<Output> {
         let times = piece.column(self.time);
         let (ticks, nulls) = (ticks(self.function, times)?, times.logical_nulls());
+        let is_per_event = self.grain == Grain::PerEvent;
+        let is_plain =
+            self.split.is_empty() && self.ends.is_none() && times.logical_null_count() == 0;
+        if let Some(gap) = self.sessionizer.only_limit().filter(|_| is_per_event && is_plain) {
+            let sessions = self.number_by_gap(gap, piece, &ticks);
+            held.keep(&mut self.first);
+            self.latest = NO_ROW;
+            return self.per_event(piece, sessions, None);
+        }
         let ends = flags_in(piece, self.ends, 0);
         let split =
             RowOrder::new(self.split.iter().map(|place| (piece.column(*place), ASCENDING)))?;
-        let is_per_event = self.grain == Grain::PerEvent;
         let count = if is_per_event { ticks.len() } else { 0 };
         let (mut numbers, mut firsts) = (vec![0; count], vec![NO_ROW; count]);
         let mut sessions = Vec::new();
@@ -120,14 +180,7 @@ impl KeyedScan for SessionScan {
             (sessionizer, first, latest, events);
 
         if is_per_event {
-            let (start, mut columns) = (piece.bounds[0], piece.new_rows(&self.passed));
-            columns.push(Array::slice(
-                &Int64Array::new(numbers.into(), nulls),
-                start,
-                count - start,
-            ));
-            columns.extend(piece.take(&[self.time], &firsts[start..])?);
-            return Ok(one_batch(columns));
+            return self.per_event(piece, (numbers, firsts), nulls);
         }
         let (numbers, firsts, lasts, events): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
             sessions.into_iter().collect();

@@ -23,6 +23,11 @@ impl Sessionizer {
         *self = Self::new(self.gap, self.max_length);
     }
 
+    /// The gap, if no limit on a session's length is set.
+    pub fn only_limit(&self) -> Option<Limit> {
+        self.max_length.is_none().then_some(self.gap)
+    }
+
     /// Moves on to an event at `time`, which may end its session. Gives whether it starts one.
     /// `splits` says whether it differs from the events at the time before.
     #[inline]
