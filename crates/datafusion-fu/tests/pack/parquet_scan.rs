@@ -200,6 +200,28 @@ async fn a_row_group_is_skipped_by_its_dictionary_only_if_no_row_can_matter() {
     }
 }
 
+/// Each row group has few keys, so one table takes them until they have become too many for it.
+#[tokio::test(flavor = "multi_thread")]
+async fn keys_that_grow_from_few_to_many_keep_their_rows() {
+    const KEYS: i64 = 70_000;
+    let rng = &mut StdRng::seed_from_u64(0);
+    // The first keys come again at the end, with a later time and one new value.
+    let row = |row: i64| (Some(row / 12 % KEYS), Some(row), Some(row % 2 + row / (12 * KEYS)));
+    let rows = (0..12 * (KEYS + 1000)).filter(|row| row % 12 < 3).map(row).collect_vec();
+    let ctx = Setup { partitions: 8, ..Setup::default() }.context();
+    let _folder = register(&ctx, rng, &rows, 30_000).await;
+    let latest: i64 = (1000..KEYS + 1000).map(|key| 12 * key + 2).sum();
+    for (sql, sum) in [
+        ("SELECT count(*), sum(ts) FROM dedup(t, key => k, latest => ts)", latest),
+        (
+            "SELECT count(*), sum(n) FROM (SELECT count_distinct_up_to(x, 4) AS n FROM t GROUP BY k)",
+            2 * KEYS + 1000,
+        ),
+    ] {
+        assert_eq!(sorted_rows(&ctx, sql).await, [format!("{KEYS} | {sum}")], "{sql}");
+    }
+}
+
 /// The tables are then shared, and some are spilled between two uses of a dictionary.
 #[tokio::test(flavor = "multi_thread")]
 async fn aggregates_by_code_spill() {

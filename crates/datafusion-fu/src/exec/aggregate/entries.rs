@@ -196,7 +196,7 @@ impl Entries {
 
     /// Those of `codes` that have no group yet, each once.
     fn claim_unknown(&mut self, codes: &[u32]) -> Vec<u32> {
-        let groups = &mut self.groups;
+        let groups = self.groups.as_mut_slice();
         // A branch is cheaper than a store for each row only if it is seldom taken.
         if codes.len() >= RARE * groups.len() {
             let claim = |code: &u32| {
@@ -218,13 +218,13 @@ impl Entries {
 
     /// Says whether all were known.
     fn look_up(&self, codes: &[u32], groups: &mut Vec<usize>) -> bool {
-        let mut most = 0;
-        groups.clear();
-        groups.extend(codes.iter().map(|code| {
-            let group = self.groups[*code as usize];
+        let (of_entry, mut most) = (self.groups.as_slice(), 0);
+        groups.resize(codes.len(), 0);
+        for (place, code) in groups.iter_mut().zip(codes) {
+            let group = of_entry[*code as usize];
             most = group.max(most);
-            group as usize
-        }));
+            *place = group as usize;
+        }
         most != UNKNOWN
     }
 }

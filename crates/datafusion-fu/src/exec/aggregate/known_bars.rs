@@ -1,28 +1,54 @@
 //! One thread's copy of the bars of a few keys. Bars only rise, so an old copy is safe to go by.
 
-use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::array::{Array, ArrayRef};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 
+use super::entries::Entries;
 use super::worker::MAX_LOCAL_GROUPS;
 use crate::common::group_values::GroupIndexer;
+use crate::common::kernels::pack_bits;
 use crate::exec::Reservation;
+use crate::udf::accumulators::Bars;
 
 /// The bar that every word reaches.
 const UNKNOWN: u64 = u64::MAX;
+
+/// Some keys and their bars, for other threads to learn.
+#[derive(Debug)]
+pub(super) struct FirstBars {
+    pub keys: Vec<ArrayRef>,
+    pub bars: Vec<u64>,
+    _claim: Reservation,
+}
+
+impl FirstBars {
+    /// Of the `used` entries. `None` if the pool has no room for them.
+    pub fn of(
+        entries: &Entries,
+        (bars, used): (Bars, Vec<u32>),
+        mut claim: Reservation,
+    ) -> Result<Option<Self>> {
+        let bars: Vec<_> = used.iter().map(|entry| bars.get(*entry as usize)).collect();
+        let keys = entries.keys_at(&used.into())?;
+        let key_bytes: usize = keys.iter().map(Array::get_array_memory_size).sum();
+        let fits = claim.try_resize(key_bytes + size_of_val(bars.as_slice()));
+        Ok(fits.then_some(Self { keys, bars, _claim: claim }))
+    }
+}
 
 /// Unlike a table, it may be asked about keys that no row has.
 pub(super) struct KnownBars {
     indexer: GroupIndexer,
     bars: Vec<u64>,
-    known: usize,
+    closed: usize,
     claim: Reservation,
 }
 
 impl KnownBars {
     pub fn new(keys: &SchemaRef, claim: Reservation) -> Result<Self> {
-        Ok(Self { indexer: GroupIndexer::new(keys)?, bars: Vec::new(), known: 0, claim })
+        Ok(Self { indexer: GroupIndexer::new(keys)?, bars: Vec::new(), closed: 0, claim })
     }
 
     /// Whether it is still small, and the pool has room for it.
@@ -32,9 +58,9 @@ impl KnownBars {
         self.bars.len() <= MAX_LOCAL_GROUPS && self.claim.try_resize(bytes)
     }
 
-    /// Whether it knows enough keys to be worth asking about this many.
+    /// Whether enough keys were closed, when it last learned or was asked, to ask about this many.
     pub fn may_close(&self, keys: usize) -> bool {
-        keys <= 2 * self.known
+        keys <= 2 * self.closed + 1
     }
 
     fn places(&mut self, keys: &[ArrayRef]) -> Result<Vec<usize>> {
@@ -46,14 +72,16 @@ impl KnownBars {
 
     pub fn learn(&mut self, keys: &[ArrayRef], bars: &[u64]) -> Result<()> {
         for (place, bar) in self.places(keys)?.into_iter().zip(bars) {
-            self.known += usize::from(std::mem::replace(&mut self.bars[place], *bar) == UNKNOWN);
+            self.bars[place] = *bar;
         }
+        self.closed = self.bars.len().min(self.closed + bars.len());
         Ok(())
     }
 
     /// For each of `keys`, whether a row with `word` may still be kept.
     pub fn open(&mut self, keys: &[ArrayRef], word: u64) -> Result<BooleanBuffer> {
         let places = self.places(keys)?;
-        Ok(BooleanBuffer::collect_bool(places.len(), |key| self.bars[places[key]] >= word))
+        self.closed = self.bars.iter().filter(|bar| **bar < word).count();
+        Ok(pack_bits(&places, |place| self.bars[place] >= word))
     }
 }

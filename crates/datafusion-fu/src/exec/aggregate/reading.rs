@@ -1,7 +1,7 @@
 //! What an aggregation decodes of a row group, and which of its rows it can leave out.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use datafusion::arrow::array::{Array, ArrayRef};
 use datafusion::arrow::buffer::BooleanBuffer;
@@ -17,11 +17,17 @@ use itertools::Itertools;
 use tokio::sync::SetOnce;
 
 use super::entries::join_neighbours;
-use super::known_bars::KnownBars;
+use super::known_bars::{FirstBars, KnownBars};
 use super::layout::{Argument, Layout};
 use crate::common::kernels::normalized_keys;
 use crate::udf::Aggregate;
 use crate::udf::accumulators::{Bars, Screen, UNORDERED};
+
+/// With few keys, one row group may rule out most rows of all others. So only this many threads,
+/// the *leaders*, start at once, and the others wait for their bars.
+const LEADERS: usize = 2;
+/// The rows whose words are decoded at a time, which then stay in the cache.
+const STEP: usize = 8192;
 
 /// How an aggregation reads its scan.
 #[derive(Debug)]
@@ -35,10 +41,10 @@ pub(super) struct Reading {
     pub screen: Option<Screen>,
     /// What gives a row its word.
     pub order: Option<(Projection, SortOptions)>,
-    /// Whether a thread has taken the first row group, and so is the leader.
-    has_leader: AtomicBool,
-    /// Set once the leader's first rows have raised the shared bars, or it is clear that they won't.
-    pub has_bars: SetOnce<()>,
+    /// How many row groups threads have taken.
+    taken: AtomicUsize,
+    /// What a leader's first rows made of the shared bars, once that is clear.
+    pub first_bars: SetOnce<Option<FirstBars>>,
 }
 
 impl Reading {
@@ -79,18 +85,18 @@ impl Reading {
             screen,
             order,
             input,
-            has_leader: AtomicBool::new(false),
-            has_bars: SetOnce::new(),
+            taken: AtomicUsize::new(0),
+            first_bars: SetOnce::new(),
         }))
     }
 
-    /// True for the first caller only.
+    /// True for the first callers only.
     pub fn take_lead(&self) -> bool {
-        !self.has_leader.swap(true, Relaxed)
+        self.taken.fetch_add(1, Relaxed) < LEADERS
     }
 
-    pub fn release_followers(&self) {
-        self.has_bars.set(()).ok();
+    pub fn release_followers(&self, bars: Option<FirstBars>) {
+        self.first_bars.set(bars).ok();
     }
 
     /// The column of the scan whose first values are best read first, as they raise the bars most.
@@ -135,6 +141,14 @@ impl Reading {
         word.unwrap_or(0)
     }
 
+    /// Whether the key's dictionary, which is all that this fetches, shows that no row of `group`
+    /// can matter.
+    pub async fn rules_out(&self, group: &mut RowGroup, known: &mut KnownBars) -> Result<bool> {
+        let [key] = *self.keys.columns() else { return Ok(false) };
+        let entries = group.fetch_dictionary(key).await?;
+        Ok(self.open_entries(group, entries, known)?.is_some_and(|open| open.count_set_bits() == 0))
+    }
+
     /// Those of `rows` whose key is not `known` to be closed to all of `group`. Where the dictionary
     /// has no other key, not even the codes are decoded.
     pub fn open_rows(
@@ -144,19 +158,29 @@ impl Reading {
         rows: Selection,
     ) -> Result<Selection> {
         let [key] = *self.keys.columns() else { return Ok(rows) };
-        let Some(entries) = group.dictionary(key, &rows)?.filter(|own| known.may_close(own.len()))
-        else {
+        if !group.entry_count(key, &rows).is_some_and(|count| known.may_close(count)) {
             return Ok(rows);
-        };
-        let count = entries.len();
-        let Ok(keys) = self.keys.evaluate(vec![entries], count) else { return Ok(rows) };
-        let open = known.open(&keys, self.best_word(group))?;
+        }
+        let entries = group.dictionary(key, &rows)?;
+        let Some(open) = self.open_entries(group, entries, known)? else { return Ok(rows) };
         Ok(match open.count_set_bits() {
             0 => rows.at(Vec::new()),
             _ => group
                 .encoded(key, &rows)?
                 .map_or(rows.clone(), |own| rows.at(rows_with(&open, &own.codes))),
         })
+    }
+
+    /// For each of `entries` of the key's column, whether a row of `group` may still be kept.
+    fn open_entries(
+        &self,
+        group: &RowGroup,
+        entries: Option<ArrayRef>,
+        known: &mut KnownBars,
+    ) -> Result<Option<BooleanBuffer>> {
+        let entries = entries.filter(|own| known.may_close(own.len()));
+        let keys = entries.and_then(|own| self.keys.evaluate(vec![own.clone()], own.len()).ok());
+        keys.map(|keys| known.open(&keys, self.best_word(group))).transpose()
     }
 
     /// Narrows `rows`, and `codes` with them, to those that can reach the bars of their entries.
@@ -182,16 +206,23 @@ impl Reading {
         };
         group.load(order.columns()).await?;
         group.expect(order.columns(), rows)?;
-        let Some(columns) = values(group, order.columns(), rows)? else { return Ok(()) };
-        let words = normalized_keys(&order.evaluate(columns, rows.len())?[0], *options);
-        let pairs = words.iter().copied().zip(codes.iter().map(|code| *code as usize));
         // Most rows lose to the bars as they stand, and need not be counted in.
-        let mut positions = bars.passing(pairs);
-        let pair = |at: &u32| (words[*at as usize], codes[*at as usize] as usize);
-        bars.raise(positions.iter().map(pair));
-        let kept = bars.passing(positions.iter().map(pair));
-        positions = kept.into_iter().map(|at| positions[at as usize]).collect();
-        keep(positions, rows, codes);
+        let (frozen, mut rivals) = (bars.frozen(), Vec::new());
+        for (codes, start) in codes.chunks(STEP).zip((0..).step_by(STEP)) {
+            let rows = rows.slice(start..start + codes.len());
+            let Some(columns) = values(group, order.columns(), &rows)? else { return Ok(()) };
+            let words = normalized_keys(&order.evaluate(columns, codes.len())?[0], *options);
+            let pairs = words.iter().copied().zip(codes.iter().map(|code| *code as usize));
+            let rival = |at: u32| (words[at as usize], codes[at as usize], start as u32 + at);
+            rivals.extend(frozen.passing(pairs).into_iter().map(rival));
+        }
+        let pairs = rivals.iter().map(|(word, code, _)| (*word, *code as usize));
+        bars.raise(pairs.clone());
+        keep(
+            bars.passing(pairs).into_iter().map(|at| rivals[at as usize].2).collect(),
+            rows,
+            codes,
+        );
         Ok(())
     }
 }

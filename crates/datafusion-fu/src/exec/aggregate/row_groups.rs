@@ -3,56 +3,69 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, RecordBatch};
+use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
 use datafusion::common::Result;
 use datafusion_fu_parquet::{RowGroup, Selection};
 use itertools::Itertools;
 
+use super::accumulators::Scratch;
 use super::entries::Entries;
-use super::known_bars::KnownBars;
+use super::known_bars::{FirstBars, KnownBars};
 use super::reading::Reading;
 use super::table::GroupTable;
-use super::worker::{MAX_LOCAL_GROUPS, Worker, is_heavy};
+use super::worker::{FEW_GROUPS, Worker, is_heavy};
 use crate::exec::radix::{BUCKETS, RadixPartitioner};
 use crate::udf::accumulators::{Bars, Screen};
 
-/// What a row of a window takes beside its entry: a code, a word and two positions.
+/// What a row of a window takes beside its entry: a code, a word with its code, and three positions.
 const BYTES_PER_ROW: usize = 28;
 /// What an entry takes beside its key: a group, a place, a segment and its bars.
-const BYTES_PER_ENTRY: usize = 44;
+const BYTES_PER_ENTRY: usize = 52;
 /// Rows per entry from which codes pay. With fewer, the longer runs of plain batches are better.
 const GOOD_REPETITION: usize = 2;
-/// A thread whose screen passes more than one row in this many needs a table of its own.
-const GOOD_SCREENING: usize = 8;
 /// With fewer entries, a window's visit to each shared table costs more than its work there.
 const WORTHWHILE_ENTRIES: usize = 128 * BUCKETS;
 /// Once the tables' bars have ruled out little, this many small windows go without them.
 const UNASKED_WINDOWS: usize = 15;
 
 impl Worker<'_> {
+    /// Waits for a leader's bars.
+    pub async fn follow(&mut self, reading: &Reading) -> Result<()> {
+        let Some(FirstBars { keys, bars, .. }) = reading.first_bars.wait().await else {
+            return Ok(());
+        };
+        self.is_sated = true;
+        self.learn(keys, bars)
+    }
+
     pub async fn read(
         &mut self,
         reading: &Reading,
         group: &mut RowGroup,
         mut leads: bool,
     ) -> Result<()> {
+        if let Some(known) = self.known_bars.as_mut().filter(|_| self.is_sated) {
+            let is_ruled_out = reading.rules_out(group, known).await?;
+            self.known_bars.take_if(|known| !known.try_reserve());
+            if is_ruled_out {
+                return Ok(());
+            }
+        }
         let all = (0..reading.input.fields().len()).collect_vec();
         let order = reading.order.iter().flat_map(|(order, _)| order.columns());
         let early = reading.keys.columns().iter().chain(order).copied().collect_vec();
-        // Where the last row group had no row to give, the next may well need only its key read.
-        let is_sated = self.is_sated.unwrap_or(reading.screen.is_some() && !leads);
-        let first = if is_sated { reading.keys.columns() } else { &all };
+        let first = if self.is_sated { reading.keys.columns() } else { &all };
         group.load(first).await?;
         while let Some(rows) = group.next_window(&early) {
             group.expect(first, &rows)?;
             let is_read = self.read_by_code(reading, group, rows.clone(), leads).await?;
             if std::mem::take(&mut leads) {
-                reading.release_followers();
+                reading.release_followers(None);
             }
             if is_read {
                 continue;
             }
-            self.is_sated = Some(false);
+            self.is_sated = false;
             group.load(&all).await?;
             let mut cursor = group.cursor(&all, rows)?;
             while let Some((columns, _)) = group.next_batch(&mut cursor)? {
@@ -77,11 +90,9 @@ impl Worker<'_> {
         }
         if let Some(known) = &mut self.known_bars {
             rows = reading.open_rows(group, known, rows)?;
-            if !known.try_reserve() {
-                self.known_bars = None;
-            }
+            self.known_bars.take_if(|known| !known.try_reserve());
             if rows.is_empty() {
-                self.is_sated = Some(true);
+                self.is_sated = true;
                 return Ok(true);
             }
         }
@@ -94,21 +105,8 @@ impl Worker<'_> {
         {
             return Ok(false);
         }
-        let known = self.own.as_ref().map_or(0, |own| own.group_count());
-        let has_many = entries.len() > MAX_LOCAL_GROUPS / 2 || known > MAX_LOCAL_GROUPS / 2;
-        // With few keys, one window may rule out most rows of all others. Threads that did not wait
-        // for its bars would each decode a row group in full.
-        let shares_bars = reading.screen.is_some() && !has_many;
-        if leads && !shares_bars {
-            reading.release_followers();
-        }
-        let follows = shares_bars && !leads && self.is_sated.is_none();
-        if follows {
-            reading.has_bars.wait().await;
-        }
-        if has_many || follows {
-            self.give_up_own().await?;
-        }
+        let shares_bars = self.choose_tables(reading, entries.len(), leads).await?;
+        let is_unsplit = shares_bars && self.shares_unsplit();
         let is_small = entries.len() < WORTHWHILE_ENTRIES;
         if let Some(screen) = reading.screen.filter(|_| is_small && self.unasked_windows > 0) {
             self.unasked_windows -= 1;
@@ -118,7 +116,7 @@ impl Worker<'_> {
             return self.stage(reading, group, rows, (&entries, &codes)).await.map(|()| true);
         }
         if let Some(screen) = reading.screen {
-            let (bars, used) = self.bars(screen, &mut entries, &mut codes).await?;
+            let (bars, used) = self.bars(screen, is_unsplit, &mut entries, &mut codes).await?;
             let (keys, screens_alone) = (used.len(), screen.order.is_some() && bars.are_tracked());
             if shares_bars {
                 self.remember(&entries, (&bars, used), reading.best_word(group))?;
@@ -130,35 +128,78 @@ impl Worker<'_> {
                 self.unasked_windows = UNASKED_WINDOWS;
             }
         }
-        self.is_sated = Some(rows.is_empty());
+        self.is_sated = rows.is_empty();
         let passed = rows.len();
         if !rows.is_empty() {
             group.load(reading.payload.columns()).await?;
-            self.feed(reading, group, rows, (&mut entries, &mut codes)).await?;
+            self.feed(reading, group, is_unsplit, rows, (&mut entries, &mut codes)).await?;
         }
-        if shares_bars && leads {
-            self.give_up_own().await?;
-        } else if shares_bars && passed * GOOD_SCREENING > count {
-            self.resume_own()?;
+        if let Some(screen) = reading.screen.filter(|_| shares_bars) {
+            if leads {
+                let bars = self.bars(screen, is_unsplit, &mut entries, &mut codes).await?;
+                reading.release_followers(FirstBars::of(&entries, bars, self.state.env.claim())?);
+            }
+            self.review_screen(passed, count)?;
         }
         self.review(count).await.map(|()| true)
+    }
+
+    /// Readies the thread for a window of this many entries. Says whether threads share their bars.
+    async fn choose_tables(
+        &mut self,
+        reading: &Reading,
+        entries: usize,
+        leads: bool,
+    ) -> Result<bool> {
+        let known = self.own.as_ref().map_or(0, |own| own.group_count());
+        let has_many = entries.max(known) > FEW_GROUPS;
+        let shares_bars = reading.screen.is_some() && !has_many;
+        if leads && !shares_bars {
+            reading.release_followers(None);
+        }
+        if has_many || (shares_bars && self.shares_unsplit()) {
+            self.give_up_own().await?;
+        }
+        Ok(shares_bars)
+    }
+
+    /// Shows `change` the one table that takes every key, and says whether there is one.
+    async fn visit_whole(
+        &mut self,
+        is_unsplit: bool,
+        change: impl FnOnce(&mut GroupTable, &mut Scratch) -> Result<()>,
+    ) -> Result<bool> {
+        match &mut self.own {
+            Some(table) => {
+                let _timer = self.state.env.compute.timer();
+                change(table, &mut self.scratch).map(|()| true)
+            }
+            None => Ok(is_unsplit && self.state.visit_unsplit(&mut self.scratch, change).await?),
+        }
     }
 
     /// The entries that `codes` have, and their bars as the tables have them now.
     async fn bars(
         &mut self,
         screen: Screen,
+        is_unsplit: bool,
         entries: &mut Entries,
         codes: &mut [u32],
     ) -> Result<(Bars, Vec<u32>)> {
-        let (mut bars, groups) = (Bars::new(screen.n), &mut self.scratch.groups);
+        let mut bars = Bars::new(screen.n);
         bars.grow_to(entries.len());
-        if let Some(table) = &mut self.own {
+        if self.own.is_some() || is_unsplit {
             let used = entries.used_by(codes);
-            entries.assign((0, table), &used, groups)?;
-            table.read_bars(screen, groups, &mut bars, &used);
-            return Ok((bars, used));
+            let read = |table: &mut GroupTable, Scratch { groups, .. }: &mut Scratch| {
+                entries.assign((0, table), &used, groups)?;
+                table.read_bars(screen, groups, &mut bars, &used);
+                Ok(())
+            };
+            if self.visit_whole(is_unsplit, read).await? {
+                return Ok((bars, used));
+            }
         }
+        let groups = &mut self.scratch.groups;
         entries.split(codes)?;
         let used = entries.used_by(codes);
         let by_bucket = entries.by_bucket(&used);
@@ -183,11 +224,15 @@ impl Worker<'_> {
         if used.is_empty() {
             return Ok(());
         }
+        let words = used.iter().map(|entry| bars.get(*entry as usize)).collect_vec();
+        self.learn(&entries.keys_at(&used.into())?, &words)
+    }
+
+    fn learn(&mut self, keys: &[ArrayRef], bars: &[u64]) -> Result<()> {
         let Self { state, known_bars, .. } = self;
         let new = || KnownBars::new(&state.layout.key_schema, state.env.claim());
         let mut known = known_bars.take().map_or_else(new, Ok)?;
-        let words = used.iter().map(|entry| bars.get(*entry as usize)).collect_vec();
-        known.learn(&entries.keys_at(&used.into())?, &words)?;
+        known.learn(keys, bars)?;
         *known_bars = known.try_reserve().then_some(known);
         Ok(())
     }
@@ -219,6 +264,7 @@ impl Worker<'_> {
         &mut self,
         reading: &Reading,
         group: &mut RowGroup,
+        is_unsplit: bool,
         rows: Selection,
         (entries, codes): (&mut Entries, &mut [u32]),
     ) -> Result<()> {
@@ -232,15 +278,20 @@ impl Worker<'_> {
             let columns = reading.payload.evaluate(columns, count)?;
             let rows = RecordBatch::try_new(Arc::clone(&reading.schema), columns)?;
             staged.end += count;
-            if let Some(table) = &mut self.own {
-                entries.assign((0, table), &codes[staged.clone()], &mut self.scratch.groups)?;
-                table.update_assigned(&rows, &mut self.scratch)?;
+            drop(timer);
+            let update = |table: &mut GroupTable, scratch: &mut Scratch| {
+                entries.assign((0, table), &codes[staged.clone()], &mut scratch.groups)?;
+                table.update_assigned(&rows, scratch)
+            };
+            if self.visit_whole(is_unsplit, update).await? {
                 staged.start = staged.end;
-                drop(timer);
-                if !table.try_reserve() || (reading.screen.is_none() && is_heavy(table)) {
+                if let Some(table) = &mut self.own
+                    && (!table.try_reserve() || (reading.screen.is_none() && is_heavy(table)))
+                {
                     self.give_up_own().await?;
                 }
             } else {
+                let timer = state.env.compute.timer();
                 entries.split(codes)?;
                 run.push_unhashed(rows);
                 drop(timer);

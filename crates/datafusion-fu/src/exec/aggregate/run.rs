@@ -1,6 +1,8 @@
 //! One execution of the aggregation: the tables that all threads share, and their output.
 //!
-//! Every group ends in the shared table of its bucket, so there is no final merge.
+//! Every group ends in the shared table of its bucket, so there is no final merge. While a screened
+//! aggregate has few groups, one table stands for all buckets, since a visit to each would cost
+//! more than the work there.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -21,7 +23,7 @@ use super::layout::Layout;
 use super::reading::Reading;
 use super::table::GroupTable;
 use super::unnest::unnest;
-use super::worker::Worker;
+use super::worker::{FEW_GROUPS, Worker};
 use crate::common::group_values::GroupIndexer;
 use crate::exec::portable::Phase;
 use crate::exec::radix::{BUCKETS, Chunk, RadixPartitioner};
@@ -32,10 +34,15 @@ use crate::exec::{
     in_parallel, parts_of,
 };
 
+/// Past this, the work on one table is worth spreading over all threads.
+const MAX_UNSPLIT_BYTES: usize = 16 << 20;
+
 pub(super) struct AggregateState {
     pub layout: Arc<Layout>,
     pub env: Arc<OperatorContext>,
     tables: Vec<Mutex<Option<GroupTable>>>,
+    /// `None` once it has been split among `tables`.
+    unsplit: Mutex<Option<Option<GroupTable>>>,
     /// For each table, the runs whose rows it has yet to get.
     queues: Vec<parking_lot::Mutex<Vec<Arc<Chunk>>>>,
     /// In all of `tables`.
@@ -49,6 +56,7 @@ impl AggregateState {
     pub fn new(layout: Arc<Layout>, env: Arc<OperatorContext>) -> Self {
         Self {
             tables: (0..BUCKETS).map(|_| Mutex::new(None)).collect(),
+            unsplit: Mutex::new(Some(None)),
             queues: (0..BUCKETS).map(|_| Default::default()).collect(),
             group_count: AtomicUsize::new(0),
             ticket: AtomicUsize::new(0),
@@ -60,6 +68,48 @@ impl AggregateState {
 
     pub fn group_count(&self) -> usize {
         self.group_count.load(Relaxed)
+    }
+
+    fn new_table(&self) -> Result<GroupTable> {
+        let indexer = GroupIndexer::new(&self.layout.key_schema)?;
+        let table = GroupTable::new(&self.layout, indexer, self.env.budget.claim())?;
+        Ok(table.with_id(self.ticket.fetch_add(1, Relaxed)))
+    }
+
+    /// Shows `change` the table for all buckets. False, with nothing done, if that has been split.
+    pub async fn visit_unsplit(
+        &self,
+        scratch: &mut Scratch,
+        change: impl FnOnce(&mut GroupTable, &mut Scratch) -> Result<()>,
+    ) -> Result<bool> {
+        let mut unsplit = self.unsplit.lock().await;
+        let Some(slot) = &mut *unsplit else { return Ok(false) };
+        let timer = self.env.compute.timer();
+        let mut table = slot.take().map_or_else(|| self.new_table(), Ok)?;
+        change(&mut table, scratch)?;
+        if table.group_count() <= FEW_GROUPS
+            && table.size() <= MAX_UNSPLIT_BYTES
+            && table.try_reserve()
+        {
+            *slot = Some(table);
+            return Ok(true);
+        }
+        *unsplit = None;
+        drop((timer, unsplit));
+        self.merge(table, scratch).await.map(|()| true)
+    }
+
+    /// Adds the groups of `table` to those of their buckets.
+    pub async fn merge(&self, table: GroupTable, scratch: &mut Scratch) -> Result<()> {
+        let mut run = RadixPartitioner::new(&self.env.budget);
+        for states in table.into_states()? {
+            let states = states?;
+            let keys = states.columns()[..self.layout.key_count()].to_vec();
+            run.push(states, &keys)?;
+            let finish = || run.finish(&self.env.budget);
+            self.distribute(finish, |_, table, states| table.merge(states, scratch)).await?;
+        }
+        Ok(())
     }
 
     /// Whether `run` may be held. Tables that leave room only for short runs must go.
@@ -144,11 +194,7 @@ impl AggregateState {
             let _timer = self.env.compute.timer();
             let table = match &mut *slot {
                 Some(table) => table,
-                None => {
-                    let indexer = GroupIndexer::new(&self.layout.key_schema)?;
-                    let table = GroupTable::new(&self.layout, indexer, self.env.budget.claim())?;
-                    slot.insert(table.with_id(self.ticket.fetch_add(1, Relaxed)))
-                }
+                None => slot.insert(self.new_table()?),
             };
             let before = table.group_count();
             change(bucket, table)?;
@@ -161,9 +207,12 @@ impl AggregateState {
     }
 
     async fn read(self: Arc<Self>, reading: Arc<Reading>, groups: Arc<RowGroups>) -> Result<()> {
-        let (mut worker, mut pieces) = (Worker::new(&self)?, groups.pieces());
+        let (mut worker, mut pieces, mut is_first) = (Worker::new(&self)?, groups.pieces(), true);
         while let Some(piece) = pieces.try_next().await? {
             let leads = reading.take_lead();
+            if std::mem::take(&mut is_first) && !leads && reading.screen.is_some() {
+                worker.follow(&reading).await?;
+            }
             match piece {
                 Piece::Decoded(rows) => worker.push(&rows).await?,
                 Piece::Encoded(mut group) => {
@@ -173,7 +222,7 @@ impl AggregateState {
                 }
             }
             if leads {
-                reading.release_followers();
+                reading.release_followers(None);
             }
         }
         worker.finish().await
@@ -245,6 +294,12 @@ impl OperatorState for AggregateState {
     }
 
     async fn parts(&self) -> Result<Vec<BucketRange>> {
+        if let Some(table) = self.unsplit.lock().await.take().flatten() {
+            match self.group_count() == 0 && !self.spill.is_used() {
+                true => *self.tables[0].lock().await = Some(table),
+                false => self.merge(table, &mut Scratch::default()).await?,
+            }
+        }
         if self.spill.is_used() {
             self.spill_tables().await?;
             return Ok(parts_of(|part| self.spill.size_of(part).0));

@@ -20,12 +20,20 @@ pub(super) const MAX_LOCAL_GROUPS: usize = 1 << 17;
 const MAX_LOCAL_BYTES: usize = 2 << 20;
 /// unless each takes at most this much.
 const LIGHT_GROUP_BYTES: usize = 256;
+/// Up to this many groups, one table may serve all threads.
+pub(super) const FEW_GROUPS: usize = MAX_LOCAL_GROUPS / 2;
+/// Fewer groups say little about how often keys repeat.
+const TRIAL_GROUPS: usize = 4096;
 /// A run pulls every table through the cache once, so it should have about a row per group.
 const RUN_ROWS: std::ops::RangeInclusive<usize> = 1 << 18..=1 << 20;
 /// A run that takes this much, with its copy, stops at the least of those.
 const RUN_BYTES: usize = 48 << 20;
 /// Rows per group from which a thread's own table pays, as with sorted input or a hot key.
 const GOOD_REDUCTION: usize = 8;
+/// A screen is poor if it passes more than one row in this many,
+const GOOD_SCREENING: usize = 8;
+/// and is taken to stay so after this many windows in a row.
+const MAX_POOR_WINDOWS: usize = 4;
 
 pub(super) struct Worker<'a> {
     pub state: &'a AggregateState,
@@ -34,18 +42,30 @@ pub(super) struct Worker<'a> {
     seen: usize,
     run: RadixPartitioner,
     pub scratch: Scratch,
-    /// Whether the last window of a row group had no row that mattered, if there was one.
-    pub is_sated: Option<bool>,
+    /// Whether the next window of a row group is likely to have no row that matters.
+    pub is_sated: bool,
     pub known_bars: Option<KnownBars>,
     /// How many more small windows are screened without asking the tables for their bars.
     pub unasked_windows: usize,
+    poor_windows: usize,
 }
 
 impl<'a> Worker<'a> {
     pub fn new(state: &'a AggregateState) -> Result<Self> {
         let (own, run) = (Some(own_table(state)?), RadixPartitioner::new(&state.env.budget));
-        let (scratch, is_sated, known_bars, unasked_windows) = Default::default();
-        Ok(Self { state, own, seen: 0, run, scratch, is_sated, known_bars, unasked_windows })
+        let (scratch, is_sated, known_bars, seen, unasked_windows, poor_windows) =
+            Default::default();
+        Ok(Self {
+            state,
+            own,
+            seen,
+            run,
+            scratch,
+            is_sated,
+            known_bars,
+            unasked_windows,
+            poor_windows,
+        })
     }
 
     /// Takes rows of the operator's input.
@@ -88,8 +108,10 @@ impl<'a> Worker<'a> {
         let Some(table) = &mut self.own else { return Ok(()) };
         self.seen += rows;
         let groups = table.group_count();
-        // Keys that have hardly repeated by now will overflow the table.
-        let will_overflow = groups > MAX_LOCAL_GROUPS / 4 && self.seen < groups + groups / 8;
+        // Keys that have hardly repeated by now will overflow the table. Another thread may have
+        // found that out already.
+        let known = if groups >= TRIAL_GROUPS { groups.max(self.state.group_count()) } else { 0 };
+        let will_overflow = known > MAX_LOCAL_GROUPS / 4 && self.seen < groups + groups / 8;
         if !table.try_reserve() || will_overflow || is_heavy(table) {
             return self.give_up_own().await;
         }
@@ -105,24 +127,24 @@ impl<'a> Worker<'a> {
     /// Hands the groups of the thread's own table on to the shared ones.
     pub async fn give_up_own(&mut self) -> Result<()> {
         let Some(table) = self.own.take() else { return Ok(()) };
-        let Self { state, scratch, .. } = self;
-        let mut run = RadixPartitioner::new(&state.env.budget);
-        for states in table.into_states()? {
-            let states = states?;
-            let keys = states.columns()[..state.layout.key_count()].to_vec();
-            run.push(states, &keys)?;
-            let finish = || run.finish(&state.env.budget);
-            state.distribute(finish, |_, table, states| table.merge(states, scratch)).await?;
+        self.state.merge(table, &mut self.scratch).await
+    }
+
+    /// Notes that a screen passed so many of `count` rows. If it passes many time after time,
+    /// threads would fight over a shared table, and so this one turns back to its own.
+    pub fn review_screen(&mut self, passed: usize, count: usize) -> Result<()> {
+        if self.poor_windows < MAX_POOR_WINDOWS {
+            self.poor_windows =
+                (self.poor_windows + 1) * usize::from(passed * GOOD_SCREENING > count);
+        }
+        if !self.shares_unsplit() && self.own.is_none() && self.state.group_count() < 4 * BUCKETS {
+            (self.own, self.seen) = (Some(own_table(self.state)?), 0);
         }
         Ok(())
     }
 
-    /// Turns back to a table of its own, if the shared ones are few enough to be fought over.
-    pub fn resume_own(&mut self) -> Result<()> {
-        if self.own.is_none() && self.state.group_count() < 4 * BUCKETS {
-            (self.own, self.seen) = (Some(own_table(self.state)?), 0);
-        }
-        Ok(())
+    pub fn shares_unsplit(&self) -> bool {
+        self.poor_windows < MAX_POOR_WINDOWS
     }
 
     async fn flush(&mut self) -> Result<()> {

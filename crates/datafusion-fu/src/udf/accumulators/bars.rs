@@ -97,14 +97,24 @@ impl Bars {
 
     /// The positions of the rows that have not lost.
     pub fn passing(&self, rows: impl ExactSizeIterator<Item = (u64, usize)>) -> Vec<u32> {
+        let (bars, depth) = (self.best.get(self.depth - 1..).unwrap_or_default(), self.depth);
         // Branch-free, since whether a row passes is as good as random.
         let (mut positions, mut passed) = (vec![0_u32; rows.len() + 1], 0);
         for (position, (word, group)) in rows.enumerate() {
             positions[passed] = position as u32;
-            passed += usize::from(word <= self.get(group));
+            passed += usize::from(word <= bars[group * depth]);
         }
         positions.truncate(passed);
         positions
+    }
+
+    /// The bars as they stand, without the words below them, and so in less of the cache.
+    pub fn frozen(&self) -> Self {
+        Self {
+            n: usize::MAX,
+            best: (0..self.len()).map(|group| self.get(group)).collect(),
+            depth: 1,
+        }
     }
 }
 
