@@ -169,9 +169,10 @@ fn a_repartition_that_spills_does_not_hang() {
         CREATE VIEW t AS SELECT value % 13 AS g, md5((value % 337)::TEXT) AS x FROM range(20000);";
     let queries =
         "SELECT sum(n) AS n FROM (SELECT count(DISTINCT x) AS n FROM t GROUP BY g);".repeat(8);
+    // Each of eight operators gets an equal share, and an aggregate needs 130 KB to merge its spills.
     let arguments = [
         "--memory-limit",
-        "1m",
+        "1200k",
         "--threads",
         "2",
         "--format",
