@@ -5,6 +5,7 @@
 //! [`RowGroups`] instead of its batches, and then decides itself which rows are decoded.
 
 mod decode;
+mod fetch;
 mod file;
 mod filter;
 mod morsel;
@@ -14,9 +15,11 @@ mod part;
 mod projection;
 mod prune;
 mod queue;
+mod ranges;
 mod row_group;
 mod scanner;
 mod source;
+pub mod sync;
 #[cfg(test)]
 mod tests;
 

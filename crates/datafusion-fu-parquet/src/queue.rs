@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::SortOptions;
 use datafusion::common::{Result, ScalarValue};
-use datafusion::datasource::listing::{FileRange, PartitionedFile};
+use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{FileScanConfig, FileSource};
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr::expressions::Column;
@@ -14,14 +14,17 @@ use datafusion::physical_plan::metrics::{Count, MetricBuilder};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
-use tokio::sync::Mutex;
 
 use crate::open::open;
 use crate::part::Part;
+use crate::ranges::joined;
+use crate::sync::Mutex;
 use crate::{RowGroup, ScanSource};
 
 /// The files whose footers are fetched ahead.
 const OPEN_FILES: usize = 8;
+/// A slice of a row group has at least this many batches, since each decodes the dictionaries anew.
+const SLICE_BATCHES: usize = 32;
 
 /// What a thread takes from [`RowGroups`].
 #[derive(Debug)]
@@ -31,9 +34,16 @@ pub enum Piece {
     Decoded(RecordBatch),
 }
 
+/// What one thread reads at a time.
+enum Task {
+    Rows(RowGroup),
+    /// A row group of which pruning has left some pages.
+    Pages(Part),
+}
+
 /// One queue for all threads, so that none idles while another has row groups left.
 pub struct RowGroups {
-    parts: Mutex<stream::Fuse<BoxStream<'static, Result<Part>>>>,
+    tasks: Mutex<stream::Fuse<BoxStream<'static, Result<Task>>>>,
     output_rows: Count,
 }
 
@@ -69,7 +79,8 @@ impl RowGroups {
                 }
             });
         }
-        let parts_of = move |file: PartitionedFile| {
+        let threads_per_file = scan.file_groups.len() / files.len().max(1);
+        let tasks_of = move |file: PartitionedFile| {
             let scanner = Arc::clone(&scanner);
             async move {
                 let object = file.object_meta.clone();
@@ -84,27 +95,37 @@ impl RowGroups {
                         ScalarValue::try_from_array(first, 0).ok()
                     });
                 }
-                Ok(stream::iter(parts).map(Ok))
+                // With fewer row groups than threads, the others would idle.
+                let (count, mut tasks) = (threads_per_file / parts.len().max(1), Vec::new());
+                for part in parts {
+                    if part.pages.is_some() {
+                        tasks.push(Task::Pages(part));
+                        continue;
+                    }
+                    let group = RowGroup::new(part.file, part.number)?;
+                    let slices = group.slices(count, SLICE_BATCHES.saturating_mul(batch_size));
+                    tasks.extend(slices.into_iter().map(Task::Rows));
+                }
+                Ok(stream::iter(tasks).map(Ok))
             }
         };
-        let parts = stream::iter(files).map(parts_of).buffered(OPEN_FILES).try_flatten().boxed();
+        let tasks = stream::iter(files).map(tasks_of).buffered(OPEN_FILES).try_flatten().boxed();
         let output_rows = MetricBuilder::new(source.metrics()).output_rows(0);
-        Ok(Some(Arc::new(Self { parts: Mutex::new(parts.fuse()), output_rows })))
+        Ok(Some(Arc::new(Self { tasks: Mutex::new(tasks.fuse()), output_rows })))
     }
 
     /// One thread's share.
     pub fn pieces(self: Arc<Self>) -> BoxStream<'static, Result<Piece>> {
         let next = async |queue: Arc<Self>| {
-            let Some(part) = queue.parts.lock().await.try_next().await? else { return Ok(None) };
-            let (group, rows) =
-                (RowGroup::new(Arc::clone(&part.file), part.number)?, &queue.output_rows);
-            let pieces = match &part.pages {
-                None => {
+            let Some(task) = queue.tasks.lock().await.try_next().await? else { return Ok(None) };
+            let rows = &queue.output_rows;
+            let pieces = match task {
+                Task::Rows(group) => {
                     rows.add(group.row_count());
                     stream::iter([Ok(Piece::Encoded(group))]).boxed()
                 }
-                Some(pages) => {
-                    rows.add(pages.rows.row_count());
+                Task::Pages(part) => {
+                    rows.add(part.pages.as_ref().map_or(0, |pages| pages.rows.row_count()));
                     let file = Arc::clone(&part.file);
                     let batches = part.batches()?.map_ok(Piece::Decoded);
                     let explained = move |error| {
@@ -123,23 +144,6 @@ impl RowGroups {
 impl std::fmt::Debug for RowGroups {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("RowGroups").finish_non_exhaustive()
-    }
-}
-
-/// Undoes the planner's cutting of a file into a range for each thread.
-#[expect(clippy::result_large_err, reason = "it is the signature of `coalesce`")]
-fn joined(
-    mut first: PartitionedFile,
-    second: PartitionedFile,
-) -> Result<PartitionedFile, (PartitionedFile, PartitionedFile)> {
-    let is_same = first.object_meta == second.object_meta
-        && first.partition_values == second.partition_values;
-    match (&mut first.range, &second.range) {
-        (Some(FileRange { end, .. }), Some(next)) if is_same && *end == next.start => {
-            *end = next.end;
-            Ok(first)
-        }
-        _ => Err((first, second)),
     }
 }
 

@@ -1,4 +1,4 @@
-//! One row group, which is read window by window and decoded only where it is asked to be.
+//! A row group, or a slice of one, read window by window and decoded only where it is asked to be.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -21,6 +21,7 @@ use itertools::Itertools;
 use crate::decode::{
     self, Chunk, Compressed, Encoded, Fetched, LANES, Selection, damaged, decompress_together,
 };
+use crate::fetch::FetchedColumns;
 use crate::file::File;
 use crate::panics;
 use crate::projection::Projection;
@@ -41,7 +42,9 @@ pub struct RowGroup {
     pub(crate) file: Arc<File>,
     number: usize,
     rows: usize,
-    next_row: usize,
+    /// The rows that are still to be read.
+    unread: Range<usize>,
+    fetched: Arc<FetchedColumns>,
     /// Whether a batch could not be made.
     has_failed: bool,
     /// By place in the file's schema.
@@ -60,11 +63,27 @@ impl RowGroup {
     pub(crate) fn new(file: Arc<File>, number: usize) -> Result<Self> {
         let rows = usize::try_from(file.metadata.metadata().row_group(number).num_rows());
         let rows = rows.map_err(|_| damaged("a row group has a negative number of rows"))?;
-        Ok(Self { file, number, rows, next_row: 0, has_failed: false, loaded: HashMap::new() })
+        let (fetched, has_failed, loaded) = Default::default();
+        Ok(Self { file, number, rows, unread: 0..rows, fetched, has_failed, loaded })
     }
 
+    /// Up to `count` slices of at least `min_rows` each, for as many threads. They share its bytes.
+    pub(crate) fn slices(self, count: usize, min_rows: usize) -> Vec<Self> {
+        let count = count.min(self.rows / min_rows.max(1)).max(1);
+        let size = self.rows.div_ceil(count);
+        let slice = |index: usize| Self {
+            file: Arc::clone(&self.file),
+            unread: self.rows.min(index * size)..self.rows.min((index + 1) * size),
+            fetched: Arc::clone(&self.fetched),
+            loaded: HashMap::new(),
+            ..self
+        };
+        (0..count).map(slice).collect()
+    }
+
+    /// How many rows no window has had yet.
     pub fn row_count(&self) -> usize {
-        self.rows
+        self.unread.len()
     }
 
     fn metadata(&self) -> &RowGroupMetaData {
@@ -100,22 +119,7 @@ impl RowGroup {
 
     pub(crate) async fn load_columns(&mut self, mut columns: Vec<usize>) -> Result<()> {
         columns.retain(|column| !self.loaded.contains_key(column));
-        if columns.is_empty() {
-            return Ok(());
-        }
-        let range = |chunk: &ColumnChunkMetaData| {
-            let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
-            let start = u64::try_from(start).ok()?;
-            let end = start.checked_add(chunk.compressed_size().try_into().ok()?)?;
-            (end <= self.file.size()).then_some(start..end)
-        };
-        let ranges = columns.iter().flat_map(|column| self.leaves(*column)).map(range);
-        let ranges: Option<Vec<_>> = ranges.collect();
-        let ranges = ranges.ok_or_else(|| damaged("a column lies outside the file"))?;
-        let bytes = self.file.fetch(ranges.clone()).await?;
-        let mut pieces = ranges.iter().map(|range| range.start).zip(bytes);
-        for column in columns {
-            let bytes = Fetched(pieces.by_ref().take(self.file.roots[column].1.len()).collect());
+        for (column, bytes) in self.fetched.of(&self.file, self.number, &columns).await? {
             let data_type = self.file.metadata.schema().field(column).data_type();
             let chunk = match self.leaves(column).exactly_one() {
                 Ok(leaf) => decode::open(leaf, data_type, self.rows, bytes.clone())?,
@@ -158,9 +162,9 @@ impl RowGroup {
             leaves.map(|leaf| u128::from(leaf.uncompressed_size().unsigned_abs())).sum();
         let windows =
             (bytes.div_ceil(WINDOW_BYTES as u128) as usize).max(self.rows.div_ceil(WINDOW_ROWS));
-        let start = self.next_row;
-        self.next_row = self.rows.min(start + self.rows.div_ceil(windows.max(1)));
-        let window = Selection::all(start..self.next_row);
+        let start = self.unread.start;
+        self.unread.start = self.unread.end.min(start + self.rows.div_ceil(windows.max(1)));
+        let window = Selection::all(start..self.unread.start);
         let chunks = self.loaded.values_mut().filter_map(|own| own.chunk.as_mut());
         chunks.for_each(|chunk| chunk.close_before(&window.slice(0..window.len().min(1))));
         (!window.is_empty()).then_some(window)

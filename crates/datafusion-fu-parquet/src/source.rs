@@ -22,6 +22,7 @@ use futures::future::BoxFuture;
 use object_store::{ObjectMeta, ObjectStore};
 
 use crate::morsel::Morsels;
+use crate::ranges::tapered;
 use crate::scanner::Scanner;
 
 type Source = Arc<dyn FileSource>;
@@ -52,6 +53,8 @@ pub struct ScanSource {
     inner: Source,
     hooks: Option<Arc<dyn Hooks>>,
     applies_dynamic_filters: bool,
+    /// Whether some rows are best read first.
+    has_sort: bool,
     /// A `ParquetSource` does not show its own.
     batch_size: usize,
 }
@@ -59,7 +62,8 @@ pub struct ScanSource {
 impl ScanSource {
     pub fn new(source: ParquetSource, hooks: Option<Arc<dyn Hooks>>) -> Self {
         let batch_size = ConfigOptions::new().execution.batch_size.get();
-        Self { inner: Arc::new(source), hooks, applies_dynamic_filters: false, batch_size }
+        let (applies_dynamic_filters, has_sort) = Default::default();
+        Self { inner: Arc::new(source), hooks, applies_dynamic_filters, has_sort, batch_size }
     }
 
     /// `source` as ours, if it is ours or DataFusion's source of Parquet.
@@ -170,11 +174,14 @@ impl FileSource for ScanSource {
         order: &[PhysicalSortExpr],
         known: &EquivalenceProperties,
     ) -> Result<SortOrderPushdownResult<Source>> {
-        Ok(self.inner.try_pushdown_sort(order, known)?.map(|inner| self.around(inner)))
+        let sorted = Self { has_sort: true, ..self.clone() };
+        Ok(self.inner.try_pushdown_sort(order, known)?.map(|inner| sorted.around(inner)))
     }
 
+    /// DataFusion asks only where its threads share one queue of files.
     fn reorder_files(&self, files: Vec<PartitionedFile>) -> Vec<PartitionedFile> {
-        self.inner.reorder_files(files)
+        let files = self.inner.reorder_files(files);
+        if self.has_sort { files } else { tapered(files) }
     }
 
     fn try_pushdown_projection(&self, projection: &ProjectionExprs) -> Result<Option<Source>> {

@@ -6,7 +6,7 @@ use futures::TryStreamExt;
 use rand::prelude::*;
 
 use super::files::{Scan, decoded_types, table, write};
-use crate::{Piece, RowGroups};
+use crate::Piece;
 
 fn damage(rng: &mut StdRng, bytes: &mut [u8]) {
     let footer = u32::from_le_bytes(*bytes[bytes.len() - 8..].first_chunk().unwrap()) as usize;
@@ -22,7 +22,7 @@ fn damage(rng: &mut StdRng, bytes: &mut [u8]) {
 }
 
 async fn fetch_dictionaries(scan: &Scan, columns: usize) {
-    let mut pieces = RowGroups::of(&scan.config, &scan.context, None).unwrap().unwrap().pieces();
+    let mut pieces = scan.pieces(1);
     while let Ok(Some(Piece::Encoded(mut group))) = pieces.try_next().await {
         for output in 0..columns {
             if let Ok(Some(entries)) = group.fetch_dictionary(output).await {

@@ -18,11 +18,12 @@ use datafusion::parquet::basic::{Compression, Encoding};
 use datafusion::parquet::file::properties::{EnabledStatistics, WriterProperties, WriterVersion};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::collect;
+use futures::stream::BoxStream;
 use object_store::ObjectStoreExt;
 use object_store::memory::InMemory;
 use rand::prelude::*;
 
-use crate::ScanSource;
+use crate::{Piece, RowGroups, ScanSource};
 
 pub fn decoded_types() -> Vec<DataType> {
     use DataType::*;
@@ -181,6 +182,13 @@ impl Scan {
             .with_file(PartitionedFile::new("t.parquet", bytes.len() as u64))
             .with_batch_size(Some(batch_size));
         Self { config: config.build(), context }
+    }
+
+    /// For a plan of this many `threads`.
+    pub fn pieces(&self, threads: usize) -> BoxStream<'static, Result<Piece>> {
+        let mut config = self.config.clone();
+        config.file_groups.resize(threads, Vec::new().into());
+        RowGroups::of(&config, &self.context, None).unwrap().unwrap().pieces()
     }
 
     pub async fn rows(self) -> Result<RecordBatch> {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
-use datafusion::arrow::compute::{filter_record_batch, take};
+use datafusion::arrow::compute::{concat_batches, filter_record_batch, take};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::PhysicalExpr;
@@ -13,7 +13,7 @@ use futures::TryStreamExt;
 use rand::prelude::*;
 
 use super::files::{Scan, decoded_types, other_types, table, write};
-use crate::{Piece, RowGroups};
+use crate::Piece;
 
 fn filter(rng: &mut StdRng, table: &RecordBatch) -> Arc<dyn PhysicalExpr> {
     let (schema, bound) = (table.schema(), rng.random_range(0..100_i64));
@@ -72,8 +72,7 @@ async fn a_dictionary_that_is_fetched_alone_has_every_value() {
         let rng = &mut StdRng::seed_from_u64(seed);
         let table = table(rng, &decoded_types(), 600);
         let scan = Scan::new(&write(rng, &table, true), table.schema(), None, 100, true).await;
-        let mut pieces =
-            RowGroups::of(&scan.config, &scan.context, None).unwrap().unwrap().pieces();
+        let mut pieces = scan.pieces(1);
         let mut start = 0;
         while let Some(Piece::Encoded(mut group)) = pieces.try_next().await.unwrap() {
             for (output, column) in
@@ -99,9 +98,8 @@ async fn codes_and_values_are_right_at_any_rows() {
     for seed in 0..80 {
         let rng = &mut StdRng::seed_from_u64(seed);
         let table = table(rng, &decoded_types(), 2000);
-        let scan = Scan::new(&write(rng, &table, true), table.schema(), None, 100, true).await;
-        let mut pieces =
-            RowGroups::of(&scan.config, &scan.context, None).unwrap().unwrap().pieces();
+        let scan = Scan::new(&write(rng, &table, true), table.schema(), None, 3, true).await;
+        let mut pieces = scan.pieces(*[1, 7, 64].choose(rng).unwrap());
         let (all, mut start) = ((0..table.num_columns()).collect::<Vec<_>>(), 0);
         while let Some(Piece::Encoded(mut group)) = pieces.try_next().await.unwrap() {
             group.load(&all).await.unwrap();
@@ -128,4 +126,30 @@ async fn codes_and_values_are_right_at_any_rows() {
         }
         assert_eq!(start, 2000, "seed {seed}");
     }
+}
+
+#[tokio::test]
+async fn threads_share_row_groups_that_are_fewer_than_they() {
+    let (types, mut sliced) = ([decoded_types(), other_types()].concat(), 0);
+    for seed in 0..30 {
+        let rng = &mut StdRng::seed_from_u64(seed);
+        let table = table(rng, &types, 1400);
+        let scan = Scan::new(&write(rng, &table, false), table.schema(), None, 5, true).await;
+        let pieces = async |threads| scan.pieces(threads).try_collect::<Vec<_>>().await.unwrap();
+        let (slices, all) = (pieces(4).await, Vec::from_iter(0..table.num_columns()));
+        sliced += usize::from(pieces(1).await.len() == 1 && slices.len() == 4);
+        let mut batches = Vec::new();
+        for slice in slices {
+            let Piece::Encoded(mut group) = slice else { panic!("nothing is pruned") };
+            group.load(&all).await.unwrap();
+            while let Some(window) = group.next_window(&all) {
+                let mut cursor = group.cursor(&all, window).unwrap();
+                while let Some((columns, _)) = group.next_batch(&mut cursor).unwrap() {
+                    batches.push(RecordBatch::try_new(table.schema(), columns).unwrap());
+                }
+            }
+        }
+        assert_eq!(concat_batches(&table.schema(), &batches).unwrap(), table, "seed {seed}");
+    }
+    assert!(sliced > 10, "{sliced}");
 }

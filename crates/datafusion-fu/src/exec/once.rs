@@ -1,10 +1,10 @@
 //! Work that all partitions of a node wait for, done once per execution.
 
 use std::sync::Arc;
-use std::task::{Context, Poll};
 
 use datafusion::common::runtime::JoinSet;
 use datafusion::common::{DataFusionError, Result};
+use datafusion_fu_parquet::sync::vacate_lifo_slot;
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, TryFutureExt};
 use parking_lot::Mutex;
@@ -38,25 +38,11 @@ impl<T: Clone + Send + Sync + 'static> SharedOnce<T> {
         *slot = joined.contains(&false).then(|| (ready.clone(), joined));
         Ok(Box::pin(async {
             let outcome = ready.await;
-            requeue().await;
+            // Partitions that give few batches would else run one after the other.
+            vacate_lifo_slot();
             outcome.map_err(DataFusionError::Shared)
         }))
     }
-}
-
-/// Puts the task where an idle thread can take it. Tokio keeps a woken task behind the one that woke
-/// it, and one that calls its `yield_now` until the thread has nothing else to do. Partitions that
-/// give few batches would then run one after the other.
-async fn requeue() {
-    let mut is_queued = false;
-    let poll = |context: &mut Context| match std::mem::replace(&mut is_queued, true) {
-        true => Poll::Ready(()),
-        false => {
-            context.waker().wake_by_ref();
-            Poll::Pending
-        }
-    };
-    std::future::poll_fn(poll).await;
 }
 
 /// Runs `tasks` on the runtime's threads, and gives their results in order.
