@@ -124,7 +124,8 @@ async fn load(
     let bytes = get_record_batch_memory_size(&table);
     env.require(&mut claim, bytes + KeyIndex::bytes_for(table.num_rows()), WHAT)?;
     let keys = evaluate_expressions_to_arrays(&join.table_keys, &table)?;
-    let index = KeyIndex::new(&keys, table.num_rows())?;
+    let threads = env.context.session_config().target_partitions();
+    let index = KeyIndex::on_threads(&keys, table.num_rows(), threads)?;
     env.require(&mut claim, bytes + index.size(), WHAT)?;
     let indexed = Indexed::new(join, table, index, env.batch_size());
     Ok((Arc::new(indexed), claim))

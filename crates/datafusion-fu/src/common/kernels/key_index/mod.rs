@@ -1,6 +1,9 @@
 //! Finds the rows of a table that have a given key. NULL matches nothing, as in a join.
 
-use std::hash::BuildHasher;
+mod sparse;
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use datafusion::arrow::array::{Array, ArrayRef, DynComparator, make_comparator};
 use datafusion::arrow::buffer::{NullBuffer, ScalarBuffer};
@@ -8,8 +11,9 @@ use datafusion::arrow::compute::SortOptions;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::common::{Result, exec_err};
 
-use super::prefetch::{gather, prefetch};
+use super::prefetch::gather;
 use super::{is_word, key_words};
+use sparse::{Rows, Sparse, slot_count};
 
 pub(crate) const NO_ROW: u32 = u32::MAX;
 /// So that 32 bits number the slots.
@@ -27,24 +31,27 @@ pub(crate) struct KeyIndex {
 #[derive(Debug)]
 enum Slots {
     /// For integers that lie close together. Ends with a [`NO_ROW`] for all that lie outside.
-    Dense { least: u64, rows: Vec<u32> },
-    /// Linear probing.
-    Sparse { slots: Vec<(u64, u32)>, hasher: foldhash::fast::RandomState },
-}
-
-fn slot_count(rows: usize) -> usize {
-    // A table that fits the cache can afford to be emptier, which saves second probes.
-    (rows * if rows <= 1 << 14 { 8 } else { 2 }).next_power_of_two().max(2)
+    Dense {
+        least: u64,
+        rows: Vec<u32>,
+    },
+    Sparse(Sparse),
 }
 
 impl KeyIndex {
     /// At most what an index of this many rows allocates.
     pub fn bytes_for(rows: usize) -> usize {
-        slot_count(rows) * size_of::<(u64, u32)>() + rows * (size_of::<u64>() + size_of::<u32>())
+        // Each row has a word and a link, and may have to wait for its slot.
+        Sparse::bytes_for(rows) + rows * (size_of::<u64>() + 2 * size_of::<u32>())
     }
 
     /// With no `keys`, every row matches.
     pub fn new(keys: &[ArrayRef], rows: usize) -> Result<Self> {
+        Self::on_threads(keys, rows, 1)
+    }
+
+    /// As [`Self::new`], on up to this many `threads` if the table is large.
+    pub fn on_threads(keys: &[ArrayRef], rows: usize, threads: usize) -> Result<Self> {
         if rows > MAX_ROWS {
             return exec_err!(
                 "a joined table holds at most {MAX_ROWS} rows; SET fu.operators = false"
@@ -60,42 +67,38 @@ impl KeyIndex {
         let (least, most) = signed.fold((i64::MAX, i64::MIN), |(a, b), x| (a.min(x), b.max(x)));
         let span = usize::try_from(most.abs_diff(least)).ok();
 
-        let mut next = Vec::new();
-        let mut link = |first: &mut u32, row: usize| {
-            if *first != NO_ROW {
-                next.resize(rows, NO_ROW);
-                next[row] = *first;
-            }
-            *first = row as u32;
+        let next = OnceLock::<Vec<AtomicU32>>::new();
+        let link = |row: usize, later: u32| {
+            next.get_or_init(|| (0..rows).map(|_| NO_ROW.into()).collect())[row]
+                .store(later, Relaxed);
         };
         let table = match span.filter(|span| is_exact && *span < 4 * slot_count(rows) - 1) {
             Some(span) => {
                 let (least, mut rows) = (least.cast_unsigned(), vec![NO_ROW; span + 2]);
-                valid.for_each(|row| link(&mut rows[words[row].wrapping_sub(least) as usize], row));
+                for row in valid {
+                    let first = &mut rows[words[row].wrapping_sub(least) as usize];
+                    if *first != NO_ROW {
+                        link(row, *first);
+                    }
+                    *first = row as u32;
+                }
                 Slots::Dense { least, rows }
             }
             None => {
-                let mut slots = vec![(0, NO_ROW); slot_count(rows)];
-                let hasher = foldhash::fast::RandomState::default();
-                for row in valid {
-                    let later = hasher.hash_one(words[row.saturating_sub(32)]) as usize;
-                    prefetch(&slots, later & (slots.len() - 1));
-                    let is_same = |other: u32| are_equal(&comparators, row, other);
-                    let at = find(&slots, &hasher, words[row], is_same);
-                    slots[at].0 = words[row];
-                    link(&mut slots[at].1, row);
-                }
-                Slots::Sparse { slots, hasher }
+                let are_same = &|row, other| are_equal(&comparators, row, other);
+                let rows = Rows { words: &words, valid, are_same, link: &link };
+                Slots::Sparse(Sparse::new(&rows, threads))
             }
         };
-        Ok(Self { hashed, table, next })
+        let next = next.into_inner().unwrap_or_default();
+        Ok(Self { hashed, table, next: next.into_iter().map(AtomicU32::into_inner).collect() })
     }
 
     pub fn size(&self) -> usize {
         size_of_val(self.next.as_slice())
             + match &self.table {
                 Slots::Dense { rows, .. } => size_of_val(rows.as_slice()),
-                Slots::Sparse { slots, .. } => size_of_val(slots.as_slice()),
+                Slots::Sparse(slots) => slots.size(),
             }
     }
 
@@ -117,13 +120,13 @@ impl KeyIndex {
                 let place = |word: &u64| word.wrapping_sub(*least).min(last) as u32;
                 gather(rows, &words.iter().map(place).collect::<Vec<_>>())
             }
-            Slots::Sparse { slots, hasher } => {
-                let mut found = find_words(slots, hasher, &words);
+            Slots::Sparse(slots) => {
+                let mut found = slots.first_rows(&words);
                 let comparators = comparators(keys, &self.hashed)?;
                 for (key, row) in found.iter_mut().enumerate().filter(|_| !comparators.is_empty()) {
                     let is_same = |row: u32| are_equal(&comparators, key, row);
                     if *row != NO_ROW && !is_same(*row) {
-                        *row = slots[find(slots, hasher, words[key], is_same)].1;
+                        *row = slots.first_row(words[key], is_same);
                     }
                 }
                 found
@@ -134,53 +137,6 @@ impl KeyIndex {
         }
         Ok(found)
     }
-}
-
-/// The slot that holds `word`, or the free one where it belongs.
-fn find(
-    slots: &[(u64, u32)],
-    hasher: &foldhash::fast::RandomState,
-    word: u64,
-    is_same: impl Fn(u32) -> bool,
-) -> usize {
-    let mask = slots.len() - 1;
-    let mut at = hasher.hash_one(word) as usize & mask;
-    while slots[at].1 != NO_ROW && !(slots[at].0 == word && is_same(slots[at].1)) {
-        at = (at + 1) & mask;
-    }
-    at
-}
-
-/// Probes in rounds with no branch, so that the processor overlaps the cache misses.
-fn find_words(
-    slots: &[(u64, u32)],
-    hasher: &foldhash::fast::RandomState,
-    words: &[u64],
-) -> Vec<u32> {
-    let mask = slots.len() - 1;
-    let start = |word: &u64| hasher.hash_one(word) as usize;
-    let met = gather(slots, &words.iter().map(|w| (start(w) & mask) as u32).collect::<Vec<_>>());
-    let (mut open, mut count) = (vec![0_u32; words.len() + 1], 0);
-    for ((word, (held, row)), key) in words.iter().zip(&met).zip(0..) {
-        open[count] = key;
-        count += usize::from((held != word) & (*row != NO_ROW));
-    }
-    let mut found: Vec<u32> = met.iter().map(|(_, row)| *row).collect();
-    let mut step = 0;
-    while count > 0 {
-        step += 1;
-        for key in &open[..count] {
-            prefetch(slots, start(&words[*key as usize]).wrapping_add(step) & mask);
-        }
-        for index in 0..std::mem::take(&mut count) {
-            let key = open[index];
-            let word = &words[key as usize];
-            let (held, row) = slots[start(word).wrapping_add(step) & mask];
-            (found[key as usize], open[count]) = (row, key);
-            count += usize::from((held != *word) & (row != NO_ROW));
-        }
-    }
-    found
 }
 
 fn words_of(keys: &[ArrayRef], rows: usize) -> Result<(ScalarBuffer<u64>, Option<NullBuffer>)> {
@@ -205,4 +161,37 @@ fn comparators(left: &[ArrayRef], right: &[ArrayRef]) -> Result<Vec<DynComparato
 
 fn are_equal(comparators: &[DynComparator], left: usize, right: u32) -> bool {
     comparators.iter().all(|compare| compare(left, right as usize).is_eq())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+    use std::iter::successors;
+    use std::sync::Arc;
+
+    use datafusion::arrow::array::{ArrayRef, Int64Array};
+    use rand::prelude::*;
+
+    use super::{KeyIndex, NO_ROW};
+
+    #[test]
+    fn any_number_of_threads_finds_the_rows_of_each_key_in_order() {
+        let rng = &mut StdRng::seed_from_u64(1);
+        let few_rows = (0..400).map(|rows| (rows % 9, 4, 1));
+        for (rows, threads, width) in few_rows.chain([(270_000, 3, 1), (140_000, 2, 2)]) {
+            let key = |_| rng.random_bool(0.9).then(|| rng.random_range(0..rows) << 40);
+            let keys: Vec<Option<i64>> = (0..rows).map(key).collect();
+            let mut expected = HashMap::<_, Vec<u32>>::new();
+            for (key, row) in keys.iter().zip(0..).filter(|(key, _)| key.is_some()) {
+                expected.entry(*key).or_default().push(row);
+            }
+            let columns = vec![Arc::new(Int64Array::from(keys.clone())) as ArrayRef; width];
+            let index = KeyIndex::on_threads(&columns, keys.len(), threads).unwrap();
+            for (key, first) in keys.iter().zip(index.first_rows(&columns, keys.len()).unwrap()) {
+                let found = successors(Some(first), |row| Some(index.next_row(*row)));
+                let found: Vec<_> = found.take_while(|row| *row != NO_ROW).collect();
+                assert_eq!(found, expected.get(key).cloned().unwrap_or_default());
+            }
+        }
+    }
 }
