@@ -4,4 +4,5 @@ pub mod column;
 mod counter;
 pub mod histogram;
 pub mod key;
+mod select;
 pub mod sketch;

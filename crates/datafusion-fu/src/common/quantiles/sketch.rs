@@ -6,10 +6,13 @@
 use super::counter::{Counter, Window};
 use super::histogram::{Estimate, Histogram};
 use super::key::{Key, Scale};
+use super::select::select;
 use crate::common::probability::Probability;
 
 /// As many 64-bit keys as take the space of a full histogram.
 const MAX_RAW: usize = 4096;
+/// For more quantiles than this, one sort beats selecting each.
+const MAX_SELECTIONS: usize = 3;
 
 /// A sketch that is being filled.
 #[derive(Debug)]
@@ -109,13 +112,13 @@ impl<S: Scale> Contents<'_, S> {
         match self {
             Self::Raw([]) => return false,
             Self::Raw(keys) => {
-                let is_sorted = sort_if_cheaper(keys, ps.len());
+                let sorts = ps.len() > MAX_SELECTIONS;
+                if sorts {
+                    keys.sort_unstable();
+                }
                 for p in ps {
                     let index = p.rank(keys.len() as u64) as usize - 1;
-                    if !is_sorted {
-                        keys.select_nth_unstable(index);
-                    }
-                    emit(Estimate::exact(keys[index]));
+                    emit(Estimate::exact(if sorts { keys[index] } else { select(keys, index) }));
                 }
             }
             Self::Counted(histogram) => {
@@ -150,25 +153,6 @@ impl<'a, S: Scale> Part<'a, S> {
         Key::read(bytes, scratch);
         Some(Self::Raw(scratch))
     }
-}
-
-/// Sorts `keys` if that beats selecting from them `selections` times, and says whether it did.
-fn sort_if_cheaper<K: Key>(keys: &mut [K], selections: usize) -> bool {
-    if keys.len() <= 20 {
-        // An insertion sort that never branches on a key, and so never mispredicts on one.
-        for end in 1..keys.len() {
-            let mut carried = keys[end];
-            for key in &mut keys[..end] {
-                (*key, carried) = (carried.min(*key), carried.max(*key));
-            }
-            keys[end] = carried;
-        }
-    } else if selections > 3 {
-        keys.sort_unstable();
-    } else {
-        return false;
-    }
-    true
 }
 
 /// A sketch that is kept in order, to be read after every few keys.

@@ -63,8 +63,7 @@ impl<S: Scale> Groups<S> {
 
     /// Adds each key to the group beside it.
     pub fn add_rows(&mut self, groups: &[usize], keys: &[S::Key]) {
-        let is_cached = self.len() <= MAX_CACHED_SKETCHES;
-        if have_runs(groups, if is_cached { GOOD_RUN } else { 2 }) {
+        if have_runs(groups) {
             let bounds = run_bounds(groups);
             let owners: Vec<_> = bounds[1..].iter().map(|end| groups[end - 1]).collect();
             self.add_runs(&owners, &bounds, keys);
@@ -72,7 +71,7 @@ impl<S: Scale> Groups<S> {
         {
             let sorted = ByGroup::new(self.len(), groups.iter().copied().zip(keys.iter().copied()));
             self.add_runs(&Vec::from_iter(0..self.len()), &sorted.bounds, &sorted.items);
-        } else if is_cached && !self.sketches.is_empty() {
+        } else if self.len() <= MAX_CACHED_SKETCHES && !self.sketches.is_empty() {
             let (groups, keys) = self.count_in_windows(groups, keys);
             self.add_singly(&groups, &keys);
         } else {
@@ -85,8 +84,8 @@ impl<S: Scale> Groups<S> {
     fn count_in_windows(&mut self, groups: &[usize], keys: &[S::Key]) -> (Vec<usize>, Vec<S::Key>) {
         let mut of_sketch: Vec<_> = self.sketches.iter_mut().map(Sketch::window).collect();
         let mut windows: [_; MAX_CACHED_SKETCHES] = std::array::from_fn(|group| {
-            let sketch = self.slots.get(group).and_then(|slot| slot.checked_sub(FIRST_SKETCH));
-            sketch.and_then(|index| of_sketch[index as usize].take()).unwrap_or_default()
+            let sketch = self.slots.get(group).and_then(|slot| sketch_of(*slot));
+            sketch.and_then(|index| of_sketch[index].take()).unwrap_or_default()
         });
         let mut rows = groups.iter().copied().zip(keys.iter().copied());
         std::iter::from_fn(|| rows.find(|(group, key)| !windows[*group].try_add(*key))).unzip()
@@ -94,52 +93,53 @@ impl<S: Scale> Groups<S> {
 
     fn add_singly(&mut self, groups: &[usize], keys: &[S::Key]) {
         warm_groups(&self.slots, 1, groups);
-        let room = if self.sketches.len() < self.len() { keys.len() } else { 0 };
-        let (mut owners, mut logged_keys) = (Vec::with_capacity(room), Vec::with_capacity(room));
-        let mut rows = groups.iter().zip(keys);
+        if self.sketches.len() == self.len() {
+            return self.add_to_sketches(groups.iter().copied().zip(keys.iter().copied()));
+        }
+        let (slots, mut sketched) = (self.slots.as_mut_slice(), Vec::new());
+        for (group, row) in groups.iter().zip(0..) {
+            match &mut slots[*group] {
+                logged @ ..MAX_LOGGED => *logged += 1,
+                _ => sketched.push(row),
+            }
+        }
+        self.log.push(Block::of_rows(groups, self.len(), keys, &sketched));
+        let rows = sketched.iter().map(|row| (groups[*row as usize], keys[*row as usize]));
+        self.add_to_sketches(rows);
+    }
+
+    fn add_to_sketches(&mut self, mut rows: impl Iterator<Item = (usize, S::Key)>) {
         loop {
             // Borrowed apart from `self`, so that the hot loop keeps them in registers.
-            let (slots, sketches) = (self.slots.as_mut_slice(), self.sketches.as_mut_slice());
-            let hard_row = rows.find(|&(&group, &key)| match slots[group] {
-                slot @ FIRST_SKETCH.. => !sketches[(slot - FIRST_SKETCH) as usize].try_add(key),
-                MAX_LOGGED => true,
-                logged => {
-                    slots[group] = logged + 1;
-                    owners.push(group as u32);
-                    logged_keys.push(key);
-                    false
-                }
+            let (slots, sketches) = (self.slots.as_slice(), self.sketches.as_mut_slice());
+            let hard_row = rows.find(|&(group, key)| {
+                !sketch_of(slots[group]).is_some_and(|index| sketches[index].try_add(key))
             });
-            let Some((&group, &key)) = hard_row else { break };
+            let Some((group, key)) = hard_row else { break };
             self.extend(group, &[key]);
         }
-        self.log.push(Block { groups: owners, lengths: Vec::new(), keys: logged_keys });
     }
 
     /// Adds to each of `groups` the keys from its bound to the next. The bounds span all `keys`.
     pub fn add_runs(&mut self, groups: &[usize], bounds: &[usize], keys: &[S::Key]) {
         warm_groups(&self.slots, 1, groups);
-        let mut block = Block {
-            groups: Vec::with_capacity(groups.len()),
-            lengths: Vec::with_capacity(groups.len()),
-            keys: Vec::with_capacity(keys.len()),
-        };
+        let mut runs = Vec::with_capacity(groups.len());
+        let mut logged = Vec::with_capacity(keys.len());
         // The keys of neighbouring runs are logged in one copy.
         let mut uncopied = 0;
         for (&group, run) in groups.iter().zip(bounds.windows(2)) {
             let length = run[1] - run[0];
             if self.slots[group] as usize + length <= MAX_LOGGED as usize {
                 self.slots[group] += length as u32;
-                block.groups.push(group as u32);
-                block.lengths.push(length as u8);
+                runs.push((group as u32, length as u8));
             } else {
-                block.keys.extend_from_slice(&keys[uncopied..run[0]]);
+                logged.extend_from_slice(&keys[uncopied..run[0]]);
                 uncopied = run[1];
                 self.extend(group, &keys[run[0]..run[1]]);
             }
         }
-        block.keys.extend_from_slice(&keys[uncopied..]);
-        self.log.push(block);
+        logged.extend_from_slice(&keys[uncopied..]);
+        self.log.push(Block::of_runs(runs, logged));
     }
 
     /// Adds `keys` to the sketch of `group`, which gets one if it has none.
@@ -173,7 +173,6 @@ impl<S: Scale> Groups<S> {
     /// Shows `visit` the first `count` groups in turn and forgets them. The rest move down.
     pub fn drain(&mut self, count: usize, visit: &mut dyn FnMut(Contents<S>)) {
         let Self { slots, log, mut sketches, left_in_log, .. } = std::mem::take(self);
-        let sketch_of = |slot: u32| slot.checked_sub(FIRST_SKETCH).map(|index| index as usize);
 
         // A counting sort of the log. Each group's place moves from its start to its end.
         let mut total = 0;
@@ -184,19 +183,20 @@ impl<S: Scale> Groups<S> {
         };
         let mut places: Vec<usize> = slots[..count].iter().map(start).collect();
         let mut by_group = vec![S::Key::default(); total];
-        let mut later = Block::default();
-        for block in log.blocks {
-            block.for_each_run(|group, keys| match places.get_mut(group as usize) {
-                Some(place) => {
-                    // Most runs are too short to pay for a call that copies them.
-                    keys.iter().zip(*place..).for_each(|(key, at)| by_group[at] = *key);
-                    *place += keys.len();
-                }
-                None if keys.is_empty() => {}
-                None => later.push_run(group - count as u32, keys),
-            });
-        }
-        self.log.push(later);
+        let (mut later_runs, mut later_keys) = (Vec::new(), Vec::new());
+        log.drain(|group, keys| match places.get_mut(group as usize) {
+            Some(place) => {
+                // Most runs are too short to pay for a call that copies them.
+                keys.iter().zip(*place..).for_each(|(key, at)| by_group[at] = *key);
+                *place += keys.len();
+            }
+            None if keys.is_empty() => {}
+            None => {
+                later_runs.push((group - count as u32, keys.len() as u8));
+                later_keys.extend_from_slice(keys);
+            }
+        });
+        self.log.push(Block::of_runs(later_runs, later_keys));
 
         let mut start = 0;
         for (&slot, end) in slots.iter().zip(places) {
@@ -220,10 +220,14 @@ impl<S: Scale> Groups<S> {
     }
 }
 
-/// Whether neighbours have the same group in runs of about this `length`, or longer.
-fn have_runs(groups: &[usize], length: usize) -> bool {
+fn sketch_of(slot: u32) -> Option<usize> {
+    slot.checked_sub(FIRST_SKETCH).map(|index| index as usize)
+}
+
+/// Whether neighbours have the same group in runs of about [`GOOD_RUN`], or longer.
+fn have_runs(groups: &[usize]) -> bool {
     let pairs = groups.windows(2).step_by(groups.len() / TRIAL_ROWS + 1);
-    pairs.len() > length * pairs.clone().filter(|pair| pair[0] != pair[1]).count()
+    pairs.len() > GOOD_RUN * pairs.clone().filter(|pair| pair[0] != pair[1]).count()
 }
 
 /// Where each run of one group starts, and where the last one ends. There is at least one.
