@@ -13,12 +13,43 @@ const FULL: u8 = u8::MAX;
 enum Seen {
     /// `cap - 1` slots per group, for values of 8 bytes.
     Slots(Vec<u64>),
-    Pairs {
-        pairs: Pairs,
-        counts: Vec<u64>,
-        /// How many of the pairs belong to groups that have since reached the cap.
-        dead: usize,
-    },
+    Pairs(Counted),
+}
+
+#[derive(Debug, Default)]
+struct Counted {
+    pairs: Pairs,
+    counts: Vec<u64>,
+    /// How many of the pairs belong to groups that have since reached the cap.
+    dead: usize,
+}
+
+impl Counted {
+    fn add<V: AsRef<[u8]>>(
+        &mut self,
+        cap: u64,
+        filled: &mut [u8],
+        values: impl Iterator<Item = (usize, V)>,
+    ) {
+        let Self { pairs, counts, dead } = self;
+        values.for_each(|(group, value)| {
+            if filled[group] != FULL && pairs.insert(group, value.as_ref()) {
+                counts[group] += 1;
+                if counts[group] == cap {
+                    (filled[group], *dead) = (FULL, *dead + cap as usize);
+                }
+            }
+        });
+        self.free_full_groups(filled);
+    }
+
+    /// Once their values take half of the set, so that the work is paid for.
+    fn free_full_groups(&mut self, filled: &[u8]) {
+        if 2 * self.dead > self.pairs.capacity() {
+            self.pairs.retain(|group| filled[group] != FULL);
+            self.dead = 0;
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -35,7 +66,7 @@ impl Counter {
     pub fn new(cap: u64, are_words: bool) -> Self {
         let seen = match are_words && cap <= MAX_SLOTTED_CAP {
             true => Seen::Slots(Vec::new()),
-            false => Seen::Pairs { pairs: Pairs::default(), counts: Vec::new(), dead: 0 },
+            false => Seen::Pairs(Counted::default()),
         };
         Self { cap, filled: Vec::new(), seen }
     }
@@ -48,7 +79,7 @@ impl Counter {
         match &self.seen {
             _ if self.is_full(group) => self.cap,
             Seen::Slots(_) => self.filled[group].into(),
-            Seen::Pairs { counts, .. } => counts[group],
+            Seen::Pairs(own) => own.counts[group],
         }
     }
 
@@ -57,7 +88,7 @@ impl Counter {
         self.filled.resize(groups, 0);
         match &mut self.seen {
             Seen::Slots(slots) => slots.resize(groups * (self.cap as usize - 1), 0),
-            Seen::Pairs { counts, .. } => counts.resize(groups, 0),
+            Seen::Pairs(own) => own.counts.resize(groups, 0),
         }
     }
 
@@ -73,9 +104,12 @@ impl Counter {
 
     /// Adds each of `words`, as a value of 8 bytes, to the group beside it.
     pub fn add_words(&mut self, groups: &[usize], words: &[u64]) {
-        let Seen::Slots(slots) = &mut self.seen else {
-            let values = words.iter().map(|word| word.to_ne_bytes());
-            return self.add_pairs(groups.iter().copied().zip(values));
+        let slots = match &mut self.seen {
+            Seen::Slots(slots) => slots,
+            Seen::Pairs(own) => {
+                let values = words.iter().map(|word| word.to_ne_bytes());
+                return own.add(self.cap, &mut self.filled, groups.iter().copied().zip(values));
+            }
         };
         let add = match self.cap - 1 {
             0 => return groups.iter().for_each(|group| self.filled[*group] = FULL),
@@ -92,44 +126,20 @@ impl Counter {
     }
 
     pub fn add_all<V: AsRef<[u8]>>(&mut self, values: impl Iterator<Item = (usize, V)>) {
-        if let Seen::Pairs { .. } = self.seen {
-            return self.add_pairs(values);
+        if let Seen::Pairs(own) = &mut self.seen {
+            return own.add(self.cap, &mut self.filled, values);
         }
         let word = |value: V| value.as_ref().first_chunk().copied().map_or(0, u64::from_ne_bytes);
         let (groups, words): (Vec<_>, Vec<_>) = values.map(|(g, v)| (g, word(v))).unzip();
         self.add_words(&groups, &words);
     }
 
-    fn add_pairs<V: AsRef<[u8]>>(&mut self, values: impl Iterator<Item = (usize, V)>) {
-        let (cap, filled) = (self.cap, self.filled.as_mut_slice());
-        let Seen::Pairs { pairs, counts, dead } = &mut self.seen else { return };
-        values.for_each(|(group, value)| {
-            if filled[group] != FULL && pairs.insert(group, value.as_ref()) {
-                counts[group] += 1;
-                if counts[group] == cap {
-                    (filled[group], *dead) = (FULL, *dead + cap as usize);
-                }
-            }
-        });
-        self.free_full_groups();
-    }
-
     /// Marks `group` as having reached the cap elsewhere.
     pub fn fill(&mut self, group: usize) {
         let was_full = std::mem::replace(&mut self.filled[group], FULL) == FULL;
-        if let (Seen::Pairs { counts, dead, .. }, false) = (&mut self.seen, was_full) {
-            *dead += counts[group] as usize;
-            self.free_full_groups();
-        }
-    }
-
-    /// Once their values take half of the set, so that the work is paid for.
-    fn free_full_groups(&mut self) {
-        if let Seen::Pairs { pairs, dead, .. } = &mut self.seen
-            && 2 * *dead > pairs.capacity()
-        {
-            pairs.retain(|group| self.filled[group] != FULL);
-            *dead = 0;
+        if let (Seen::Pairs(own), false) = (&mut self.seen, was_full) {
+            own.dead += own.counts[group] as usize;
+            own.free_full_groups(&self.filled);
         }
     }
 
@@ -146,7 +156,7 @@ impl Counter {
                     bytemuck::cast_slice(&slots[group * (self.cap as usize - 1)..][..count]);
                 visit(group, &mut words.chunks_exact(8));
             }),
-            Seen::Pairs { pairs, .. } => {
+            Seen::Pairs(Counted { pairs, .. }) => {
                 let wanted =
                     pairs.iter().filter(|(group, _)| *group < groups && !self.is_full(*group));
                 ByGroup::new(groups, wanted)
@@ -161,7 +171,7 @@ impl Counter {
         let renumber = |old: usize| old.checked_sub(groups).filter(|new| self.filled[*new] != FULL);
         self.seen = match &self.seen {
             Seen::Slots(slots) => Seen::Slots(slots[groups * (self.cap as usize - 1)..].to_vec()),
-            Seen::Pairs { pairs, counts, .. } => Seen::Pairs {
+            Seen::Pairs(Counted { pairs, counts, .. }) => Seen::Pairs(Counted {
                 pairs: if self.filled.is_empty() {
                     Pairs::default()
                 } else {
@@ -169,7 +179,7 @@ impl Counter {
                 },
                 counts: counts[groups..].to_vec(),
                 dead: 0,
-            },
+            }),
         };
     }
 
@@ -177,7 +187,7 @@ impl Counter {
         self.filled.capacity()
             + match &self.seen {
                 Seen::Slots(slots) => slots.capacity() * size_of::<u64>(),
-                Seen::Pairs { pairs, counts, .. } => {
+                Seen::Pairs(Counted { pairs, counts, .. }) => {
                     pairs.size() + counts.capacity() * size_of::<u64>()
                 }
             }
