@@ -11,10 +11,7 @@ use datafusion::arrow::datatypes::{ArrowNativeType, DataType, i256};
 /// 53 bits and nested types nothing, and NULL shares the word of an extreme value. Floats follow
 /// Arrow's total order.
 pub(crate) fn normalized_keys(array: &dyn Array, options: SortOptions) -> Vec<u64> {
-    let mut words = ascending_words(array);
-    if options.descending {
-        words.iter_mut().for_each(|word| *word = !*word);
-    }
+    let mut words = flipped_words(array, if options.descending { u64::MAX } else { 0 });
     if let Some(nulls) = array.logical_nulls().filter(|nulls| nulls.null_count() > 0) {
         let word = if options.nulls_first { 0 } else { u64::MAX };
         (!nulls.inner()).set_indices().for_each(|row| words[row] = word);
@@ -31,28 +28,32 @@ pub(crate) fn words_are_exact(data_type: &DataType) -> bool {
     }
 }
 
-fn ascending_words(array: &dyn Array) -> Vec<u64> {
+/// The words for an ascending order, with the bits of `flip` inverted.
+fn flipped_words(array: &dyn Array, flip: u64) -> Vec<u64> {
     use DataType::*;
+    let prefix = |bytes: Option<&[u8]>| prefix(bytes) ^ flip;
     let text = |bytes: Option<&str>| prefix(bytes.map(str::as_bytes));
     match array.data_type() {
-        Int8 => natives(array, |x: i8| signed(x.into())),
-        Int16 => natives(array, |x: i16| signed(x.into())),
-        Int32 | Date32 | Time32(_) | Decimal32(..) => natives(array, |x: i32| signed(x.into())),
-        Int64 | Date64 | Time64(_) | Timestamp(..) | Duration(_) | Decimal64(..) => {
-            natives(array, signed)
+        Int8 => natives(array, flip, |x: i8| signed(x.into())),
+        Int16 => natives(array, flip, |x: i16| signed(x.into())),
+        Int32 | Date32 | Time32(_) | Decimal32(..) => {
+            natives(array, flip, |x: i32| signed(x.into()))
         }
-        UInt8 => natives(array, |x: u8| x.into()),
-        UInt16 => natives(array, |x: u16| x.into()),
-        UInt32 => natives(array, |x: u32| x.into()),
-        UInt64 => natives(array, |x: u64| x),
-        Float16 => natives(array, |bits: u16| float(u64::from(bits) << 48)),
-        Float32 => natives(array, |bits: u32| float(u64::from(bits) << 32)),
-        Float64 => natives(array, float),
-        Decimal128(..=18, _) => natives(array, |x: i128| signed(x as i64)),
-        Decimal256(..=18, _) => natives(array, |x: i256| signed(x.as_i128() as i64)),
-        Decimal128(..) => natives(array, |x: i128| float((x as f64).to_bits())),
-        Decimal256(..) => natives(array, |x: i256| float(rounded(x).to_bits())),
-        Boolean => array.as_boolean().values().iter().map(u64::from).collect(),
+        Int64 | Date64 | Time64(_) | Timestamp(..) | Duration(_) | Decimal64(..) => {
+            natives(array, flip, signed)
+        }
+        UInt8 => natives(array, flip, |x: u8| x.into()),
+        UInt16 => natives(array, flip, |x: u16| x.into()),
+        UInt32 => natives(array, flip, |x: u32| x.into()),
+        UInt64 => natives(array, flip, |x: u64| x),
+        Float16 => natives(array, flip, |bits: u16| float(u64::from(bits) << 48)),
+        Float32 => natives(array, flip, |bits: u32| float(u64::from(bits) << 32)),
+        Float64 => natives(array, flip, float),
+        Decimal128(..=18, _) => natives(array, flip, |x: i128| signed(x as i64)),
+        Decimal256(..=18, _) => natives(array, flip, |x: i256| signed(x.as_i128() as i64)),
+        Decimal128(..) => natives(array, flip, |x: i128| float((x as f64).to_bits())),
+        Decimal256(..) => natives(array, flip, |x: i256| float(rounded(x).to_bits())),
+        Boolean => array.as_boolean().values().iter().map(|bit| u64::from(bit) ^ flip).collect(),
         Utf8 => array.as_string::<i32>().iter().map(text).collect(),
         LargeUtf8 => array.as_string::<i64>().iter().map(text).collect(),
         Utf8View => array.as_string_view().iter().map(text).collect(),
@@ -60,12 +61,12 @@ fn ascending_words(array: &dyn Array) -> Vec<u64> {
         LargeBinary => array.as_binary::<i64>().iter().map(prefix).collect(),
         BinaryView => array.as_binary_view().iter().map(prefix).collect(),
         FixedSizeBinary(_) => array.as_fixed_size_binary().iter().map(prefix).collect(),
-        _ => vec![0; array.len()],
+        _ => vec![flip; array.len()],
     }
 }
 
-fn natives<T: ArrowNativeType>(array: &dyn Array, word: impl Fn(T) -> u64) -> Vec<u64> {
-    native_values::<T>(array).iter().map(|value| word(*value)).collect()
+fn natives<T: ArrowNativeType>(array: &dyn Array, flip: u64, word: impl Fn(T) -> u64) -> Vec<u64> {
+    native_values::<T>(array).iter().map(|value| word(*value) ^ flip).collect()
 }
 
 /// The values of a primitive array, as any native type of their width.
@@ -83,9 +84,9 @@ pub(crate) fn is_word(data_type: &DataType) -> bool {
 /// Words that are equal where the values are, in no useful order.
 pub(crate) fn key_words(keys: &dyn Array) -> ScalarBuffer<u64> {
     match keys.data_type().primitive_width() {
-        Some(1) => natives(keys, |key: u8| key.into()).into(),
-        Some(2) => natives(keys, |key: u16| key.into()).into(),
-        Some(4) => natives(keys, |key: u32| key.into()).into(),
+        Some(1) => natives(keys, 0, |key: u8| key.into()).into(),
+        Some(2) => natives(keys, 0, |key: u16| key.into()).into(),
+        Some(4) => natives(keys, 0, |key: u32| key.into()).into(),
         _ => native_values(keys),
     }
 }

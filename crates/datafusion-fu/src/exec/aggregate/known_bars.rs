@@ -15,26 +15,23 @@ use crate::udf::accumulators::Bars;
 /// The bar that every word reaches.
 const UNKNOWN: u64 = u64::MAX;
 
-/// Some keys and their bars, for other threads to learn.
+/// Some keys, and the bar of each.
 #[derive(Debug)]
-pub(super) struct FirstBars {
-    pub keys: Vec<ArrayRef>,
-    pub bars: Vec<u64>,
-    _claim: Reservation,
+pub(super) struct KeyBars {
+    keys: Vec<ArrayRef>,
+    bars: Vec<u64>,
 }
 
-impl FirstBars {
-    /// Of the `used` entries. `None` if the pool has no room for them.
-    pub fn of(
-        entries: &Entries,
-        (bars, used): (Bars, Vec<u32>),
-        mut claim: Reservation,
-    ) -> Result<Option<Self>> {
-        let bars: Vec<_> = used.iter().map(|entry| bars.get(*entry as usize)).collect();
-        let keys = entries.keys_at(&used.into())?;
-        let key_bytes: usize = keys.iter().map(Array::get_array_memory_size).sum();
-        let fits = claim.try_resize(key_bytes + size_of_val(bars.as_slice()));
-        Ok(fits.then_some(Self { keys, bars, _claim: claim }))
+impl KeyBars {
+    /// Of the `used` entries.
+    pub fn of(entries: &Entries, bars: &Bars, used: Vec<u32>) -> Result<Self> {
+        let bars = used.iter().map(|entry| bars.get(*entry as usize)).collect();
+        Ok(Self { keys: entries.keys_at(&used.into())?, bars })
+    }
+
+    pub fn size(&self) -> usize {
+        let key_bytes: usize = self.keys.iter().map(Array::get_array_memory_size).sum();
+        key_bytes + size_of_val(self.bars.as_slice())
     }
 }
 
@@ -70,7 +67,7 @@ impl KnownBars {
         Ok(places)
     }
 
-    pub fn learn(&mut self, keys: &[ArrayRef], bars: &[u64]) -> Result<()> {
+    pub fn learn(&mut self, KeyBars { keys, bars }: &KeyBars) -> Result<()> {
         for (place, bar) in self.places(keys)?.into_iter().zip(bars) {
             self.bars[place] = *bar;
         }

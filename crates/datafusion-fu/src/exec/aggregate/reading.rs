@@ -12,14 +12,16 @@ use datafusion::datasource::physical_plan::FileScanConfig;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{Column, lit};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
+use datafusion_fu_parquet::sync::vacate_lifo_slot;
 use datafusion_fu_parquet::{Encoded, Projection, RowGroup, Selection, rows_with};
 use itertools::Itertools;
 use tokio::sync::SetOnce;
 
 use super::entries::join_neighbours;
-use super::known_bars::{FirstBars, KnownBars};
+use super::known_bars::{KeyBars, KnownBars};
 use super::layout::{Argument, Layout};
 use crate::common::kernels::normalized_keys;
+use crate::exec::Reservation;
 use crate::udf::Aggregate;
 use crate::udf::accumulators::{Bars, Screen, UNORDERED};
 
@@ -44,7 +46,7 @@ pub(super) struct Reading {
     /// How many row groups threads have taken.
     taken: AtomicUsize,
     /// What a leader's first rows made of the shared bars, once that is clear.
-    pub first_bars: SetOnce<Option<FirstBars>>,
+    pub first_bars: SetOnce<Option<(KeyBars, Reservation)>>,
 }
 
 impl Reading {
@@ -95,8 +97,10 @@ impl Reading {
         self.taken.fetch_add(1, Relaxed) < LEADERS
     }
 
-    pub fn release_followers(&self, bars: Option<FirstBars>) {
-        self.first_bars.set(bars).ok();
+    pub fn release_followers(&self, bars: Option<(KeyBars, Reservation)>) {
+        if self.first_bars.set(bars).is_ok() {
+            vacate_lifo_slot();
+        }
     }
 
     /// The column of the scan whose first values are best read first, as they raise the bars most.
@@ -206,18 +210,15 @@ impl Reading {
         };
         group.load(order.columns()).await?;
         group.expect(order.columns(), rows)?;
-        // Most rows lose to the bars as they stand, and need not be counted in.
-        let (frozen, mut rivals) = (bars.frozen(), Vec::new());
+        let mut rivals = Vec::new();
         for (codes, start) in codes.chunks(STEP).zip((0..).step_by(STEP)) {
             let rows = rows.slice(start..start + codes.len());
             let Some(columns) = values(group, order.columns(), &rows)? else { return Ok(()) };
             let words = normalized_keys(&order.evaluate(columns, codes.len())?[0], *options);
-            let pairs = words.iter().copied().zip(codes.iter().map(|code| *code as usize));
             let rival = |at: u32| (words[at as usize], codes[at as usize], start as u32 + at);
-            rivals.extend(frozen.passing(pairs).into_iter().map(rival));
+            rivals.extend(bars.admit(&words, |row| codes[row] as usize).into_iter().map(rival));
         }
         let pairs = rivals.iter().map(|(word, code, _)| (*word, *code as usize));
-        bars.raise(pairs.clone());
         keep(
             bars.passing(pairs).into_iter().map(|at| rivals[at as usize].2).collect(),
             rows,

@@ -3,14 +3,14 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
+use datafusion::arrow::array::{Array, RecordBatch};
 use datafusion::common::Result;
 use datafusion_fu_parquet::{RowGroup, Selection};
 use itertools::Itertools;
 
 use super::accumulators::Scratch;
 use super::entries::Entries;
-use super::known_bars::{FirstBars, KnownBars};
+use super::known_bars::{KeyBars, KnownBars};
 use super::reading::Reading;
 use super::table::GroupTable;
 use super::worker::{FEW_GROUPS, Worker, is_heavy};
@@ -28,14 +28,22 @@ const WORTHWHILE_ENTRIES: usize = 128 * BUCKETS;
 /// Once the tables' bars have ruled out little, this many small windows go without them.
 const UNASKED_WINDOWS: usize = 15;
 
+/// The rows of a window that can still matter, and their keys.
+struct Window {
+    rows: Selection,
+    entries: Entries,
+    /// The entry of each of `rows`.
+    codes: Vec<u32>,
+    /// Whether its rows go to the table for all buckets, as long as there is one.
+    is_unsplit: bool,
+}
+
 impl Worker<'_> {
     /// Waits for a leader's bars.
     pub async fn follow(&mut self, reading: &Reading) -> Result<()> {
-        let Some(FirstBars { keys, bars, .. }) = reading.first_bars.wait().await else {
-            return Ok(());
-        };
+        let Some((bars, _)) = reading.first_bars.wait().await else { return Ok(()) };
         self.is_sated = true;
-        self.learn(keys, bars)
+        self.learn(bars)
     }
 
     pub async fn read(
@@ -96,52 +104,70 @@ impl Worker<'_> {
                 return Ok(true);
             }
         }
-        let Some((keys, mut codes)) = reading.keys(group, &rows)? else { return Ok(false) };
+        let Some((keys, codes)) = reading.keys(group, &rows)? else { return Ok(false) };
         let key_bytes: usize = keys.iter().map(Array::get_array_memory_size).sum();
-        let mut entries = Entries::new(keys);
-        if entries.len() * GOOD_REPETITION > count
-            || !claim
-                .try_resize(count * BYTES_PER_ROW + entries.len() * BYTES_PER_ENTRY + 2 * key_bytes)
-        {
+        let entries = Entries::new(keys);
+        let bytes = count * BYTES_PER_ROW + entries.len() * BYTES_PER_ENTRY + 2 * key_bytes;
+        if entries.len() * GOOD_REPETITION > count || !claim.try_resize(bytes) {
             return Ok(false);
         }
         let shares_bars = self.choose_tables(reading, entries.len(), leads).await?;
         let is_unsplit = shares_bars && self.shares_unsplit();
-        let is_small = entries.len() < WORTHWHILE_ENTRIES;
-        if let Some(screen) = reading.screen.filter(|_| is_small && self.unasked_windows > 0) {
-            self.unasked_windows -= 1;
-            let mut bars = Bars::new(screen.n);
-            bars.grow_to(entries.len());
-            reading.narrow(group, bars, (&mut rows, &mut codes)).await?;
-            return self.stage(reading, group, rows, (&entries, &codes)).await.map(|()| true);
-        }
+        let mut window = Window { rows, entries, codes, is_unsplit };
         if let Some(screen) = reading.screen {
-            let (bars, used) = self.bars(screen, is_unsplit, &mut entries, &mut codes).await?;
-            let (keys, screens_alone) = (used.len(), screen.order.is_some() && bars.are_tracked());
-            if shares_bars {
-                self.remember(&entries, (&bars, used), reading.best_word(group))?;
+            if window.entries.len() < WORTHWHILE_ENTRIES && self.unasked_windows > 0 {
+                self.unasked_windows -= 1;
+                return self.stage(reading, screen, group, window).await.map(|()| true);
             }
-            reading.narrow(group, bars, (&mut rows, &mut codes)).await?;
-            // With sorted keys, or few rows for most of them, the tables' bars rule out little.
-            let is_futile = 2 * rows.len() > keys && self.state.group_count() > 2 * keys;
-            if screens_alone && is_futile && self.own.is_none() {
-                self.unasked_windows = UNASKED_WINDOWS;
-            }
+            self.screen(reading, screen, group, &mut window, shares_bars).await?;
         }
-        self.is_sated = rows.is_empty();
-        let passed = rows.len();
-        if !rows.is_empty() {
-            group.load(reading.payload.columns()).await?;
-            self.feed(reading, group, is_unsplit, rows, (&mut entries, &mut codes)).await?;
+        self.is_sated = window.rows.is_empty();
+        if !self.is_sated {
+            self.feed(reading, group, &mut window).await?;
         }
         if let Some(screen) = reading.screen.filter(|_| shares_bars) {
-            if leads {
-                let bars = self.bars(screen, is_unsplit, &mut entries, &mut codes).await?;
-                reading.release_followers(FirstBars::of(&entries, bars, self.state.env.claim())?);
+            if leads && !reading.first_bars.initialized() {
+                self.lead(reading, screen, &mut window).await?;
             }
-            self.review_screen(passed, count)?;
+            self.review_screen(window.codes.len(), count)?;
         }
         self.review(count).await.map(|()| true)
+    }
+
+    /// Narrows `window` to the rows that can reach the tables' bars.
+    async fn screen(
+        &mut self,
+        reading: &Reading,
+        screen: Screen,
+        group: &mut RowGroup,
+        window: &mut Window,
+        shares_bars: bool,
+    ) -> Result<()> {
+        let (bars, mut used) = self.bars(screen, window).await?;
+        let (keys, screens_alone) = (used.len(), screen.order.is_some() && bars.are_tracked());
+        if shares_bars {
+            // A key that is closed to all of this row group may be closed to later ones.
+            let best = reading.best_word(group);
+            used.retain(|entry| bars.get(*entry as usize) < best);
+            if !used.is_empty() {
+                self.learn(&KeyBars::of(&window.entries, &bars, used)?)?;
+            }
+        }
+        reading.narrow(group, bars, (&mut window.rows, &mut window.codes)).await?;
+        // With sorted keys, or few rows for most of them, the tables' bars rule out little.
+        let is_futile = 2 * window.rows.len() > keys && self.state.group_count() > 2 * keys;
+        if screens_alone && is_futile && self.own.is_none() {
+            self.unasked_windows = UNASKED_WINDOWS;
+        }
+        Ok(())
+    }
+
+    /// Gives the waiting threads the bars of the keys of `window`, if the pool has room for them.
+    async fn lead(&mut self, reading: &Reading, screen: Screen, window: &mut Window) -> Result<()> {
+        let ((bars, used), mut claim) = (self.bars(screen, window).await?, self.state.env.claim());
+        let bars = KeyBars::of(&window.entries, &bars, used)?;
+        reading.release_followers(claim.try_resize(bars.size()).then_some((bars, claim)));
+        Ok(())
     }
 
     /// Readies the thread for a window of this many entries. Says whether threads share their bars.
@@ -178,24 +204,19 @@ impl Worker<'_> {
         }
     }
 
-    /// The entries that `codes` have, and their bars as the tables have them now.
-    async fn bars(
-        &mut self,
-        screen: Screen,
-        is_unsplit: bool,
-        entries: &mut Entries,
-        codes: &mut [u32],
-    ) -> Result<(Bars, Vec<u32>)> {
+    /// The bars of the window's entries as the tables have them now, and the entries that are used.
+    async fn bars(&mut self, screen: Screen, window: &mut Window) -> Result<(Bars, Vec<u32>)> {
+        let Window { entries, codes, is_unsplit, .. } = window;
         let mut bars = Bars::new(screen.n);
         bars.grow_to(entries.len());
-        if self.own.is_some() || is_unsplit {
+        if self.own.is_some() || *is_unsplit {
             let used = entries.used_by(codes);
             let read = |table: &mut GroupTable, Scratch { groups, .. }: &mut Scratch| {
                 entries.assign((0, table), &used, groups)?;
                 table.read_bars(screen, groups, &mut bars, &used);
                 Ok(())
             };
-            if self.visit_whole(is_unsplit, read).await? {
+            if self.visit_whole(*is_unsplit, read).await? {
                 return Ok((bars, used));
             }
         }
@@ -213,38 +234,28 @@ impl Worker<'_> {
         self.state.visit(filled, read).await.map(|()| (bars, used))
     }
 
-    /// Notes the bars of those `used` entries that no row of this window can reach.
-    fn remember(
-        &mut self,
-        entries: &Entries,
-        (bars, mut used): (&Bars, Vec<u32>),
-        best: u64,
-    ) -> Result<()> {
-        used.retain(|entry| bars.get(*entry as usize) < best);
-        if used.is_empty() {
-            return Ok(());
-        }
-        let words = used.iter().map(|entry| bars.get(*entry as usize)).collect_vec();
-        self.learn(&entries.keys_at(&used.into())?, &words)
-    }
-
-    fn learn(&mut self, keys: &[ArrayRef], bars: &[u64]) -> Result<()> {
+    fn learn(&mut self, bars: &KeyBars) -> Result<()> {
         let Self { state, known_bars, .. } = self;
         let new = || KnownBars::new(&state.layout.key_schema, state.env.claim());
         let mut known = known_bars.take().map_or_else(new, Ok)?;
-        known.learn(keys, bars)?;
+        known.learn(bars)?;
         *known_bars = known.try_reserve().then_some(known);
         Ok(())
     }
 
-    /// Decodes `rows` with their keys, to wait for the tables among those of other windows.
+    /// Decodes the rows that beat the others of their `window`, with their keys. They then wait for
+    /// the tables among those of other windows.
     async fn stage(
         &mut self,
         reading: &Reading,
+        screen: Screen,
         group: &mut RowGroup,
-        rows: Selection,
-        (entries, mut codes): (&Entries, &[u32]),
+        Window { mut rows, entries, mut codes, .. }: Window,
     ) -> Result<()> {
+        let mut bars = Bars::new(screen.n);
+        bars.grow_to(entries.len());
+        reading.narrow(group, bars, (&mut rows, &mut codes)).await?;
+        let mut codes = codes.as_slice();
         group.load(reading.payload.columns()).await?;
         let mut cursor = group.cursor(reading.payload.columns(), rows)?;
         while let Some((columns, count)) = group.next_batch(&mut cursor)? {
@@ -259,17 +270,16 @@ impl Worker<'_> {
         Ok(())
     }
 
-    /// Decodes the payload of `rows`, and adds it to the groups of their `codes`.
+    /// Decodes the payload of the window's rows, and adds it to their groups.
     async fn feed(
         &mut self,
         reading: &Reading,
         group: &mut RowGroup,
-        is_unsplit: bool,
-        rows: Selection,
-        (entries, codes): (&mut Entries, &mut [u32]),
+        Window { rows, entries, codes, is_unsplit }: &mut Window,
     ) -> Result<()> {
         let state = self.state;
-        let mut cursor = group.cursor(reading.payload.columns(), rows)?;
+        group.load(reading.payload.columns()).await?;
+        let mut cursor = group.cursor(reading.payload.columns(), rows.clone())?;
         let mut run = RadixPartitioner::new(&state.env.budget);
         // The rows that are decoded, and have yet to reach a table.
         let mut staged = 0..0;
@@ -283,7 +293,7 @@ impl Worker<'_> {
                 entries.assign((0, table), &codes[staged.clone()], &mut scratch.groups)?;
                 table.update_assigned(&rows, scratch)
             };
-            if self.visit_whole(is_unsplit, update).await? {
+            if self.visit_whole(*is_unsplit, update).await? {
                 staged.start = staged.end;
                 if let Some(table) = &mut self.own
                     && (!table.try_reserve() || (reading.screen.is_none() && is_heavy(table)))

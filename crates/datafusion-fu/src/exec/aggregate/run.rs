@@ -14,9 +14,9 @@ use datafusion::arrow::compute::concat_batches;
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::ExecutionPlanProperties;
+use datafusion_fu_parquet::sync::Mutex;
 use datafusion_fu_parquet::{Piece, RowGroups};
 use futures::{StreamExt, TryStreamExt, stream};
-use tokio::sync::Mutex;
 
 use super::accumulators::Scratch;
 use super::layout::Layout;
@@ -37,12 +37,19 @@ use crate::exec::{
 /// Past this, the work on one table is worth spreading over all threads.
 const MAX_UNSPLIT_BYTES: usize = 16 << 20;
 
+/// The one table that stands for all buckets.
+enum Unsplit {
+    Unused,
+    Table(Box<GroupTable>),
+    /// Its groups have gone to the tables of their buckets.
+    Split,
+}
+
 pub(super) struct AggregateState {
     pub layout: Arc<Layout>,
     pub env: Arc<OperatorContext>,
     tables: Vec<Mutex<Option<GroupTable>>>,
-    /// `None` once it has been split among `tables`.
-    unsplit: Mutex<Option<Option<GroupTable>>>,
+    unsplit: Mutex<Unsplit>,
     /// For each table, the runs whose rows it has yet to get.
     queues: Vec<parking_lot::Mutex<Vec<Arc<Chunk>>>>,
     /// In all of `tables`.
@@ -56,7 +63,7 @@ impl AggregateState {
     pub fn new(layout: Arc<Layout>, env: Arc<OperatorContext>) -> Self {
         Self {
             tables: (0..BUCKETS).map(|_| Mutex::new(None)).collect(),
-            unsplit: Mutex::new(Some(None)),
+            unsplit: Mutex::new(Unsplit::Unused),
             queues: (0..BUCKETS).map(|_| Default::default()).collect(),
             group_count: AtomicUsize::new(0),
             ticket: AtomicUsize::new(0),
@@ -83,20 +90,22 @@ impl AggregateState {
         change: impl FnOnce(&mut GroupTable, &mut Scratch) -> Result<()>,
     ) -> Result<bool> {
         let mut unsplit = self.unsplit.lock().await;
-        let Some(slot) = &mut *unsplit else { return Ok(false) };
+        let mut table = match std::mem::replace(&mut *unsplit, Unsplit::Split) {
+            Unsplit::Unused => self.new_table()?.into(),
+            Unsplit::Table(table) => table,
+            Unsplit::Split => return Ok(false),
+        };
         let timer = self.env.compute.timer();
-        let mut table = slot.take().map_or_else(|| self.new_table(), Ok)?;
         change(&mut table, scratch)?;
         if table.group_count() <= FEW_GROUPS
             && table.size() <= MAX_UNSPLIT_BYTES
             && table.try_reserve()
         {
-            *slot = Some(table);
+            *unsplit = Unsplit::Table(table);
             return Ok(true);
         }
-        *unsplit = None;
         drop((timer, unsplit));
-        self.merge(table, scratch).await.map(|()| true)
+        self.merge(*table, scratch).await.map(|()| true)
     }
 
     /// Adds the groups of `table` to those of their buckets.
@@ -184,12 +193,12 @@ impl AggregateState {
             let is_first_try = untried > 0;
             untried = untried.saturating_sub(1);
             let mut slot = match self.tables[bucket].try_lock() {
-                Ok(slot) => slot,
-                Err(_) if is_first_try => {
+                Some(slot) => slot,
+                None if is_first_try => {
                     buckets.push_back(bucket);
                     continue;
                 }
-                Err(_) => self.tables[bucket].lock().await,
+                None => self.tables[bucket].lock().await,
             };
             let _timer = self.env.compute.timer();
             let table = match &mut *slot {
@@ -254,7 +263,8 @@ impl AggregateState {
     fn results_of(&self, bucket: usize) -> Result<Batches> {
         // Once all input is in, nothing else holds the lock.
         let slot = self.tables[bucket].try_lock();
-        let Some(table) = slot.map_err(|error| internal_datafusion_err!("{error}"))?.take() else {
+        let mut slot = slot.ok_or_else(|| internal_datafusion_err!("a table is still in use"))?;
+        let Some(table) = slot.take() else {
             return Ok(stream::empty().boxed());
         };
         let _timer = self.env.compute.timer();
@@ -294,10 +304,11 @@ impl OperatorState for AggregateState {
     }
 
     async fn parts(&self) -> Result<Vec<BucketRange>> {
-        if let Some(table) = self.unsplit.lock().await.take().flatten() {
+        let unsplit = std::mem::replace(&mut *self.unsplit.lock().await, Unsplit::Split);
+        if let Unsplit::Table(table) = unsplit {
             match self.group_count() == 0 && !self.spill.is_used() {
-                true => *self.tables[0].lock().await = Some(table),
-                false => self.merge(table, &mut Scratch::default()).await?,
+                true => *self.tables[0].lock().await = Some(*table),
+                false => self.merge(*table, &mut Scratch::default()).await?,
             }
         }
         if self.spill.is_used() {

@@ -19,7 +19,7 @@ impl Bars {
         Self { n, best: Vec::new(), depth: if n <= MAX_TRACKED { n } else { 1 } }
     }
 
-    /// Whether [`Self::raise`] does anything.
+    /// Whether [`Self::admit`] raises them.
     pub fn are_tracked(&self) -> bool {
         self.n <= MAX_TRACKED
     }
@@ -77,20 +77,31 @@ impl Bars {
         }
     }
 
-    /// Counts rows in, each as its word and its group. No row may be counted twice.
-    pub fn raise(&mut self, rows: impl Iterator<Item = (u64, usize)>) {
+    /// Counts rows in, each as its word and its group, and gives the positions of those that have
+    /// not lost. No row may be counted twice.
+    pub fn admit(&mut self, words: &[u64], group_of: impl Fn(usize) -> usize + Copy) -> Vec<u32> {
+        let pair = |row: &u32| (words[*row as usize], group_of(*row as usize));
+        // Most rows lose to the bars as they stand, and need not be counted in.
+        let mut rows = self.passing(words.iter().enumerate().map(|(row, w)| (*w, group_of(row))));
         match self.n {
-            1 => self.raise_with::<1>(rows),
-            2 => self.raise_with::<2>(rows),
-            3 => self.raise_with::<3>(rows),
-            n @ ..=MAX_TRACKED => {
-                rows.for_each(|(word, group)| insert(&mut self.best[group * n..][..n], word))
-            }
-            _ => {}
+            1 => self.raise::<1>(rows.iter().map(pair)),
+            2 => self.raise::<2>(rows.iter().map(pair)),
+            3 => self.raise::<3>(rows.iter().map(pair)),
+            n @ ..=MAX_TRACKED => (rows.iter().map(pair))
+                .for_each(|(word, group)| insert(&mut self.best[group * n..][..n], word)),
+            _ => return rows,
         }
+        let mut passed = 0;
+        for at in 0..rows.len() {
+            let (word, group) = pair(&rows[at]);
+            rows[passed] = rows[at];
+            passed += usize::from(word <= self.get(group));
+        }
+        rows.truncate(passed);
+        rows
     }
 
-    fn raise_with<const N: usize>(&mut self, rows: impl Iterator<Item = (u64, usize)>) {
+    fn raise<const N: usize>(&mut self, rows: impl Iterator<Item = (u64, usize)>) {
         let (best, _) = self.best.as_chunks_mut::<N>();
         rows.for_each(|(word, group)| insert(&mut best[group], word));
     }
@@ -106,15 +117,6 @@ impl Bars {
         }
         positions.truncate(passed);
         positions
-    }
-
-    /// The bars as they stand, without the words below them, and so in less of the cache.
-    pub fn frozen(&self) -> Self {
-        Self {
-            n: usize::MAX,
-            best: (0..self.len()).map(|group| self.get(group)).collect(),
-            depth: 1,
-        }
     }
 }
 

@@ -1,17 +1,24 @@
 //! Puts candidates in their exact order, looking at their columns only where words tie.
 
+use std::cell::LazyCell;
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use datafusion::arrow::array::{Array, ArrayRef, DynComparator, make_comparator};
-use datafusion::arrow::compute::{SortOptions, interleave};
+use datafusion::arrow::array::{Array, ArrayRef, DynComparator, UInt32Array, make_comparator};
+use datafusion::arrow::compute::{SortOptions, concat, interleave, take};
 use datafusion::common::Result;
+use itertools::Itertools;
 
 use crate::common::canonical::{canonical, needs_normalizing};
 use crate::common::kernels::ByGroup;
 
 /// The direction of the columns that only break ties.
 pub(super) const TIE_BREAK: SortOptions = SortOptions { descending: false, nulls_first: false };
+
+/// From one wanted row in this many, copying all of them first pays,
+const DENSE: usize = 4;
+/// if they are at most this many.
+const CACHE_ROWS: usize = 1 << 17;
 
 /// A row that may be among its group's first, and where its columns are.
 #[derive(Debug, Clone, Copy, Default)]
@@ -28,12 +35,31 @@ pub(crate) fn gather(
     rows: &[Candidate],
     width: usize,
 ) -> Result<Vec<ArrayRef>> {
-    let places: Vec<_> = rows.iter().map(|row| (row.chunk as usize, row.row as usize)).collect();
+    let places = LazyCell::new(|| {
+        rows.iter().map(|row| (row.chunk as usize, row.row as usize)).collect_vec()
+    });
+    let positions = positions_if_dense(chunks, rows);
     let column = |index: usize| {
         let pieces: Vec<&dyn Array> = chunks.iter().map(|chunk| chunk[index].as_ref()).collect();
-        Ok(interleave(&pieces, &places)?)
+        // Reading the pieces in order first spares a wait for main memory on each row.
+        Ok(match positions.as_ref().filter(|_| pieces[0].data_type().is_primitive()) {
+            Some(positions) => take(&concat(&pieces)?, positions, None)?,
+            None => interleave(&pieces, &places)?,
+        })
     };
     (0..width).map(column).collect()
+}
+
+/// Where `rows` lie in the chunks laid end to end, if they are a good share of a cache's worth.
+fn positions_if_dense(chunks: &[Vec<ArrayRef>], rows: &[Candidate]) -> Option<UInt32Array> {
+    let (mut starts, mut total) = (Vec::with_capacity(chunks.len()), 0);
+    for chunk in chunks {
+        starts.push(total as u32);
+        total += chunk.first()?.len();
+    }
+    let position = |row: &Candidate| starts[row.chunk as usize] + row.row;
+    (total <= CACHE_ROWS.min(DENSE * rows.len()))
+        .then(|| UInt32Array::from_iter_values(rows.iter().map(position)))
 }
 
 /// The first `n` of each group's candidates, group after group.

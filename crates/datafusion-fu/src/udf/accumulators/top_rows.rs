@@ -78,7 +78,9 @@ impl TopRows {
 
     fn winners(&mut self) -> Result<Vec<Candidate>> {
         if self.chunk_bytes <= CACHE_BYTES {
-            self.chunks.iter().flatten().for_each(|column| warm_array(column));
+            // `gather` sees to the others.
+            let columns = self.chunks.iter().flatten();
+            columns.filter(|own| !own.data_type().is_primitive()).for_each(|own| warm_array(own));
         }
         self.bars.warm_all();
         let mut candidates = Vec::with_capacity(self.candidate_count);
@@ -127,10 +129,8 @@ impl RowBuffer for TopRows {
     fn offer(&mut self, columns: &[ArrayRef], groups: &[usize], group_count: usize) -> Result<()> {
         self.bars.grow_to(group_count);
         let words = self.words(columns, groups.len())?;
-        let pairs = words.iter().copied().zip(groups.iter().copied());
         self.bars.warm(groups);
-        self.bars.raise(pairs.clone());
-        let rows = self.bars.passing(pairs);
+        let rows = self.bars.admit(&words, |row| groups[row]);
         if rows.is_empty() {
             return Ok(());
         }
