@@ -28,7 +28,9 @@ pub(crate) use normalized_keys::{
 };
 pub(crate) use packed::{Extent, PackedRows, Packing, RowFormat};
 pub(crate) use plain::{doubles, joined, longs, picked, strict_cast, texts, unpacked};
-pub(crate) use prefetch::{looking_ahead, prefetch, warm, warm_array, warm_groups, warm_text};
+pub(crate) use prefetch::{
+    looking_ahead, prefetch, prefetch_for_write, warm, warm_array, warm_groups, warm_text,
+};
 pub(crate) use row_order::RowOrder;
 pub(crate) use scatter::Scatter;
 pub(crate) use sort_bytes::sort_bytes;

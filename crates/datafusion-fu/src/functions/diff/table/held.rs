@@ -14,7 +14,7 @@ use datafusion::common::Result;
 use itertools::Itertools;
 
 use super::packer::Packer;
-use crate::common::kernels::prefetch;
+use crate::common::kernels::{prefetch, prefetch_for_write};
 
 // A slot has 16 bits of its key's hash, two flags, and the number and offset of its row's chunk.
 const TAG: u64 = 0xffff << 48;
@@ -81,8 +81,8 @@ impl Held {
         hasher.write(self.packer.key_of(row));
         let hash = hasher.finish();
         let at = ((u128::from(hash) * self.slots.len() as u128) >> 64) as usize;
-        prefetch(&self.slots, at);
-        prefetch(&self.slots, at + 5);
+        prefetch_for_write(&self.slots, at);
+        prefetch_for_write(&self.slots, at + 5);
         (at, hash << 48)
     }
 
