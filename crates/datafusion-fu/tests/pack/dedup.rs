@@ -157,7 +157,7 @@ fn flat(rng: &mut StdRng, count: usize) -> Ranked {
 }
 
 #[tokio::test]
-async fn ranks_and_first_values_are_those_of_a_naive_model() {
+async fn ranks_and_nth_values_are_those_of_a_naive_model() {
     for seed in 0..100 {
         let rng = &mut StdRng::seed_from_u64(seed);
         let count = *[0, 1, 40, 150].choose(rng).unwrap();
@@ -212,9 +212,27 @@ async fn ranks_and_first_values_are_those_of_a_naive_model() {
              first_value(CASE WHEN v IS NOT NULL THEN id END {order}, id) IGNORE NULLS, \
              last_value(id {order}, id) FILTER (WHERE id % 2 = 1), count(*) FROM t GROUP BY k"
         );
+        let nth = |rows: &[usize]| {
+            let rows = rows.iter().sorted_by_key(|row| (place(**row), **row)).collect_vec();
+            let odd = rows.iter().filter(|row| **row % 2 == 1).nth(n - 1);
+            let picks = [rows.get(n - 1), rows.get(n), rows.iter().nth_back(n - 1), odd];
+            picks.iter().map(|row| row.map_or("NULL".to_owned(), |row| row.to_string())).join(" | ")
+        };
+        let groups = (0..count).map(|row| group(row).collect_vec()).unique();
+        let nth_values = format!(
+            "SELECT array_agg(id {order}, id)[{n}], nth_value(id, {n} + 1 {order}, id), \
+             array_agg(id {order}, id)[-{n}], \
+             nth_value(id, {n} {order}, id) FILTER (WHERE id % 2 = 1) FROM t"
+        );
         for (sql, marker, expected) in [
+            (
+                format!("{nth_values} GROUP BY k"),
+                "fu_nth_row",
+                groups.map(|rows| nth(&rows)).sorted().collect_vec(),
+            ),
+            (nth_values, "fu_nth_row", vec![nth(&(0..count).collect_vec())]),
             (ranks, "fu_top_peers", ranked.sorted().collect_vec()),
-            (first_values, "fu_first_row", ends.sorted().collect_vec()),
+            (first_values, "fu_nth_row", ends.sorted().collect_vec()),
         ] {
             let schema = table.schema();
             assert_eq!(
@@ -296,12 +314,13 @@ async fn rewrite_declines_what_it_cannot_speed_up() {
         "SELECT * FROM t QUALIFY row_number() OVER (PARTITION BY k ORDER BY (SELECT ts FROM t)) = 1",
         "SELECT first_value(ts ORDER BY ts) FROM s GROUP BY k",
         "SELECT first_value(ts ORDER BY ts) FROM t GROUP BY ROLLUP (k)",
+        "SELECT nth_value(ts, 1000000 ORDER BY ts) FROM t GROUP BY k",
         "SELECT * FROM t QUALIFY row_number() OVER (ORDER BY ts) = 1",
         "SELECT * FROM t QUALIFY row_number() OVER (PARTITION BY k ORDER BY ts) > 1",
         "SELECT * FROM t QUALIFY row_number() OVER (PARTITION BY k ORDER BY ts) = 1 OR k = 2",
         "SELECT * FROM t QUALIFY row_number() OVER (PARTITION BY k ORDER BY ts) <= 1000000",
     ] {
         let plan = ctx.sql(sql).await.unwrap().into_optimized_plan().unwrap().to_string();
-        assert!(!plan.contains("fu_top_") && !plan.contains("fu_first_row"), "{plan}");
+        assert!(!plan.contains("fu_top_") && !plan.contains("fu_nth_row"), "{plan}");
     }
 }

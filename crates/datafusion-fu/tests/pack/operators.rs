@@ -282,7 +282,7 @@ async fn a_decline_shows_its_reason_and_can_be_an_error() {
         ),
         (
             "FuAggregateExec is not used, because an aggregate needs the whole input sorted",
-            "SELECT streaming_median(id), nth_value(id, 2 ORDER BY ts) FROM T GROUP BY k",
+            "SELECT streaming_median(id), nth_value(id, 20000 ORDER BY ts) FROM T GROUP BY k",
         ),
         (
             "FuAggregateExec is not used, because the query has grouping sets",

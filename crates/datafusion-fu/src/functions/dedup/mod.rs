@@ -3,9 +3,9 @@
 mod accumulator;
 mod bound;
 mod columns;
-mod first_row;
 mod job;
 mod max_by;
+mod nth_row;
 mod operator;
 mod peers;
 mod rewrite;
@@ -95,13 +95,13 @@ pub(crate) fn add_to(registry: &mut Registry) {
     registry.wrap_between("estimates", around_joins, operator::estimate);
     registry.add(&accumulator::TOP_ROWS);
     registry.add(&peers::TOP_PEERS);
-    registry.add(&first_row::FIRST_ROW);
+    registry.add(&nth_row::NTH_ROW);
     registry.scalars.push(rewrite::bits_udf().into());
     registry.table_operators.push(("FuDedupExec", operator::recognize));
     registry.rules.push((Place::First, Arc::new(rewrite::DISTINCT_ON_AS_DEDUP)));
     registry.rules.push((Place::After("push_down_filter"), Arc::new(rewrite::ROW_NUMBER_AS_DEDUP)));
     // Once the calls that nothing reads are gone.
-    registry.rules.push((Place::Last, Arc::new(first_row::FIRST_VALUES_AS_ROW)));
+    registry.rules.push((Place::Last, Arc::new(nth_row::NTH_VALUES_AS_ROWS)));
     registry.docs.push(FunctionDoc {
         name: "dedup",
         kind: FunctionKind::Table,

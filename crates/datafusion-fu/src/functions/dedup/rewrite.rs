@@ -33,7 +33,7 @@ use crate::planner::unbounded::reads_unbounded;
 use crate::udf::Internal;
 
 /// One key's kept rows cannot spill, where DataFusion's sort can.
-const MAX_ROWS_PER_KEY: u64 = 10_000;
+pub(super) const MAX_ROWS_PER_KEY: u64 = 10_000;
 
 pub(super) fn applies<'a>(
     keys: &'a [Expr],
@@ -46,7 +46,6 @@ pub(super) fn applies<'a>(
         !key.is_volatile() && data_type.is_ok_and(|t| t.is_floating() || !needs_normalizing(&t))
     };
     Ok(REWRITE_DEDUP.is_on(&config.options())
-        && !keys.is_empty()
         && keys.iter().all(is_plain)
         && !keys.iter().chain(order.into_iter().map(|sort| &sort.expr)).any(reads_other_rows)
         && input.all_out_ref_exprs().is_empty()
@@ -85,7 +84,7 @@ fn distinct_on_as_dedup(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewr
     let sort = on.sort_expr.as_deref().unwrap_or_default();
     let (by_key, order) = sort.split_at(on.on_expr.len().min(sort.len()));
     let order = without_constants(order, &on.on_expr);
-    if !applies(&on.on_expr, &order, &on.input, config)? {
+    if on.on_expr.is_empty() || !applies(&on.on_expr, &order, &on.input, config)? {
         return Ok(Transformed::no(plan));
     }
     let (input, keys) = (LogicalPlan::clone(&on.input), on.on_expr.clone());
@@ -133,7 +132,7 @@ fn as_dedup(plan: &LogicalPlan, config: &dyn OptimizerConfig) -> Result<Option<L
         return Ok(None);
     };
     let all_tie = order.is_empty() && numbers.iter().any(|(own, _)| *own != Numbering::RowNumber);
-    if all_tie || !applies(keys, &order, &window.input, config)? {
+    if all_tie || keys.is_empty() || !applies(keys, &order, &window.input, config)? {
         return Ok(None);
     }
     let mut terms = split_conjunction(&filter.predicate);
