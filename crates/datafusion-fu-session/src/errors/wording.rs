@@ -58,6 +58,10 @@ const REWORDED: &[(&str, &str)] = &[
         "there is no type ${a}; write one such as BIGINT, DOUBLE, DECIMAL(18, 2), VARCHAR, DATE or TIMESTAMP",
     ),
     (
+        r"Unsupported CAST from (?<t1>.*) to (?:Large)?Utf8(?:View)?",
+        "${t1} cannot be cast to VARCHAR; write to_json(x) for its text",
+    ),
+    (
         r"Unsupported CAST from (?<t1>.*) to (?<t2>.*)",
         "${t1} cannot be cast to ${t2}; try a cast to VARCHAR first",
     ),

@@ -35,11 +35,12 @@ const SYNTAX: [Syntax; 15] = [
     zones::SYNTAX,
 ];
 /// Before DataFusion gives each operand the type of the other.
-const AS_WRITTEN: [ExprRule; 10] = [
+const AS_WRITTEN: [ExprRule; 11] = [
     list_length::in_items,
     map_entries::of_usual_map,
     zones::named,
     ignored_syntax::distinct_pairs,
+    nth_items::check,
     shortcuts::avoided,
     date_arithmetic::in_frames,
     decimal_literals::exact,
@@ -47,10 +48,11 @@ const AS_WRITTEN: [ExprRule; 10] = [
     similar_to::as_regex,
     to_char::check,
 ];
-const COERCED: [ExprRule; 9] = [
+const COERCED: [ExprRule; 10] = [
     subqueries::nullable,
     time_units::exact,
     zones::without_gaps,
+    list_text::with_nulls,
     lossy_casts::hidden,
     overflow::checked,
     equal_keys::in_expr,
@@ -67,6 +69,7 @@ pub(crate) fn add_to(registry: &mut Registry) {
         walk::pinned(),
         false_orders::unknown(),
         equal_keys::udf(),
+        list_text::udf(),
         null_structs::udf(),
         similar_to::udf(),
         subqueries::udf(),
@@ -134,6 +137,7 @@ pub fn with_corrections(mut builder: SessionStateBuilder) -> SessionStateBuilder
         [
             Arc::new(ambiguous_names::Planner) as _,
             Arc::new(date_arithmetic::Planner) as _,
+            Arc::new(nth_items::Planner) as _,
             Arc::new(overflow::Planner) as _,
         ],
     );
