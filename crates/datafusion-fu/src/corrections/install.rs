@@ -35,11 +35,12 @@ const SYNTAX: [Syntax; 15] = [
     zones::SYNTAX,
 ];
 /// Before DataFusion gives each operand the type of the other.
-const AS_WRITTEN: [ExprRule; 11] = [
+const AS_WRITTEN: [ExprRule; 12] = [
     list_length::in_items,
     map_entries::of_usual_map,
     zones::named,
     ignored_syntax::distinct_pairs,
+    aggregate_orders::only_where_used,
     nth_items::check,
     shortcuts::avoided,
     date_arithmetic::in_frames,

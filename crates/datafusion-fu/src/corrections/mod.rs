@@ -21,6 +21,7 @@
 //! session with the pack has, so a plan means the same in each process of a cluster.
 
 mod aggregate_filters;
+mod aggregate_orders;
 mod aggregates;
 mod ambiguous_names;
 mod argument_errors;

@@ -4,7 +4,8 @@
 //! - `min` and `max` of floats depend on where NaN comes, and those of intervals compare field by field.
 //!   <https://github.com/apache/datafusion/pull/24433>
 //! - A frame that slides subtracts floats from its total, so one huge value spoils all that follow.
-//! - `corr` of many groups loses its digits on large values, and `array_agg` can be run backwards.
+//! - With many groups, `corr` loses its digits on large values, and `bit_xor` ignores `DISTINCT`.
+//! - `array_agg` can be run backwards.
 //! - `percentile_cont` keeps six digits of its weight. <https://github.com/apache/datafusion/issues/25266>
 //! - The approximate percentiles are far off on few values, and can lie outside all of them.
 //!   <https://github.com/apache/datafusion/issues/21528>, <https://github.com/apache/datafusion/issues/11870>,
@@ -62,9 +63,10 @@ pub(super) fn replace(node: LogicalPlan) -> Rewritten {
                     })
                     .flatten();
                 let ours = ranked.or_else(|| folded(&call.func, &params.args, &schema));
-                let ours = ours.or_else(|| {
-                    (call.func.name() == "corr").then(|| plain::of(&call.func)).flatten()
-                });
+                let name = call.func.name();
+                let fails_in_groups = name == "corr" || (name == "bit_xor" && params.distinct);
+                let ours =
+                    ours.or_else(|| fails_in_groups.then(|| plain::of(&call.func)).flatten());
                 ours.map(|ours| call.func = Arc::new(ours)).is_some()
             }
             (Expr::WindowFunction(call), Some(result)) => match &mut call.fun {
