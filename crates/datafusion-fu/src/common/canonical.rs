@@ -1,7 +1,6 @@
 //! The pack's one notion of equality: 0.0 equals -0.0, every NaN equals every other and sorts above
 //! infinity, and no encoding changes an answer. Equal values have one canonical form.
 
-use std::cmp::Ordering;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
@@ -143,7 +142,7 @@ pub(crate) fn sorted_within(offsets: &[i32], values: &dyn Array) -> Result<Array
     Ok(take(values, &UInt32Array::from(order), None)?)
 }
 
-/// The rows of `keys`, with each range between two `offsets` in their order.
+/// The rows of `keys`, with each range between two `offsets` in their order. Ties stay as they are.
 pub(crate) fn order_within(
     offsets: &[i32],
     keys: &[(&dyn Array, SortOptions)],
@@ -152,7 +151,7 @@ pub(crate) fn order_within(
     let by = by.collect::<Result<Vec<_>, _>>()?;
     let compare = |a: &u32, b: &u32| {
         let mut orders = by.iter().map(|by| by(*a as usize, *b as usize));
-        orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+        orders.find(|order| order.is_ne()).unwrap_or_else(|| a.cmp(b))
     };
     let mut order: Vec<u32> = (0..keys[0].0.len() as u32).collect();
     ranges(offsets).for_each(|rows| order[rows].sort_unstable_by(compare));

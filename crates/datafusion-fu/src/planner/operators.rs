@@ -9,7 +9,7 @@ use datafusion::logical_expr::AggregateUDF;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlanProperties;
 
-use super::options::{ALLOW_FALLBACK, OPERATORS};
+use super::options::{ALLOW_FALLBACK, OPERATORS, REWRITE_AGGREGATES};
 use crate::exec::matching::Match;
 use crate::exec::portable::{Phase, PortableExec, ports, recipe};
 use crate::exec::{BuildProbeExec, PartitionedExec, Plan, aggregate, declined};
@@ -46,10 +46,10 @@ impl UseOperators {
     ) -> impl Iterator<Item = (&'static str, Result<Match>)> {
         let answers =
             self.matchers.iter().map(|(name, recognize)| (*name, recognize(node, config)));
-        let grouping = self
-            .aggregates
-            .iter()
-            .map(|ours| (aggregate::NAME, aggregate::recognize(node, ours, config)));
+        let may_rewrite = REWRITE_AGGREGATES.is_on(config);
+        let grouping = self.aggregates.iter().map(move |ours| {
+            (aggregate::NAME, aggregate::recognize(node, ours, may_rewrite, config))
+        });
         answers.chain(grouping)
     }
 

@@ -33,8 +33,18 @@ pub(crate) const REWRITE_RANGE_JOIN: Switch = Switch {
     key: "rewrite_range_join",
     description: "Run JOIN ON p BETWEEN lo AND hi with an index, not a nested loop",
 };
-const SWITCHES: &[Switch] =
-    &[OPERATORS, ALLOW_FALLBACK, REWRITE_DEDUP, REWRITE_DISTINCT_CAP, REWRITE_RANGE_JOIN];
+pub(crate) const REWRITE_AGGREGATES: Switch = Switch {
+    key: "rewrite_aggregates",
+    description: "Run DISTINCT aggregates, and ordered array_agg and string_agg, for all groups at once",
+};
+const SWITCHES: &[Switch] = &[
+    OPERATORS,
+    ALLOW_FALLBACK,
+    REWRITE_DEDUP,
+    REWRITE_DISTINCT_CAP,
+    REWRITE_RANGE_JOIN,
+    REWRITE_AGGREGATES,
+];
 
 impl Switch {
     pub fn is_on(self, config: &ConfigOptions) -> bool {

@@ -88,7 +88,7 @@ async fn a_key_that_is_too_large_to_load_still_has_its_lag() {
 }
 
 #[tokio::test]
-async fn distinct_and_ordered_aggregates_beside_ours() {
+async fn distinct_and_ordered_aggregates_beside_ours_and_alone() {
     for seed in 0..100 {
         let rng = &mut StdRng::seed_from_u64(seed);
         let count = *[0, 1, 30, 150].choose(rng).unwrap();
@@ -128,12 +128,22 @@ async fn distinct_and_ordered_aggregates_beside_ours() {
              array_agg(v ORDER BY o, id) AS d, \
              string_agg(id::TEXT, '-' ORDER BY o DESC, id DESC) FILTER (WHERE id % 2 = 1) AS e, \
              first_value([id] ORDER BY o, id) AS g, last_value([id] ORDER BY o, id) AS h",
-            "streaming_median(v), string_agg(DISTINCT text, '' ORDER BY text DESC) AS f",
+            "streaming_median(v) AS m, string_agg(DISTINCT text, '' ORDER BY text DESC) AS f",
         ];
         let [left, right] = each.map(|calls| {
             format!("(SELECT coalesce(k, -1) AS k, {calls} FROM (SELECT *, v::TEXT AS text FROM t) GROUP BY 1)")
         });
-        let sql = format!("SELECT a, b, c, d, e, f, g, h FROM {left} l JOIN {right} r USING (k)");
+        // The filter keeps `m` from being pruned.
+        let mut sql = format!(
+            "SELECT a, b, c, d, e, f, g, h FROM {left} l JOIN {right} r USING (k) WHERE coalesce(m, 0) >= 0"
+        );
+        if rng.random() {
+            query(&ctx, "SET fu.rewrite_aggregates = true").await;
+            sql = sql.replace("count_distinct_up_to(v, 3)", "least(count(DISTINCT v), 3)");
+            sql = sql.replace("streaming_median(v)", "count(*)");
+        }
+        let plan = sorted_rows(&ctx, &format!("EXPLAIN {sql}")).await.concat();
+        assert_eq!(plan.matches("FuAggregateExec").count(), 2, "seed {seed}: {plan}");
         assert_eq!(
             sorted_rows(&ctx, &sql).await,
             expected,

@@ -35,10 +35,12 @@ use streaming::StreamingAggregate;
 
 pub(crate) const NAME: &str = "FuAggregateExec";
 
-/// Takes a GROUP BY that calls one of `ours`, or that reads one of our operators.
+/// Takes a GROUP BY that calls one of `ours` or that reads one of our operators. If it `may_rewrite`,
+/// it also takes one for which DataFusion would make an accumulator for each group and we need not.
 pub(crate) fn recognize(
     plan: &Plan,
     ours: &[Arc<AggregateUDF>],
+    may_rewrite: bool,
     config: &ConfigOptions,
 ) -> Result<Match> {
     let Some(last) = last_stage(plan).filter(|last| !last.group_expr().is_empty()) else {
@@ -52,7 +54,15 @@ pub(crate) fn recognize(
     if let Some(reason) = obstacle(first) {
         return decline(reason);
     }
-    if !is_marked && !comes_from_us(first.input()) {
+    let is_rewritten = || {
+        may_rewrite
+            && !plan.boundedness().is_unbounded()
+            && first
+                .aggr_expr()
+                .iter()
+                .any(|call| buffered(call, &first.input().schema()).is_some())
+    };
+    if !is_marked && !comes_from_us(first.input()) && !is_rewritten() {
         return Ok(Match::NotMine);
     }
     let (layout, input) = (Layout::new(NAME, first, plan.schema())?, first.input());
