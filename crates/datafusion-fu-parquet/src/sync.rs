@@ -82,7 +82,7 @@ mod tests {
     #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
     async fn a_waiter_runs_while_the_last_holder_keeps_its_thread() {
         let holder = tokio::spawn(async {
-            let (mutex, (done, is_done)) = (Arc::new(Mutex::new(())), mpsc::channel());
+            let (mutex, (done, is_done)) = (Arc::new(Mutex::new(7)), mpsc::channel());
             let (guard, twin) = (mutex.lock().await, Arc::clone(&mutex));
             let mut waiter = Box::pin(async move { done.send(*twin.lock().await) });
             let (queued, is_queued) = tokio::sync::oneshot::channel();
@@ -97,6 +97,6 @@ mod tests {
             // Blocks the thread. The limit only keeps a failure from hanging.
             is_done.recv_timeout(Duration::from_secs(60))
         });
-        holder.await.unwrap().unwrap();
+        assert_eq!(holder.await.unwrap(), Ok(7));
     }
 }
