@@ -1,7 +1,7 @@
 """Time plain SQL that a rewrite catches, beside the function and the plan that it replaces."""
 
 import sys
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from engines import measure
 from jobs import JOBS, ROW
@@ -21,17 +21,30 @@ ORDERED_LIST = grouped("array_position(array_agg(amount > 50 ORDER BY ts, amount
 DISTINCT_TEXT = grouped("count(DISTINCT page)", "user_id", SOME_USERS)
 DISTINCT_TEXT_FEW = grouped("count(DISTINCT user_id::TEXT)", "item_id % 10")
 
-# The job of the race if there is one, the rewrite, and the plain SQL if it is not stock's first spelling.
-CASES: dict[str, tuple[str | None, str, str | None]] = {
-    "row_number() = 1": ("dedup_many", "dedup", None),
-    "row_number() <= 3": ("dedup_top3", "dedup", None),
-    "row_number(), few keys": ("dedup_few", "dedup", None),
-    "DISTINCT ON": ("dedup_many", "dedup", DISTINCT_ON),
-    "least(count(DISTINCT), 5)": ("distinct_many", "distinct_cap", None),
-    "least(count(DISTINCT), 20), few keys": ("distinct_few", "distinct_cap", None),
-    "array_agg(ORDER BY)": (None, "aggregates", ORDERED_LIST),
-    "count(DISTINCT text)": (None, "aggregates", DISTINCT_TEXT),
-    "count(DISTINCT text), 10 keys": (None, "aggregates", DISTINCT_TEXT_FEW),
+
+@dataclass(frozen=True)
+class Case:
+    rewrite: str
+    plain: str
+    # The job as it is written with the pack's function, if there is one.
+    function: list[str] | None = None
+
+
+def of_job(job: str, rewrite: str, plain: str | None = None) -> Case:
+    spellings = JOBS[job].spellings
+    return Case(rewrite, plain or spellings["datafusion"][0], spellings["dfu"])
+
+
+CASES = {
+    "row_number() = 1": of_job("dedup_many", "dedup"),
+    "row_number() <= 3": of_job("dedup_top3", "dedup"),
+    "row_number(), few keys": of_job("dedup_few", "dedup"),
+    "DISTINCT ON": of_job("dedup_many", "dedup", DISTINCT_ON),
+    "least(count(DISTINCT), 5)": of_job("distinct_many", "distinct_cap"),
+    "least(count(DISTINCT), 20), few keys": of_job("distinct_few", "distinct_cap"),
+    "array_agg(ORDER BY)": Case("aggregates", ORDERED_LIST),
+    "count(DISTINCT text)": Case("aggregates", DISTINCT_TEXT),
+    "count(DISTINCT text), 10 keys": Case("aggregates", DISTINCT_TEXT_FEW),
 }
 
 
@@ -41,18 +54,17 @@ def main() -> int:
     print_header(["SQL", "rewrite off", "rewritten", "function", "rewritten / function"])
     wrong = False
     for name in args.jobs:
-        job, rewrite, sql = CASES[name]
-        spellings = JOBS[job].spellings if job else {}
-        plain = sql or spellings["datafusion"][0]
-        stock = measure("dfu", [f"SET fu.rewrite_{rewrite} = false; {plain}"], replace(setup, runs=1))
-        rewritten = measure("dfu", [plain], setup)
-        function = measure("dfu", spellings["dfu"], setup) if job else None
+        case = CASES[name]
+        stock = measure("dfu", [f"SET fu.rewrite_{case.rewrite} = false; {case.plain}"], replace(setup, runs=1))
+        rewritten = measure("dfu", [case.plain], setup)
+        function = measure("dfu", case.function, setup) if case.function else None
+        reference = function if case.function else stock
         rows = [result.row for result in (stock, rewritten, function) if result]
-        if rewritten and (function if job else stock) and agree(rows, 1e-9):
+        if rewritten and reference and agree(rows, 1e-9):
             verdict = f"{rewritten.seconds / function.seconds:.2f}" if function else ""
         else:
             wrong, verdict = True, f"ANSWERS DIFFER {rows}"
-        print_row([name, stock, rewritten, function if job else "", verdict])
+        print_row([name, stock, rewritten, function if case.function else "", verdict])
     return int(wrong)
 
 

@@ -1,6 +1,8 @@
 //! An aggregate that has no use for its `ORDER BY` gets those columns as further arguments. So
 //! `count` skips the rows where they are NULL, and others panic. `any_value` ignores the order.
 
+use std::sync::{Arc, LazyLock};
+
 use datafusion::common::tree_node::Transformed;
 use datafusion::functions_aggregate::all_default_aggregate_functions;
 use datafusion::functions_aggregate::first_last::first_value_udaf;
@@ -27,7 +29,8 @@ pub(super) fn only_where_used(mut expr: Expr, _: &Context) -> Changed {
 
 /// Only DataFusion's own are known to.
 fn ignores_order(function: &AggregateUDF) -> bool {
+    static OWN: LazyLock<Vec<Arc<AggregateUDF>>> = LazyLock::new(all_default_aggregate_functions);
     !ORDERED.contains(&function.name())
         && !function.supports_within_group_clause()
-        && all_default_aggregate_functions().iter().any(|own| **own == *function)
+        && OWN.iter().any(|own| **own == *function)
 }

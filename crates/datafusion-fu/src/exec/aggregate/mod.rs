@@ -57,10 +57,7 @@ pub(crate) fn recognize(
     let is_rewritten = || {
         may_rewrite
             && !plan.boundedness().is_unbounded()
-            && first
-                .aggr_expr()
-                .iter()
-                .any(|call| buffered(call, &first.input().schema()).is_some())
+            && first.aggr_expr().iter().any(|call| is_buffered(call, first))
     };
     if !is_marked && !comes_from_us(first.input()) && !is_rewritten() {
         return Ok(Match::NotMine);
@@ -101,11 +98,15 @@ pub(crate) fn unnesting(
     Ok(Match::Replaced(PartitionedExec::plan(layout, groups.input(), schema, config)))
 }
 
+fn is_buffered(call: &AggregateFunctionExpr, stage: &AggregateExec) -> bool {
+    buffered(call, &stage.input().schema()).is_some()
+}
+
 fn obstacle(first: &AggregateExec) -> Option<&'static str> {
     let needs_sort = |call: &Arc<AggregateFunctionExpr>| {
         call.order_sensitivity().hard_requires()
             && !call.order_bys().is_empty()
-            && buffered(call, &first.input().schema()).is_none()
+            && !is_buffered(call, first)
     };
     if !first.group_expr().is_single() {
         Some("the query has grouping sets")
