@@ -10,6 +10,7 @@ use super::{Rows, damaged};
 /// From one wanted value in this many, unpacking all of them beats picking.
 const DENSE: usize = 5;
 const RUNS_AHEAD: usize = 6;
+const SHORT_RUN: usize = 16;
 /// The bytes that unpacking eight values may touch.
 const GROUP_REACH: usize = 40;
 
@@ -47,8 +48,9 @@ impl Hybrid {
         let (start, at, count) = (last.end, last.next + length, header as usize >> 1);
         if header & 1 == 0 {
             let next = at + self.width.div_ceil(8);
-            let value = word_at(self.bytes.get(at..next)?, 0) as u32;
-            return Some(Run { start, end: start + count, at, next, repeated: Some(value) });
+            let repeated = Some(word_at(&self.bytes, at) as u32 & mask(8 * (next - at)));
+            let run = Run { start, end: start + count, at, next, repeated };
+            return (next <= self.bytes.len()).then_some(run);
         }
         // Some writers leave out the padding of the last run.
         let size = (count * self.width).min(self.bytes.len() - at);
@@ -103,7 +105,12 @@ impl Hybrid {
             let (first, last) = (position - run.start, end.min(run.end) - run.start);
             position += last - first;
             if let Some(value) = run.repeated {
-                out.resize(out.len() + last - first, value);
+                // A short run writes past its end, and so needs no branch on its length.
+                let filled = out.len() + last - first;
+                if out.capacity() - out.len() >= SHORT_RUN {
+                    out.extend_from_slice(&[value; SHORT_RUN]);
+                }
+                out.resize(filled, value);
                 continue;
             }
             let (bytes, width) = (&self.bytes[run.at..], self.width);
