@@ -59,6 +59,30 @@ async fn keeps_the_rows_that_a_naive_model_keeps() {
     }
 }
 
+#[tokio::test]
+async fn runs_of_one_key_keep_their_best_row() {
+    for seed in 0..40 {
+        let rng = &mut StdRng::seed_from_u64(seed);
+        let (longest, key_count) = (*[9, 30, 400].choose(rng).unwrap(), rng.random_range(2..200));
+        let mut run = |_| vec![rng.random_range(0..key_count); rng.random_range(1..longest)];
+        let keys = (0..).flat_map(&mut run).take(1500).collect_vec();
+        let times = Ranked::random(rng, keys.len());
+        let mut best = BTreeMap::new();
+        for (row, key) in keys.iter().enumerate() {
+            // Ties go to the least id.
+            let merit = (times.ranks[row], Reverse(row));
+            best.entry(key).and_modify(|best| *best = merit.max(*best)).or_insert(merit);
+        }
+        let expected = best.values().map(|(_, row)| row.0.to_string()).sorted().collect_vec();
+
+        let setup = Setup { batch_size: *[200, 8192].choose(rng).unwrap(), ..Setup::random(rng) };
+        let (ctx, column) = (setup.context(), Arc::new(Int64Array::from(keys.clone())) as ArrayRef);
+        setup.register(&ctx, "t", &with_ids(&[("k", &column), ("ts", &times.values)]));
+        let sql = "SELECT id FROM dedup(t, key => k, latest => ts)";
+        assert_eq!(sorted_rows(&ctx, sql).await, expected, "seed {seed}: {setup:?}");
+    }
+}
+
 /// Ascending times make every row a candidate, so pruning runs again and again.
 #[tokio::test]
 async fn pruning_keeps_the_winners() {

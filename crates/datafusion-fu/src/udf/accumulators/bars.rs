@@ -1,9 +1,13 @@
 //! For each group, the word that a row must reach to be among its first `n`.
 
+use std::hint::select_unpredictable;
+
 use crate::common::kernels::{warm, warm_groups};
 
 /// Up to this `n`, a group's best words are kept current; past it, its bar moves only when set.
 const MAX_TRACKED: usize = 8;
+/// So many rows in the middle stand for all.
+const TRIAL_ROWS: usize = 64;
 
 /// A lesser word is a better one, and a row whose word is greater than its group's *bar* has lost.
 #[derive(Debug)]
@@ -81,8 +85,12 @@ impl Bars {
     /// not lost. No row may be counted twice.
     pub fn admit(&mut self, words: &[u64], group_of: impl Fn(usize) -> usize + Copy) -> Vec<u32> {
         let pair = |row: &u32| (words[*row as usize], group_of(*row as usize));
-        // Most rows lose to the bars as they stand, and need not be counted in.
-        let mut rows = self.passing(words.iter().enumerate().map(|(row, w)| (*w, group_of(row))));
+        let all = words.iter().enumerate().map(|(row, word)| (*word, group_of(row)));
+        // Most rows lose to a neighbour or to the bars as they stand, and need not be counted in.
+        let mut rows = match self.n == 1 && self.has_open_runs(words, group_of) {
+            true => best_of_runs(all),
+            false => self.passing(all),
+        };
         match self.n {
             1 => self.raise::<1>(rows.iter().map(pair)),
             2 => self.raise::<2>(rows.iter().map(pair)),
@@ -99,6 +107,15 @@ impl Bars {
         }
         rows.truncate(passed);
         rows
+    }
+
+    /// Whether rows come in runs of one group that its bar does not stop, as sorted keys do.
+    fn has_open_runs(&self, words: &[u64], group_of: impl Fn(usize) -> usize) -> bool {
+        let trial = (words.len() / 2..words.len().saturating_sub(1)).take(TRIAL_ROWS);
+        let is_open = |row: &usize| {
+            (group_of(*row) == group_of(row + 1)) & (words[*row] <= self.get(group_of(*row)))
+        };
+        trial.filter(is_open).count() > TRIAL_ROWS / 2
     }
 
     fn raise<const N: usize>(&mut self, rows: impl Iterator<Item = (u64, usize)>) {
@@ -118,6 +135,22 @@ impl Bars {
         positions.truncate(passed);
         positions
     }
+}
+
+/// The positions of some rows, among which are all that are the best of their run of one group.
+fn best_of_runs(rows: impl ExactSizeIterator<Item = (u64, usize)>) -> Vec<u32> {
+    let (mut positions, mut count) = (vec![0_u32; rows.len() + 1], 0);
+    let (mut last_group, mut best) = (usize::MAX, 0);
+    for (position, (word, group)) in rows.enumerate() {
+        let goes_on = group == last_group;
+        // A better row takes the place of the last one that was kept.
+        count -= usize::from(goes_on & (word < best));
+        positions[count] = position as u32;
+        (last_group, best) = (group, select_unpredictable(goes_on, best.min(word), word));
+        count += usize::from(word == best);
+    }
+    positions.truncate(count);
+    positions
 }
 
 #[inline(always)]
