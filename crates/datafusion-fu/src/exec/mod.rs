@@ -2,7 +2,7 @@
 //!
 //! All of them split their input by a hash of the key into buckets that fit the CPU's cache, and
 //! then work on one bucket at a time. Buckets go to disk when the memory pool runs out, and one
-//! that is too large to load is sorted or aggregated on disk.
+//! that is too large to load is split again, or sorted or aggregated on disk.
 
 pub mod aggregate;
 mod build_probe;
@@ -33,7 +33,7 @@ pub(crate) use lookups::{Found, Lookup, looked_up};
 pub(crate) use memory::Reservation;
 pub(crate) use once::in_parallel;
 pub(crate) use partitioned::{
-    Batches, Operator, OperatorState, PartitionedExec, Spread, consume_all,
+    Batches, Operator, OperatorState, PartitionedExec, Spread, consume_all, output_of,
 };
 pub(crate) use radix::{BUCKETS, BucketRange, parts_of};
 pub(crate) use share::ShareInputs;

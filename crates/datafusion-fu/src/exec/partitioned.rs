@@ -115,6 +115,17 @@ struct Output {
     unclaimed: Mutex<VecDeque<BucketRange>>,
 }
 
+impl Output {
+    async fn of(run: Arc<dyn OperatorState>) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self { unclaimed: Mutex::new(run.parts().await?.into()), run }))
+    }
+}
+
+/// The output of a state that has all of its input, one part after another.
+pub(crate) async fn output_of(state: impl OperatorState) -> Result<Batches> {
+    Output::of(Arc::new(state)).await.map(claimed_batches)
+}
+
 pub(crate) struct PartitionedExec {
     operator: Arc<dyn Operator>,
     input: Plan,
@@ -177,7 +188,7 @@ impl PartitionedExec {
         let (run, input) = (operator.start(env)?, Arc::clone(&self.input));
         let drain_inputs = async move {
             Arc::clone(&run).drain(input, context).await?;
-            Ok(Arc::new(Output { unclaimed: Mutex::new(run.parts().await?.into()), run }))
+            Output::of(run).await
         };
         Ok(drain_inputs.boxed())
     }

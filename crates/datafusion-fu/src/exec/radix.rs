@@ -22,10 +22,30 @@ const SEED: RandomState = RandomState::with_seed(0x6675_5f73_706c_6974);
 /// Keeps a run's text within 32-bit offsets, and a thread's wait for the next yield short.
 const MAX_RUN_BYTES: usize = 128 << 20;
 
+/// The bits of a key's hash that give its bucket.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Digit {
+    shift: u32,
+    mask: u8,
+}
+
+impl Digit {
+    pub const FIRST: Self = Self { shift: 56, mask: u8::MAX };
+
+    /// What splits one bucket of this digit. It has fewer values, so that the pieces stay large.
+    pub fn next(self) -> Option<Self> {
+        Some(Self { shift: self.shift.checked_sub(4)?, mask: 0xf })
+    }
+
+    pub fn bucket_count(self) -> usize {
+        usize::from(self.mask) + 1
+    }
+}
+
 /// Appends the bucket of each row of `keys`.
-fn buckets_of(keys: &[ArrayRef], buckets: &mut Vec<u8>) -> Result<()> {
+fn buckets_of(keys: &[ArrayRef], Digit { shift, mask }: Digit, out: &mut Vec<u8>) -> Result<()> {
     with_hashes(&keys.iter().map(canonical).collect::<Result<Vec<_>>>()?, &SEED, |hashes| {
-        buckets.extend(hashes.iter().map(|hash| (hash >> 56) as u8));
+        out.extend(hashes.iter().map(move |hash| (hash >> shift) as u8 & mask));
         Ok(())
     })
 }
@@ -40,7 +60,7 @@ pub(super) struct Placement {
 impl Placement {
     pub fn by_hash(keys: &[ArrayRef]) -> Result<Self> {
         let mut buckets = Vec::new();
-        buckets_of(keys, &mut buckets).map(|()| Self::new(&buckets))
+        buckets_of(keys, Digit::FIRST, &mut buckets).map(|()| Self::new(&buckets))
     }
 
     fn new(buckets: &[u8]) -> Self {
@@ -96,7 +116,11 @@ impl RadixPartitioner {
     }
 
     pub fn push(&mut self, batch: RecordBatch, keys: &[ArrayRef]) -> Result<()> {
-        buckets_of(keys, &mut self.buckets)?;
+        self.push_by(Digit::FIRST, batch, keys)
+    }
+
+    pub fn push_by(&mut self, digit: Digit, batch: RecordBatch, keys: &[ArrayRef]) -> Result<()> {
+        buckets_of(keys, digit, &mut self.buckets)?;
         self.push_unhashed(batch);
         Ok(())
     }

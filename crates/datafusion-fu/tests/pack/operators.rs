@@ -89,6 +89,33 @@ async fn small_pools_change_no_answer() {
     }
 }
 
+/// Each bucket has about 3,500 rows, which need more than the pool has.
+#[tokio::test(flavor = "multi_thread")]
+async fn buckets_that_are_too_large_to_load_change_no_answer() {
+    let ctx = Setup { partitions: 2, memory: Some(300_000), ..Setup::default() }.context();
+    let old = "(SELECT value AS k, value AS v FROM range(450000))";
+    let new = "(SELECT value AS k, value + CAST(value % 10 = 0 AS INT) AS v FROM range(5, 450007))";
+    // Each key has three events, of which the last comes too late for the first session.
+    let events =
+        "(SELECT value % 300000 AS k, value / 300000 * (value / 300000) AS ts FROM range(900000))";
+    for (sql, expected) in [
+        (
+            format!("SELECT change, count(*) FROM table_diff({old}, {new}, key => k) GROUP BY 1"),
+            ["added | 7", "changed | 44999", "missing | 5"].as_slice(),
+        ),
+        (
+            format!(
+                "SELECT max(events), count(*), sum(events) FROM sessions({events}, key => k, time => ts, gap => 1)"
+            ),
+            &["2 | 600000 | 900000"],
+        ),
+    ] {
+        let (rows, spilled) = sorted_rows_and_spills(&ctx, &sql).await;
+        assert_eq!(rows, expected);
+        assert!(spilled > 1_500_000, "{spilled}: {sql}");
+    }
+}
+
 fn context_spilling_to(disk: DiskManagerBuilder) -> SessionContext {
     let runtime =
         RuntimeEnvBuilder::new().with_memory_limit(1 << 20, 1.0).with_disk_manager_builder(disk);

@@ -24,7 +24,7 @@ use itertools::Itertools;
 
 use super::{
     BUCKETS, Batches, BucketRange, BuildProbeExec, BuildSide, Operator, OperatorContext,
-    OperatorState, Plan, Probe, Reservation, Spread, Store, parts_of,
+    OperatorState, Plan, Probe, Reservation, Spread, Store, output_of, parts_of,
 };
 use order::Grouped;
 pub(crate) use order::KeyOrder;
@@ -99,6 +99,15 @@ impl Keyed {
         let Some(nulls) = left_out(rows.columns(), &self.required) else { return Ok(rows) };
         Ok(filter_record_batch(&rows, &BooleanArray::new(nulls.into_inner(), None))?)
     }
+
+    /// What gives a row its bucket.
+    fn hashed(&self, rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
+        let mut keys = self.order.keys_of(rows)?;
+        if keys.is_empty() {
+            keys.push(Arc::new(UInt8Array::from_value(0, rows.num_rows())));
+        }
+        Ok(keys)
+    }
 }
 
 impl Display for Keyed {
@@ -158,10 +167,7 @@ impl OperatorState for Buckets {
         let mut writer = self.store.writer(0);
         while let Some(batch) = input.try_next().await? {
             let batch = self.operator.taking_part(batch)?;
-            let mut keys = self.operator.order.keys_of(&batch)?;
-            if keys.is_empty() {
-                keys.push(Arc::new(UInt8Array::from_value(0, batch.num_rows())));
-            }
+            let keys = self.operator.hashed(&batch)?;
             writer.push(batch, &keys).await?;
         }
         writer.flush()
@@ -177,23 +183,34 @@ impl OperatorState for Buckets {
     }
 
     fn produce(self: Arc<Self>, part: BucketRange) -> Result<Option<Batches>> {
-        let Keyed { job, order, input_schema, .. } = self.operator.as_ref();
+        let Keyed { job, order, .. } = self.operator.as_ref();
         // Halving a part can leave one with no rows, which is no second series.
         if self.store.rows_in(&part) == 0 && part.len() < BUCKETS {
             return Ok(Some(stream::empty().boxed()));
         }
-        let _timer = self.env.compute.timer();
-        let rows = match self.store.load(&part)? {
-            Some((mut tables, claim)) => Ordered::Loaded(order.group(tables.remove(0))?, claim),
-            None if part.len() > 1 => return Ok(None),
-            None => {
-                let by_key = order.keys.iter().cloned().map(PhysicalSortExpr::new_default);
-                let (rows, by) = (self.store.stream(0, &part)?, by_key.chain(order.by.clone()));
-                let rows = super::sorted(Arc::clone(input_schema), rows, by, &self.env);
-                Ordered::Streamed(Arc::clone(order), rows)
-            }
+        let timer = self.env.compute.timer();
+        let Some((mut tables, claim)) = self.store.load(&part)? else {
+            drop(timer);
+            let output = || stream::once(self.too_large(part.clone())).try_flatten().boxed();
+            return Ok((part.len() == 1).then(output));
         };
+        let rows = Ordered::Loaded(order.group(tables.remove(0))?, claim);
         Arc::clone(job).run(rows, &self.env).map(Some)
+    }
+}
+
+impl Buckets {
+    /// The output of a bucket that cannot be loaded.
+    async fn too_large(self: Arc<Self>, bucket: BucketRange) -> Result<Batches> {
+        let (operator, env) = (Arc::clone(&self.operator), Arc::clone(&self.env));
+        if let Some(store) = self.store.split(&bucket, |rows| operator.hashed(rows)).await? {
+            return output_of(Self { operator, store, env }).await;
+        }
+        let Keyed { job, order, input_schema, .. } = operator.as_ref();
+        let by_key = order.keys.iter().cloned().map(PhysicalSortExpr::new_default);
+        let (rows, by) = (self.store.stream(0, &bucket)?, by_key.chain(order.by.clone()));
+        let rows = super::sorted(Arc::clone(input_schema), rows, by, &env);
+        Arc::clone(job).run(Ordered::Streamed(Arc::clone(order), rows), &env)
     }
 }
 

@@ -22,7 +22,7 @@ use super::{hot_key, merge};
 use crate::exec::matching::{Fragment, Match, UNKNOWN_SHAPE};
 use crate::exec::{
     Batches, BucketRange, FILTERED, Operator, OperatorContext, OperatorState, PartitionedExec,
-    Plan, Spread, Store, parts_of,
+    Plan, Spread, Store, output_of, parts_of,
 };
 
 pub(super) const NAME: &str = "FuDiffExec";
@@ -114,7 +114,8 @@ impl OperatorState for DiffState {
         let timer = self.env.compute.timer();
         let Some((rows, claim)) = self.intake.store.load(&part)? else {
             drop(timer);
-            return Ok((part.len() == 1).then(|| self.pair_on_disk(part)));
+            let output = || stream::once(self.too_large(part.clone())).try_flatten().boxed();
+            return Ok((part.len() == 1).then(output));
         };
         let rows = [0, 1].map(|side| StructArray::from(rows[side].clone()));
         let (pairs, mut counts) = pair(&self.operator.reporter.comparison, &rows)?;
@@ -143,26 +144,36 @@ impl DiffState {
         Ok(RecordBatch::try_new(Arc::clone(&self.env.schema), vec![items])?)
     }
 
-    fn pair_on_disk(self: Arc<Self>, part: BucketRange) -> Batches {
-        let batches = async move {
-            let (comparison, store) = (Arc::clone(&self.intake.comparison), &self.intake.store);
-            let none = comparison.sides.clone().map(|fields| StructArray::new_null(fields, 0));
-            let (sides, known) =
-                match hot_key::without_equal_rows(&comparison, (store, &part), &self.env).await? {
-                    Some((sides, counts)) => (sides, Some(counts)),
-                    None => ([store.stream(0, &part)?, store.stream(1, &part)?], None),
-                };
-            let (pairs, mut counts) = merge::pair(comparison, sides, Arc::clone(&self.env)).await?;
-            if let Some(known) = known {
-                counts = DiffCounts { unchanged: known.unchanged + counts.unchanged, ..known };
-            }
-            counts.unchanged += self.unchanged.swap(0, Relaxed);
-            let totals = self.report(&none, &[], &counts);
-            let rest = pairs.map(move |step| {
-                step.and_then(|(rows, pairs)| self.report(&rows, &pairs, &DiffCounts::default()))
-            });
-            Result::<_>::Ok(stream::iter([totals]).chain(rest))
+    /// The output of a bucket that cannot be loaded.
+    async fn too_large(self: Arc<Self>, bucket: BucketRange) -> Result<Batches> {
+        let Intake { sides, comparison, store, env } = self.intake.as_ref();
+        let keys_of = |rows: &RecordBatch| comparison.key_columns(&rows.clone().into());
+        let Some(store) = store.split(&bucket, keys_of).await? else {
+            return self.pair_on_disk(bucket).await;
         };
-        stream::once(batches).try_flatten().boxed()
+        let (sides, comparison, env) = (Arc::clone(sides), Arc::clone(comparison), Arc::clone(env));
+        let intake = Arc::new(Intake { sides, comparison, store, env: Arc::clone(&env) });
+        let unchanged = self.unchanged.swap(0, Relaxed).into();
+        output_of(Self { operator: Arc::clone(&self.operator), intake, unchanged, env }).await
+    }
+
+    async fn pair_on_disk(self: Arc<Self>, part: BucketRange) -> Result<Batches> {
+        let (comparison, store) = (Arc::clone(&self.intake.comparison), &self.intake.store);
+        let none = comparison.sides.clone().map(|fields| StructArray::new_null(fields, 0));
+        let (sides, known) =
+            match hot_key::without_equal_rows(&comparison, (store, &part), &self.env).await? {
+                Some((sides, counts)) => (sides, Some(counts)),
+                None => ([store.stream(0, &part)?, store.stream(1, &part)?], None),
+            };
+        let (pairs, mut counts) = merge::pair(comparison, sides, Arc::clone(&self.env)).await?;
+        if let Some(known) = known {
+            counts = DiffCounts { unchanged: known.unchanged + counts.unchanged, ..known };
+        }
+        counts.unchanged += self.unchanged.swap(0, Relaxed);
+        let totals = self.report(&none, &[], &counts);
+        let rest = pairs.map(move |step| {
+            step.and_then(|(rows, pairs)| self.report(&rows, &pairs, &DiffCounts::default()))
+        });
+        Ok(stream::iter([totals]).chain(rest).boxed())
     }
 }
