@@ -1,7 +1,7 @@
 //! One of DataFusion's aggregates without its shortcuts: its frame never takes a value back out of a
 //! total, it has no faster form for many groups, and it is never run backwards.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::Result;
@@ -28,8 +28,11 @@ pub(super) fn udafs() -> impl Iterator<Item = AggregateUDF> {
 
 /// `None` unless `function` is one of those.
 pub(super) fn of(function: &AggregateUDF) -> Option<AggregateUDF> {
-    udafs()
-        .find(|own| own.inner().downcast_ref::<Plain>().is_some_and(|own| *own.inner == *function))
+    static ALL: LazyLock<Vec<AggregateUDF>> = LazyLock::new(|| udafs().collect());
+    let wraps = |own: &&AggregateUDF| {
+        own.inner().downcast_ref::<Plain>().is_some_and(|own| *own.inner == *function)
+    };
+    ALL.iter().find(wraps).cloned()
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

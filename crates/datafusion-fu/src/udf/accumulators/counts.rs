@@ -84,11 +84,11 @@ impl RowBuffer for ValueCounts {
     }
 
     fn take_first(&mut self, count: usize) -> Result<(Vec<usize>, Vec<ArrayRef>)> {
-        let mut rest = AllRows::new(self.types.clone(), 0);
         let Tally { numbering, counts } = match &mut self.stage {
             Stage::Counting(tally) => std::mem::replace(tally, Tally::new(&self.types)?),
             Stage::Taking(rest) => return rest.take_first(count),
         };
+        let mut rest = AllRows::new(self.types.clone(), 0);
         let mut columns = numbering.into_values()?;
         let groups = columns.remove(0);
         columns.push(Arc::new(Int64Array::from(counts)));
