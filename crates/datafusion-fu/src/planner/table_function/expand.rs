@@ -69,3 +69,11 @@ fn select_all_from(relation: TableFactor) -> Option<Expr> {
     select.from.first_mut()?.relation = relation;
     Some(Expr::Subquery(query))
 }
+
+/// The table that `argument` only selects all of.
+pub(super) fn unexpanded(argument: &Expr) -> Option<TableFactor> {
+    let Expr::Subquery(query) = argument else { return None };
+    let table = &query.body.as_select()?.from.first()?.relation;
+    let is_name = matches!(table, TableFactor::Table { args: None, .. });
+    (is_name && select_all_from(table.clone())? == *argument).then(|| table.clone())
+}

@@ -12,6 +12,8 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
 use datafusion::sql::sqlparser::ast::{self, FunctionArguments, Ident, ObjectName, TableFactor};
 use futures::FutureExt;
 
+use super::expand::unexpanded;
+
 pub(super) fn plan_table(
     function: &str,
     argument: &ast::Expr,
@@ -19,7 +21,8 @@ pub(super) fn plan_table(
 ) -> Result<LogicalPlan> {
     let plan = match as_relation(argument) {
         Some(TableFactor::Table { name, args: None, .. }) => plan_name(function, name, context)?,
-        Some(relation) => context.plan(relation)?,
+        // DataFusion plans a SELECT in time that grows with the square of its columns.
+        Some(relation) => context.plan(unexpanded(argument).unwrap_or(relation))?,
         None => {
             return plan_err!(
                 "{function}: a table argument must be a name, a (SELECT ...) or a table function, \
