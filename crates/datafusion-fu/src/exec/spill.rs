@@ -17,8 +17,8 @@ use datafusion::execution::spill_file::{SpillFile, SpillWriter};
 use parking_lot::Mutex;
 
 use super::radix::BUCKETS;
+use super::sort::with_own_text;
 use super::{BucketRange, OperatorContext};
-use crate::common::kernels::gc_views;
 
 /// A thread opens a further file when others are writing to all that there are.
 const MAX_FILES: usize = 8;
@@ -141,9 +141,8 @@ impl Spill {
 }
 
 fn encode(rows: &RecordBatch) -> Result<Vec<u8>> {
-    let columns = rows.columns().iter().map(gc_views).collect::<Result<_, _>>()?;
     let mut writer = StreamWriter::try_new(Vec::new(), rows.schema_ref())?;
-    writer.write(&RecordBatch::try_new(rows.schema(), columns)?)?;
+    writer.write(&with_own_text(rows)?)?;
     Ok(writer.into_inner()?)
 }
 

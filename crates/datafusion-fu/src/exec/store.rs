@@ -12,6 +12,7 @@ use parking_lot::{Mutex, RwLock};
 
 use super::memory::Reservation;
 use super::radix::{BUCKETS, Chunk, Digit, RadixPartitioner};
+use super::sort::with_own_text;
 use super::spill::Spill;
 use super::{Batches, BucketRange, OperatorContext};
 
@@ -182,7 +183,8 @@ impl Store {
         for (number, table) in self.tables.iter().enumerate() {
             let mut writer = store.writer(number);
             for rows in table.pieces(bucket)? {
-                let rows = rows?;
+                // Else the new store would count the text of every bucket as its own.
+                let rows = with_own_text(&rows?)?;
                 let keys = keys_of(&rows)?;
                 writer.push(rows, &keys).await?;
                 tokio::task::consume_budget().await;
