@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{
     RecordBatch, RecordBatchOptions, RecordBatchReader, new_null_array,
 };
-use datafusion::arrow::datatypes::{Field, FieldRef, Fields, SchemaRef};
+use datafusion::arrow::datatypes::{FieldRef, Fields, SchemaRef};
 use datafusion::arrow::error::ArrowError;
 use datafusion::arrow::ipc::reader::{FileReader, StreamReader};
 
@@ -40,8 +40,7 @@ fn open(
 }
 
 pub fn columns(file: &Listed) -> io::Result<Fields> {
-    let bare = |field: &FieldRef| Field::clone(field).with_metadata(Default::default());
-    Ok(open(file, None)?.schema().fields().iter().map(bare).collect())
+    Ok(open(file, None)?.schema().fields().clone())
 }
 
 pub fn read(file: &Listed, wanted: SchemaRef) -> io::Result<Batches> {

@@ -26,7 +26,7 @@ use crate::listing::{check_folder_is_committed, is_unfinished};
 use crate::location::Location;
 use crate::options::find_in_any_case;
 use crate::sql::{check_order, mark_paths, plan_in_any_case};
-use crate::table::{FILE_TYPES, FileSchema, FileTable, as_listing, as_url};
+use crate::table::{FILE_TYPES, FileSchema, FileTable, as_listing, as_url, uuids_read};
 use crate::write::{Encoding, Folder, Mode, Target, TargetTable, recover};
 
 /// How often planning a write waits for other writers' commits.
@@ -110,7 +110,8 @@ async fn plan(state: &SessionState, mut statement: Statement) -> Result<LogicalP
                 }
                 (
                     TableReference::bare(copy.output_url.as_str()),
-                    TargetTable::new(target, schema, Vec::new())?,
+                    TargetTable::new(target, schema, Vec::new())?
+                        .with_uuids(&uuids_read(&copy.input)?),
                     &copy.input,
                 )
             }
@@ -125,13 +126,15 @@ async fn plan(state: &SessionState, mut statement: Statement) -> Result<LogicalP
                 _,
             ) => {
                 let table = source_as_provider(target)?;
-                table.downcast_ref::<FileTable>().map(FileTable::check_is_writable).transpose()?;
-                let table = match (as_listing(table.as_ref()), table.downcast_ref::<FileTable>()) {
+                let ours = table.downcast_ref::<FileTable>();
+                ours.map(FileTable::check_is_writable).transpose()?;
+                let uuids = ours.map(FileTable::uuids).cloned().unwrap_or_default();
+                let table = match (as_listing(table.as_ref()), ours) {
                     (Some(table), ours) => declared_target(state, table, *op, ours.is_some())?,
                     (_, Some(table)) => table.target(state, mode_of(table_name.table(), *op)?)?,
                     _ => return Ok(Transformed::no(node)),
                 };
-                (table_name.clone(), table, input)
+                (table_name.clone(), table.with_uuids(&uuids), input)
             }
             _ => return Ok(Transformed::no(node)),
         };

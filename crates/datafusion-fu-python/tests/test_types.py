@@ -62,6 +62,16 @@ def test_arrow_types_survive(name, rows):
         assert got.to_pylist() == table.to_pylist()
 
 
+def test_uuids_stay_uuids_in_parquet(tmp_path):
+    table = pa.table({"id": [1, 2, 3], "u": ARROW["uuid"]})
+    with pa.ipc.new_file(tmp_path / "t.arrow", table.schema) as file:
+        file.write(table)
+    for source in [table, str(tmp_path / "t.arrow")]:
+        fu.dedup(source, key="u", latest="id").write_parquet(tmp_path / "out.parquet")
+        rows = duckdb.sql(f"SELECT u FROM '{tmp_path}/out.parquet' ORDER BY id").fetchall()
+        assert rows == [(uuid.UUID(int=1),), (None,), (uuid.UUID(int=2),)]
+
+
 def test_polars_types_survive():
     frame = pl.DataFrame(
         {

@@ -1,5 +1,8 @@
 //! `COPY` and `INSERT`: targets, modes, and what comes back.
 
+use std::path::PathBuf;
+
+use datafusion::parquet::basic::LogicalType;
 use datafusion::parquet::file::metadata::ParquetMetaDataReader;
 
 use crate::support::{Folder, read};
@@ -143,6 +146,49 @@ fn parquet_keeps_the_types_of_partitions() {
     Folder::new()
         .sql(&format!("{copy}; {types}"))
         .prints("types,c,d\nUtf8View Int32,1.10,2024-01-31T10:00:00.500\n");
+}
+
+#[test]
+fn uuids_are_written_to_parquet_as_uuids() {
+    let folder = Folder::new();
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/by-duckdb/uuids.parquet");
+    std::fs::copy(source, folder.path("t.parquet")).unwrap();
+    let uuids_in = |path: PathBuf| {
+        let file = std::fs::File::open(path).unwrap();
+        let footer = ParquetMetaDataReader::new().parse_and_finish(&file).unwrap();
+        let leaves = footer.file_metadata().schema_descr().columns().iter();
+        let uuids = leaves.filter(|leaf| leaf.logical_type_ref() == Some(&LogicalType::Uuid));
+        uuids.map(|leaf| leaf.path().parts()[0].as_str()).collect::<Vec<_>>().join(" ")
+    };
+    let digest = "arrow_cast(x'00112233445566778899aabbccddeeff', 'FixedSizeBinary(16)')";
+    folder.sql(&format!("COPY (SELECT 1 AS id, {digest} AS h) TO 'digests.parquet'")).prints("");
+    for (query, expected) in [
+        ("SELECT * FROM dedup('t.parquet', key => u, latest => id)", "u s l m"),
+        ("SELECT * FROM sample_exact('out.parquet', n => 3)", "u s l m"),
+        ("SELECT max(u) AS a, min(s.u) AS b, max(u)::BYTEA AS c FROM 't.parquet'", "a b"),
+        ("SELECT NULL AS k UNION ALL SELECT u FROM 't.parquet'", "k"),
+        ("SELECT u FROM 't.parquet' UNION ALL SELECT x'01'", ""),
+        ("SELECT h FROM 'digests.parquet'", ""),
+        ("SELECT u, h, h AS other FROM 't.parquet' JOIN 'digests.parquet' USING (id)", "u"),
+        (
+            "WITH RECURSIVE r AS (SELECT u AS k, id FROM 't.parquet' \
+             UNION ALL SELECT k, id + 9 FROM r WHERE id = 1) SELECT k FROM r",
+            "k",
+        ),
+    ] {
+        folder.sql(&format!("COPY ({query}) TO 'out.parquet'")).prints("");
+        assert_eq!(uuids_in(folder.path("out.parquet")), expected, "{query}");
+    }
+    // The first is the MD5 of `1`, which DuckDB was given as a UUID.
+    folder
+        .sql(
+            "COPY (SELECT id, u FROM 't.parquet' WHERE id = 1) TO 'd/'; \
+             INSERT INTO 'd/' SELECT 2, h FROM 'digests.parquet'; SELECT u FROM 'd/' ORDER BY id",
+        )
+        .prints("u\nc4ca4238a0b923820dcc509a6f75849b\n00112233445566778899aabbccddeeff\n");
+    let files = std::fs::read_dir(folder.path("d")).unwrap().map(|entry| entry.unwrap().path());
+    let files = files.filter(|path| path.extension().is_some_and(|ending| ending == "parquet"));
+    assert_eq!(files.map(uuids_in).collect::<Vec<_>>(), ["u", "u"]);
 }
 
 /// The fixture was written by the first release that recorded them.

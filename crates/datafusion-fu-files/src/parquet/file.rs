@@ -18,7 +18,7 @@ use object_store::ObjectMeta;
 
 use super::pinned::{Files, OnRead};
 use super::reader::explained;
-use super::{footer, intervals, summary};
+use super::{Uuids, footer, intervals, summary};
 use crate::error::file_error;
 use crate::listing::Listed;
 use crate::partitions;
@@ -35,6 +35,7 @@ pub struct ParquetFile {
     pub(crate) ordering: Option<LexOrdering>,
     /// The types that its writer gave the columns in its folders' names.
     pub partition_types: Fields,
+    pub(crate) uuids: Uuids,
     statistics: Statistics,
 }
 
@@ -85,6 +86,7 @@ impl ParquetFile {
                 partition_types: partitions::declared_types(
                     footer.file_metadata().key_value_metadata(),
                 ),
+                uuids: Uuids::of_parquet(footer.file_metadata().schema_descr()),
                 path: path.clone(),
                 store: url,
                 object: object.clone(),

@@ -8,8 +8,9 @@ use datafusion::parquet::arrow::ARROW_SCHEMA_META_KEY;
 use datafusion::parquet::basic::ConvertedType;
 use datafusion::parquet::errors::Result;
 use datafusion::parquet::file::metadata::FileMetaData;
-use datafusion::parquet::schema::types::{SchemaDescPtr, SchemaDescriptor, Type, TypePtr};
+use datafusion::parquet::schema::types::{SchemaDescPtr, SchemaDescriptor, Type};
 
+use super::leaves::{bytes_like, map_leaves};
 use crate::conform::with_item_type;
 
 /// Arrow's own writer stores either months or the rest, and says which.
@@ -21,23 +22,12 @@ fn are_in(file: &FileMetaData) -> bool {
 
 /// The file's schema with plain bytes for its intervals, if it has any.
 pub fn as_bytes(file: &FileMetaData) -> Result<Option<SchemaDescPtr>> {
-    fn plain(own: &TypePtr) -> Result<TypePtr> {
-        let info = own.get_basic_info();
-        Ok(Arc::new(match own.as_ref() {
-            Type::GroupType { fields, .. } => {
-                let fields = fields.iter().map(plain).collect::<Result<_>>()?;
-                Type::GroupType { basic_info: info.clone(), fields }
-            }
-            Type::PrimitiveType { physical_type, type_length, .. }
-                if info.converted_type() == ConvertedType::INTERVAL =>
-            {
-                let bytes = Type::primitive_type_builder(info.name(), *physical_type);
-                bytes.with_length(*type_length).with_repetition(info.repetition()).build()?
-            }
-            other => other.clone(),
-        }))
-    }
-    let root = are_in(file).then(|| plain(&file.schema_descr().root_schema_ptr())).transpose()?;
+    let plain = |leaf: &Type| {
+        let is_interval = leaf.get_basic_info().converted_type() == ConvertedType::INTERVAL;
+        is_interval.then(|| bytes_like(leaf, 12).build())
+    };
+    let root = file.schema_descr().root_schema_ptr();
+    let root = are_in(file).then(|| map_leaves(&root, &plain)).transpose()?;
     Ok(root.map(|root| Arc::new(SchemaDescriptor::new(root))))
 }
 

@@ -2,6 +2,7 @@
 
 use crate::listing::{Listed, parts};
 use crate::names::Format;
+use crate::parquet::Uuids;
 use crate::partitions::folders;
 
 #[derive(Debug)]
@@ -11,12 +12,14 @@ pub struct Layout {
     /// Whether the path names its one file, and is no folder or glob.
     pub is_file: bool,
     pub partition_by: Vec<String>,
+    pub uuids: Uuids,
 }
 
 impl Layout {
-    pub fn new(format: Format, files: &[Listed]) -> Self {
+    pub fn new(format: Format, files: &[Listed], uuids: Uuids) -> Self {
         Self {
             format,
+            uuids,
             has_one_file: files.len() == 1,
             is_file: files
                 .first()

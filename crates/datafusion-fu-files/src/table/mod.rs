@@ -24,6 +24,7 @@ pub use overlay::replace_schema;
 pub(crate) use path::FileTable;
 pub use reading::ReadOptions;
 pub use resolver::parquet_files;
+pub(crate) use scanned::uuids_read;
 pub use scanned::{has_inferred_types, paths_read, with_types};
 pub use snapshot::Snapshot;
 pub use text_folder::{Inferred, TextColumns, TextFolder};

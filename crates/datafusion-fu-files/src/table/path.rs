@@ -22,6 +22,7 @@ use crate::error::file_error;
 use crate::listing::{WILDCARDS, is_pipe};
 use crate::location::Location;
 use crate::options::Request;
+use crate::parquet::Uuids;
 use crate::write::{Mode, Target, TargetTable};
 
 /// Holds no list of files, so that a view or prepared statement sees them as they are when it runs.
@@ -59,6 +60,10 @@ impl FileTable {
 
     pub fn has_one_file(&self) -> bool {
         self.layout.has_one_file
+    }
+
+    pub(crate) fn uuids(&self) -> &Uuids {
+        &self.layout.uuids
     }
 
     /// Where `INSERT` writes: in the format and partitions that the files have.

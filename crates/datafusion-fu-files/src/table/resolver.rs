@@ -20,7 +20,7 @@ use crate::ipc;
 use crate::listing::{self, Listed, Listing, Pipes, Stamp, is_pipe, kind};
 use crate::names::Format;
 use crate::options::Request;
-use crate::parquet::ParquetFile;
+use crate::parquet::{ParquetFile, Uuids};
 use crate::partitions::{PartitionFolder, folders};
 use crate::text::TextFile;
 
@@ -105,11 +105,13 @@ impl Resolver {
             (Warnings::of(state.config()), state.config().target_partitions());
         let (format, mut files) =
             kind::choose(&files, request.format, &request.name(), &warnings).await?;
+        let mut uuids = Uuids::default();
         let snapshot = match format {
             Format::Parquet => {
                 // Spark leaves such files where a task had no rows.
                 files.retain(|file| file.stamp.size > 0 || request.declared.is_none());
                 let opened = open_parquet(&self.parquet_files, state, request, &files).await?;
+                opened.iter().for_each(|file| uuids.extend(&file.uuids));
                 Snapshot::from_parquet(request, &files, &opened, &warnings)?
             }
             Format::Arrow => {
@@ -117,6 +119,7 @@ impl Resolver {
                     ipc::columns(&file).map_err(|error| file_error(&file.path, error))
                 };
                 let opened = open_all(&self.arrow_files, "".into(), &files, threads, open).await?;
+                opened.iter().for_each(|columns| uuids.extend(&Uuids::of_arrow(columns)));
                 Snapshot::from_arrow(request, &files, &opened, &warnings)?
             }
             _ => {
@@ -131,7 +134,7 @@ impl Resolver {
                 Snapshot::from_text(request, &files, &opened, &warnings)?
             }
         };
-        Ok((Arc::new(snapshot), Arc::new(Layout::new(format, &files))))
+        Ok((Arc::new(snapshot), Arc::new(Layout::new(format, &files, uuids))))
     }
 }
 

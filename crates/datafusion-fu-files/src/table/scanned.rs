@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::error::Result;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 
 use super::FileTable;
 use crate::names::Format;
+use crate::parquet::Uuids;
 
 /// What `read` makes of the table, if `plan` is the scan of a path.
 fn scanned<T>(plan: &LogicalPlan, read: impl FnOnce(&FileTable) -> T) -> Option<T> {
@@ -25,6 +27,21 @@ pub fn paths_read(plan: &LogicalPlan) -> Result<Vec<String>> {
         Ok(TreeNodeRecursion::Continue)
     })?;
     Ok(paths)
+}
+
+/// Those of all tables that `plan` reads.
+pub(crate) fn uuids_read(plan: &LogicalPlan) -> Result<Uuids> {
+    let mut all = Uuids::default();
+    plan.apply_with_subqueries(|node| {
+        if let LogicalPlan::TableScan(scan) = node
+            && !source_as_provider(&scan.source).is_ok_and(|table| table.is::<CteWorkTable>())
+        {
+            let own = scanned(node, |table| table.uuids().clone());
+            all.extend(&own.unwrap_or_else(|| Uuids::of_arrow(scan.source.schema().fields())));
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(all)
 }
 
 /// Whether `plan` is the scan of CSV or JSON files, whose types are only inferred.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::datatypes::{Fields, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{Field, FieldRef, Fields, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::config::TableParquetOptions;
 use datafusion::common::{DFSchema, Result, ScalarValue, project_schema};
@@ -111,7 +111,9 @@ impl Snapshot {
         files: &[Arc<Fields>],
         warnings: &Warnings,
     ) -> Result<Self> {
-        let stored: Vec<_> = files.iter().map(Arc::as_ref).collect();
+        let bare = |field: &FieldRef| Field::clone(field).with_metadata(Default::default());
+        let stored: Vec<Fields> = files.iter().map(|own| own.iter().map(bare).collect()).collect();
+        let stored: Vec<_> = stored.iter().collect();
         let (schema, values) = typed_columns(request, listed, &stored, &[], warnings)?;
         let pieces =
             listed.iter().zip(values).map(|(file, values)| piece(file, Content::Arrow, values));

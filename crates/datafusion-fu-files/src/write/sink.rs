@@ -29,6 +29,7 @@ use super::options::Target;
 use super::store::{self, Entry};
 use super::{Executors, Mode, Rows, recovery};
 use crate::error::Warnings;
+use crate::parquet::Uuids;
 
 /// The target of a `COPY` or `INSERT`, and the sink in its plan.
 #[derive(Debug, Clone)]
@@ -53,6 +54,14 @@ impl TargetTable {
             before: Arc::default(),
             executors: None,
         })
+    }
+
+    /// `read` are those of the tables that its columns come from.
+    pub(crate) fn with_uuids(mut self, read: &Uuids) -> Self {
+        if let Encoding::Parquet(.., uuids) = &mut Arc::make_mut(&mut self.target).encoding {
+            *uuids = read.among(self.schema.fields());
+        }
+        self
     }
 
     /// Call it before the query is planned to run.
@@ -129,7 +138,7 @@ impl TableProvider for TargetTable {
         let required =
             LexOrdering::new(self.order.iter().map(physical).collect::<Result<Vec<_>>>()?);
         let mut target = Target::clone(&self.target);
-        if let Encoding::Parquet(_, order) = &mut target.encoding {
+        if let Encoding::Parquet(_, order, _) = &mut target.encoding {
             let sorted =
                 required.as_ref().or(input.output_ordering().filter(|_| ends_in_sort(&input)));
             order.extend(sorted.into_iter().flatten().map_while(|sort| {

@@ -4,6 +4,7 @@ mod parquet;
 mod settings;
 mod text;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -23,8 +24,8 @@ use crate::names::Format;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Encoding {
-    /// With the order of the rows, which the footer tells.
-    Parquet(Box<TableParquetOptions>, Vec<(String, SortingColumn)>),
+    /// With what the footer tells: the order of the rows, and the columns that hold UUIDs.
+    Parquet(Box<TableParquetOptions>, Vec<(String, SortingColumn)>, BTreeSet<String>),
     Csv(Box<CsvOptions>),
     Json(JsonOptions),
     Arrow,
@@ -32,7 +33,7 @@ pub enum Encoding {
 
 impl Encoding {
     pub fn parquet(options: TableParquetOptions) -> Self {
-        Self::Parquet(Box::new(options), Vec::new())
+        Self::Parquet(Box::new(options), Vec::new(), BTreeSet::new())
     }
 
     pub fn format(&self) -> Format {
@@ -68,9 +69,9 @@ impl Encoding {
     pub fn start(&self, schema: &SchemaRef, in_folders: &Fields) -> Result<Encoder, String> {
         let schema = &crate::text::without_doubts(schema);
         Ok(match self {
-            Self::Parquet(options, order) => Encoder::Parquet(Box::new(parquet::Encoder::new(
-                schema, options, order, in_folders,
-            )?)),
+            Self::Parquet(options, order, uuids) => Encoder::Parquet(Box::new(
+                parquet::Encoder::new(schema, options, order, uuids, in_folders)?,
+            )),
             Self::Csv(options) => Encoder::Text(text::Encoder::csv(schema, options)?),
             Self::Json(options) => Encoder::Text(text::Encoder::json(schema, options)?),
             Self::Arrow => {

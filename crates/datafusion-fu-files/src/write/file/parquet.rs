@@ -1,20 +1,22 @@
 //! Parquet, with each column encoded on a task of its own.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, Fields, IntervalUnit, SchemaRef};
 use datafusion::common::config::TableParquetOptions;
 use datafusion::error::Result;
-use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::arrow::arrow_writer::{
     ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves,
 };
+use datafusion::parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
 use datafusion::parquet::file::metadata::SortingColumn;
 use datafusion::parquet::file::properties::WriterPropertiesBuilder;
 use datafusion::parquet::file::writer::SerializedFileWriter;
 
 use super::in_parallel;
+use crate::parquet::with_uuids;
 use crate::partitions::{TYPES_KEY, spell_types};
 
 pub struct Encoder {
@@ -73,6 +75,7 @@ impl Encoder {
         schema: &SchemaRef,
         options: &TableParquetOptions,
         order: &[(String, SortingColumn)],
+        uuids: &BTreeSet<String>,
         in_folders: &Fields,
     ) -> Result<Self, String> {
         for (index, field) in schema.fields().iter().enumerate() {
@@ -105,7 +108,10 @@ impl Encoder {
         let properties =
             properties.set_sorting_columns((!sorting.is_empty()).then_some(sorting)).build();
         let max_bytes = properties.max_row_group_bytes().unwrap_or(usize::MAX);
+        let converter = ArrowSchemaConverter::new().with_coerce_types(properties.coerce_types());
+        let stored = converter.convert(schema).and_then(|own| with_uuids(&own, uuids));
         let settings = ArrowWriterOptions::new()
+            .with_parquet_schema(stored.map_err(|error| error.to_string())?)
             .with_properties(properties)
             .with_skip_arrow_metadata(skips_schema);
         let (file, factory) =

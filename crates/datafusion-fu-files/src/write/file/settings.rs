@@ -1,6 +1,6 @@
 //! An encoding as text, for another process.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 use datafusion::common::config::{ConfigField, TableParquetOptions, Visit};
@@ -15,8 +15,9 @@ type Changes = BTreeMap<String, String>;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Settings {
-    /// With each sorted column's name, whether it descends, and whether its NULLs are first.
-    Parquet(Changes, Vec<(String, bool, bool)>),
+    /// With each sorted column's name, whether it descends, and whether its NULLs are first; and
+    /// with the columns that hold UUIDs.
+    Parquet(Changes, Vec<(String, bool, bool)>, BTreeSet<String>),
     Csv(Changes),
     Json(Changes),
     Arrow,
@@ -26,7 +27,7 @@ impl Settings {
     /// `None` if text cannot tell all of its options.
     pub fn of(encoding: &Encoding) -> Option<Self> {
         let settings = match encoding {
-            Encoding::Parquet(options, order) => {
+            Encoding::Parquet(options, order, uuids) => {
                 let mut changes = changes_in::<TableParquetOptions>(options);
                 // Keys never travel.
                 changes.retain(|key, _| !key.starts_with("crypto."));
@@ -35,7 +36,7 @@ impl Settings {
                 }
                 let sorts = order.iter();
                 let sorts = sorts.map(|(name, by)| (name.clone(), by.descending, by.nulls_first));
-                Self::Parquet(changes, sorts.collect())
+                Self::Parquet(changes, sorts.collect(), uuids.clone())
             }
             Encoding::Csv(options) => Self::Csv(changes_in(options.as_ref())),
             Encoding::Json(options) => Self::Json(changes_in(options)),
@@ -46,11 +47,12 @@ impl Settings {
 
     pub fn encoding(&self) -> Result<Encoding> {
         Ok(match self {
-            Self::Parquet(changes, order) => {
+            Self::Parquet(changes, order, uuids) => {
                 let sort = |&(ref name, descending, nulls_first): &(String, bool, bool)| {
                     (name.clone(), SortingColumn { column_idx: 0, descending, nulls_first })
                 };
-                Encoding::Parquet(Box::new(with(changes)?), order.iter().map(sort).collect())
+                let order = order.iter().map(sort).collect();
+                Encoding::Parquet(Box::new(with(changes)?), order, uuids.clone())
             }
             Self::Csv(changes) => Encoding::Csv(Box::new(with(changes)?)),
             Self::Json(changes) => Encoding::Json(with(changes)?),
