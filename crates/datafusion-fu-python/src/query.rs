@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::datatypes::UInt64Type;
-use datafusion::datasource::ViewTable;
+use datafusion::datasource::{ViewTable, provider_as_source, source_as_provider};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{DataFrame, Expr};
 use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement};
 use datafusion::sql::sqlparser::ast::Value;
-use datafusion_fu_files::{NamedTable, Parameters, PendingWrites, keep_order};
+use datafusion_fu_files::{NamedTable, Parameters, PendingWrites, TargetTable, keep_order};
 use datafusion_fu_session::output::{Format, Printer, html_fragment};
 use datafusion_fu_session::{collect, start};
 use futures::TryStreamExt;
@@ -144,6 +144,7 @@ impl Query {
         options: Vec<(String, String)>,
     ) -> PyResult<u64> {
         let (engine, frame) = (Arc::clone(&self.engine), Arc::clone(self.frame()));
+        let columns = self.columns.schema().fields().clone();
         let text = |(name, value)| (name, Value::SingleQuotedString(value));
         let copy = Statement::CopyTo(CopyToStatement {
             source: CopyToSource::Query(select_all("result", None)),
@@ -163,6 +164,9 @@ impl Query {
             };
             // Only an outermost ORDER BY is sure to hold.
             insert.input = Arc::new(frame.logical_plan().clone());
+            if let Some(table) = source_as_provider(&insert.target)?.downcast_ref::<TargetTable>() {
+                insert.target = provider_as_source(Arc::new(table.with_uuids_of(&columns)));
+            }
             let write = session.execute(LogicalPlan::Dml(insert)).await?;
             let counts = run_now(write, &writes).await?;
             Ok(counts.column(0).as_primitive::<UInt64Type>().iter().flatten().sum())

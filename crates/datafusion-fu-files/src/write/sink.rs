@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::datatypes::{Fields, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::{DFSchema, internal_err};
 use datafusion::datasource::TableType;
@@ -59,9 +59,14 @@ impl TargetTable {
     /// `read` are those of the tables that its columns come from.
     pub(crate) fn with_uuids(mut self, read: &Uuids) -> Self {
         if let Encoding::Parquet(.., uuids) = &mut Arc::make_mut(&mut self.target).encoding {
-            *uuids = read.among(self.schema.fields());
+            uuids.append(&mut read.among(self.schema.fields()));
         }
         self
+    }
+
+    /// `columns` are its own, with the extension type `arrow.uuid` where the plan does not show it.
+    pub fn with_uuids_of(&self, columns: &Fields) -> Self {
+        self.clone().with_uuids(&Uuids::of_arrow(columns))
     }
 
     /// Call it before the query is planned to run.
